@@ -51,6 +51,8 @@ type ReleaseStatus struct {
 	Objects []ObjectStatus `json:"objects,omitempty"`
 	// Diff is what an adoption would change: a unified diff, Secrets masked.
 	Diff string `json:"diff,omitempty"`
+	// Warnings say what the deployed revision asked for and did not get, such as a field that the cluster does not know.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // ObjectStatus says what is wrong with one object.
@@ -128,6 +130,8 @@ const (
 	ReasonUnhealthy        Reason = "Unhealthy"
 	ReasonDrifted          Reason = "Drifted"
 	ReasonDeleteFailed     Reason = "DeleteFailed"
+	ReasonTerminating      Reason = "Terminating"
+	ReasonHelmRunning      Reason = "HelmRunning"
 	ReasonFleetRunning     Reason = "FleetAgentRunning"
 	ReasonAdoptionDiffers  Reason = "AdoptionNeedsApproval"
 )
