@@ -55,6 +55,7 @@ type Group struct {
 	dir               string
 	etcd              string
 	controllerManager bool
+	cloud             bool
 	started           atomic.Int64
 
 	mu    sync.Mutex
@@ -122,6 +123,9 @@ func (g *Group) startCluster(ctx context.Context) (*Cluster, error) {
 		}
 	}
 	c.standIn = newStandIn(c.Client, c.Dynamic, g.controllerManager)
+	if g.cloud {
+		c.standIn.watchCloud()
+	}
 	g.onStop(c.standIn.start())
 	return c, nil
 }

@@ -57,6 +57,7 @@ type standIn struct {
 	client   kubernetes.Interface
 	dynamic  dynamic.Interface
 	podsOnly bool
+	cloud    bool
 	kinds    map[string]watched
 	queue    workqueue.TypedRateLimitingInterface[key]
 

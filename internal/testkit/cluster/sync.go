@@ -48,7 +48,12 @@ func (s *standIn) sync(ctx context.Context, k key) error {
 			return err
 		}
 		setPodStatus(o, f, s.podsOnly)
+	case *corev1.Service:
+		setServiceStatus(o)
 	case *corev1.PersistentVolumeClaim:
+		if s.cloud {
+			return s.provision(ctx, o)
+		}
 		setClaimStatus(o, s.fateOf(k.namespace, k.name, &corev1.PodSpec{}))
 	case *appsv1.Deployment:
 		setDeploymentStatus(o, workload(o, appsv1.GroupName, &o.Spec.Template))

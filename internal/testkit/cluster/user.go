@@ -18,12 +18,19 @@ import (
 // Administrators is the group that may do anything.
 const Administrators = "system:masters"
 
+// Verbatim is a group for users whose writes are recorded with the object that resulted.
+const Verbatim = "slipway.dev:verbatim"
+
 const (
 	auditedGroup = "slipway.dev:audited"
 	auditLog     = "audit.log"
 	auditPolicy  = `apiVersion: audit.k8s.io/v1
 kind: Policy
+omitManagedFields: true
 rules:
+  - level: RequestResponse
+    userGroups: ["` + Verbatim + `"]
+    verbs: [create, update, patch]
   - level: Metadata
     userGroups: ["` + auditedGroup + `"]
 `
@@ -85,6 +92,10 @@ type Request struct {
 	Resource, Subresource, Namespace, Name string
 	// Code is the HTTP status, or 0 while the request is not answered.
 	Code int
+	// Group and Version are the resource's.
+	Group, Version string
+	// Answer is the JSON that a write got back. It is empty unless the user is in [Verbatim].
+	Answer string
 }
 
 // Writes reports whether the request asks for a change. A dry run does not.
@@ -135,7 +146,8 @@ func (u *User) requests(offset int64, since time.Time) ([]Request, error) {
 			AuditID, Verb, RequestURI string
 			RequestReceivedTimestamp  time.Time
 			User                      struct{ Username string }
-			ObjectRef                 struct{ Resource, Subresource, Namespace, Name string }
+			ObjectRef                 struct{ APIGroup, APIVersion, Resource, Subresource, Namespace, Name string }
+			ResponseObject            json.RawMessage
 			ResponseStatus            struct{ Code int }
 		}
 		if err := json.Unmarshal(line, &event); err != nil {
@@ -152,6 +164,7 @@ func (u *User) requests(offset int64, since time.Time) ([]Request, error) {
 		requests[index[event.AuditID]] = Request{
 			Time: event.RequestReceivedTimestamp, Verb: event.Verb, URI: event.RequestURI, Code: event.ResponseStatus.Code,
 			Resource: object.Resource, Subresource: object.Subresource, Namespace: object.Namespace, Name: object.Name,
+			Group: object.APIGroup, Version: object.APIVersion, Answer: string(event.ResponseObject),
 		}
 	}
 	return requests, nil

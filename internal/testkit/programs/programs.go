@@ -3,6 +3,7 @@
 package programs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,6 +18,8 @@ import (
 
 // program says how to recognise a usable copy of a program, and where to get one.
 type program struct {
+	// command is its file's name, where that is not its name in the catalog.
+	command string
 	// version holds the arguments that make it print something that usable matches.
 	version []string
 	usable  *regexp.Regexp
@@ -51,6 +54,11 @@ var catalog = map[string]program{
 	"helm": {
 		version: []string{"version", "--short"}, usable: regexp.MustCompile(`(?m)^v3\.`),
 		conda: "kubernetes-helm=3", fallback: goInstall("helm.sh/helm/v3/cmd/helm@v3.21.4"),
+	},
+	"helm4": {
+		command: "helm",
+		version: []string{"version", "--short"}, usable: regexp.MustCompile(`(?m)^v4\.`),
+		conda: "kubernetes-helm=4", fallback: goInstall("helm.sh/helm/v4/cmd/helm@v4.2.0"),
 	},
 	"postgres": {
 		version: []string{"--version"}, usable: regexp.MustCompile(`\(PostgreSQL\) (1[4-9]|[2-9]\d)\.`),
@@ -102,9 +110,10 @@ func Find(ctx context.Context, name string) (string, error) {
 }
 
 func (p program) find(ctx context.Context, name string) (string, error) {
+	command := cmp.Or(p.command, name)
 	elsewhere, _ := filepath.Glob(p.elsewhere) // The patterns are valid.
 	for _, dir := range slices.Concat([]string{os.Getenv("KUBEBUILDER_ASSETS")}, filepath.SplitList(os.Getenv("PATH")), elsewhere) {
-		if path := filepath.Join(dir, name); filepath.IsAbs(path) && p.check(ctx, path) == nil {
+		if path := filepath.Join(dir, command); filepath.IsAbs(path) && p.check(ctx, path) == nil {
 			return path, nil
 		}
 	}
@@ -120,7 +129,7 @@ func (p program) find(ctx context.Context, name string) (string, error) {
 	}
 	defer lock.Close()
 
-	path := filepath.Join(prefix, "bin", name)
+	path := filepath.Join(prefix, "bin", command)
 	if p.check(ctx, path) == nil {
 		return path, nil
 	}
@@ -135,7 +144,7 @@ func (p program) find(ctx context.Context, name string) (string, error) {
 		install = micromamba(p.conda)
 	}
 	fmt.Fprintf(os.Stderr, "Installing %s into %s\n", name, prefix)
-	if err := install(ctx, name, prefix); err != nil {
+	if err := install(ctx, command, prefix); err != nil {
 		return "", err
 	}
 	return path, p.check(ctx, path)

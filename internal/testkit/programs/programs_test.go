@@ -64,6 +64,22 @@ func TestFind(t *testing.T) {
 	}
 }
 
+func TestTwoVersionsOfOneCommandAreKeptApart(t *testing.T) {
+	home := t.TempDir()
+	t.Setenv("HOME", home)
+	t.Setenv("XDG_CACHE_HOME", home)
+	t.Setenv("PATH", filepath.Join(home, "path"))
+	require.NoError(t, writeTool(filepath.Join(home, "path"), "v3"))
+	require.NoError(t, writeTool(filepath.Join(home, "release", "bin"), "v4"))
+	newer := program{command: "tool", usable: regexp.MustCompile(`^v4`), fallback: func(_ context.Context, _, prefix string) error {
+		return os.Symlink(filepath.Join(home, "release"), prefix)
+	}}
+
+	path, err := newer.find(t.Context(), "tool4")
+	require.NoError(t, err)
+	assert.Regexp(t, `/tool4/bin/tool$`, path)
+}
+
 func TestDownloadVerifiesTheChecksum(t *testing.T) {
 	sum := fmt.Sprintf("%x\n", sha256.Sum256([]byte("program")))
 	files := map[string]string{"/good": "program", "/good.sha256": sum, "/bad": "progr", "/bad.sha256": sum}
