@@ -4,7 +4,7 @@ export GOFLAGS += -trimpath
 
 FIND := go run ./internal/testkit/programs/find
 
-.PHONY: build test race lint demo chaos bench bench-large bench-hub dist
+.PHONY: build test race lint demo chaos compare bench bench-large bench-hub dist
 
 build:
 	go build -o bin/ ./cmd/...
@@ -39,6 +39,11 @@ SEED ?= 1
 chaos:
 	go test -count=1 -timeout=60m -v -run Chaos ./testsuite/e2e \
 		-chaos.seed=$(SEED) -chaos.clusters=10 -chaos.bundles=50 -chaos.faults=100
+
+# `make compare CHARTS=DIR ONLY='vault|kyverno' ARGS=-v` compares some of the charts, and lists the intended differences too.
+compare:
+	go build -o bin/slipway-compare ./testsuite/compare
+	@exec bin/slipway-compare -charts '$(CHARTS)' -only '$(value ONLY)' $(ARGS)
 
 # `make bench ARGS=-help` lists the benchmark's flags.
 bench:

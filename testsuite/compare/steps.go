@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/slipway-cd/slipway/testsuite/compare/internal/verdict"
+)
+
+// stepTimeout is what each tool may wait for a hook or for readiness.
+const stepTimeout = 3 * time.Minute
+
+var steps = []verdict.Step{verdict.Install, verdict.Upgrade, verdict.FailedUpgrade, verdict.Rollback, verdict.Revert, verdict.Uninstall}
+
+func isStep(step verdict.Step) bool { return slices.Contains(steps, step) }
+
+// deploys says which version each of the steps that take a chart is given.
+var deploys = map[verdict.Step]string{
+	verdict.Install: firstVersion, verdict.Upgrade: secondVersion, verdict.FailedUpgrade: failingVersion, verdict.Revert: firstVersion,
+}
+
+// slipwayArguments returns the CLI's arguments for a step.
+func slipwayArguments(step verdict.Step, in input, b bundle) []string {
+	switch step {
+	case verdict.Rollback:
+		// Each step is one rollout, and they count from 1.
+		return []string{"rollout", "undo", fmt.Sprintf("%s/%d", in.name, slices.Index(steps, verdict.FailedUpgrade)+1)}
+	case verdict.Uninstall:
+		return []string{"source", "remove", in.name, "--uninstall"}
+	default:
+		return []string{"deploy", b.dir, "--name", in.name, "--all"}
+	}
+}
+
+// helmArguments returns the arguments for a step that both Helms take. There is
+// no --wait, because Slipway too runs the post hooks first and judges health after.
+func helmArguments(step verdict.Step, in input, b bundle) []string {
+	var args []string
+	switch step {
+	case verdict.Install:
+		args = []string{"install", in.name, b.chart(), "--create-namespace"}
+	case verdict.Rollback:
+		args = []string{"rollback", in.name, fmt.Sprint(slices.Index(steps, verdict.Upgrade) + 1)}
+	case verdict.Uninstall:
+		args = []string{"uninstall", in.name}
+	default:
+		// Without the flag, an upgrade that is given no values takes the last revision's.
+		args = []string{"upgrade", in.name, b.chart(), "--reset-values"}
+	}
+	for _, name := range b.values {
+		args = append(args, "--values", filepath.Join(b.dir, name))
+	}
+	return append(args, "--namespace", in.Namespace, "--timeout", stepTimeout.String())
+}
+
+// take has the lane's tool take one step.
+func (t *trial) take(ctx context.Context, l *lane, step verdict.Step) (outcome, error) {
+	b := t.bundles[deploys[step]]
+	args := helmArguments(step, t.in, b)
+	switch l {
+	case t.lab.helm3:
+		return execute(l.command(ctx, l.tool, t.lab.tools.helm3, args...))
+	case t.lab.helm4:
+		if step != verdict.Uninstall {
+			// Or any field that another manager has touched would fail the step.
+			args = append(args, "--force-conflicts")
+		}
+		return execute(l.command(ctx, l.tool, t.lab.tools.helm4, args...))
+	default:
+		return execute(t.lab.cli(ctx, slipwayArguments(step, t.in, b)...))
+	}
+}
+
+// edit runs the input's kubectl commands for a step.
+func (t *trial) edit(ctx context.Context, l *lane, step verdict.Step) (outcome, error) {
+	for _, args := range t.in.Before[step] {
+		cmd := l.command(ctx, l.editor, t.lab.tools.kubectl, append([]string{"--namespace", t.in.Namespace}, args...)...)
+		cmd.Dir = t.in.dir
+		if _, err := stdout(cmd); err != nil {
+			return outcome{}, err
+		}
+	}
+	return outcome{}, nil
+}

@@ -1,0 +1,4 @@
+before:
+  upgrade:
+    - [set, env, deployment/web, DEBUG=verbose, MODE=test, ADDED=by-hand]
+    - [patch, crates.hand-edits.example.com, first, --type, merge, --patch, 'spec: {size: huge}']

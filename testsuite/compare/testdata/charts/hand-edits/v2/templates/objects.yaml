@@ -1,0 +1,17 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      containers:
+        - name: web
+          image: web:2
+          env: [{name: MODE, value: live}]
+---
+apiVersion: hand-edits.example.com/v1
+kind: Crate
+metadata: {name: first}
+spec: {size: small}
