@@ -43,7 +43,7 @@ func (c Change) String() string {
 // order, without those that the patches hide. A Secret's stringData must have
 // been folded into its data.
 func Compare(desired, live *unstructured.Unstructured, patches []assignment.ComparePatch) []Change {
-	c := comparison{hidden: hiddenPaths(desired, patches)}
+	c := comparison{hidden: HiddenIn(desired, patches)}
 	c.maps(place{}, declared(desired), live.Object)
 	return c.changes
 }
@@ -83,7 +83,7 @@ func (p place) name() string { return p.manifest[len(p.manifest)-1] }
 func extend(path []string, step string) []string { return append(slices.Clip(path), step) }
 
 type comparison struct {
-	hidden  [][]string
+	hidden  Hidden
 	changes []Change
 	// skipped has the live value of each hidden field that the manifest sets.
 	skipped []setting
@@ -168,9 +168,7 @@ func (c *comparison) add(at place, have any) {
 }
 
 func (c *comparison) hides(at place, have any) bool {
-	hidden := slices.ContainsFunc(c.hidden, func(hidden []string) bool {
-		return slices.EqualFunc(hidden, at.manifest, sameStep) || slices.EqualFunc(hidden, at.current, sameStep)
-	})
+	hidden := c.hidden.Has(at.manifest) || c.hidden.Has(at.current)
 	if hidden {
 		c.skipped = append(c.skipped, setting{at.manifest, have})
 	}

@@ -19,7 +19,7 @@ type Rehearse func(ctx context.Context, desired, live *unstructured.Unstructured
 
 // Confirm returns those of Compare's changes that are real. Rehearse writes the
 // correction as a dry run: a field that would come out as it is now was only
-// normalised, defaulted or rewritten on admission. It fails with a conflict if
+// normalised, defaulted or rewritten on admission. It fails if
 // live is out of date.
 func Confirm(ctx context.Context, rehearse Rehearse, desired, live *unstructured.Unstructured, patches []assignment.ComparePatch) ([]Change, error) {
 	changes := Compare(desired, live, patches)
@@ -27,13 +27,10 @@ func Confirm(ctx context.Context, rehearse Rehearse, desired, live *unstructured
 		return nil, nil
 	}
 	correction := Correction(desired, live, patches)
-	correction.SetResourceVersion(live.GetResourceVersion())
 	corrected, err := rehearse(ctx, correction, live)
 	switch {
 	case apierrors.IsInvalid(err), apierrors.IsForbidden(err), apierrors.IsBadRequest(err):
 		return changes, nil // They cannot be put back, and are no less real for that.
-	case kube.IsRetiredVersion(err):
-		return changes, nil // No dry run can work until a real write has mended the object.
 	case err != nil:
 		return nil, fmt.Errorf("try the correction: %w", err)
 	}
@@ -47,16 +44,24 @@ const ReplicasField = "spec.replicas"
 // HideReplicas is the patch for an object that is Autoscaled.
 var HideReplicas = assignment.ComparePatch{JSONPointers: []string{"/spec/replicas"}}
 
-// Autoscaled reports whether a HorizontalPodAutoscaler, of any release or none, targets the object.
+// Autoscaled reports whether the object has Autoscalers.
 func Autoscaled(ctx context.Context, api autoscaling.HorizontalPodAutoscalersGetter, object kube.Ref) (bool, error) {
+	scalers, err := Autoscalers(ctx, api, object)
+	return len(scalers) > 0, err
+}
+
+// Autoscalers returns the HorizontalPodAutoscalers, of any release or none, that target the object.
+func Autoscalers(ctx context.Context, api autoscaling.HorizontalPodAutoscalersGetter, object kube.Ref) ([]kube.Ref, error) {
 	list, err := api.HorizontalPodAutoscalers(object.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return false, fmt.Errorf("list autoscalers: %w", err)
+		return nil, fmt.Errorf("list autoscalers: %w", err)
 	}
+	var scalers []kube.Ref
 	for i := range list.Items {
-		if target := list.Items[i].Spec.ScaleTargetRef; target.Kind == object.Kind && target.Name == object.Name {
-			return true, nil
+		scaler := &list.Items[i]
+		if target := scaler.Spec.ScaleTargetRef; target.Kind == object.Kind && target.Name == object.Name && scaler.DeletionTimestamp == nil {
+			scalers = append(scalers, kube.Ref{Group: "autoscaling", Kind: "HorizontalPodAutoscaler", Namespace: scaler.Namespace, Name: scaler.Name})
 		}
 	}
-	return false, nil
+	return scalers, nil
 }

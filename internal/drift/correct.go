@@ -16,7 +16,7 @@ func Correction(desired, live *unstructured.Unstructured, patches []assignment.C
 	if live == nil {
 		return correction
 	}
-	c := comparison{hidden: hiddenPaths(desired, patches)}
+	c := comparison{hidden: HiddenIn(desired, patches)}
 	c.maps(place{}, declared(desired), live.Object)
 	// Backwards, so that taking an item out of a list moves none that is still to come.
 	for _, field := range slices.Backward(c.skipped) {

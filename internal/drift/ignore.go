@@ -44,10 +44,18 @@ func MayBeMissing(desired *unstructured.Unstructured, patches []assignment.Compa
 	})
 }
 
-// hiddenPaths returns the paths that are not compared. A JSON Patch operation
+// Hidden has the paths of the fields that are left to others, and are not compared.
+type Hidden [][]string
+
+// Has reports whether a path is one of them.
+func (h Hidden) Has(path []string) bool {
+	return slices.ContainsFunc(h, func(hidden []string) bool { return slices.EqualFunc(hidden, path, sameStep) })
+}
+
+// HiddenIn returns the hidden fields of an object. A JSON Patch operation
 // makes both sides agree at its path, so it hides that path, whatever it does there.
-func hiddenPaths(desired *unstructured.Unstructured, patches []assignment.ComparePatch) [][]string {
-	var hidden [][]string
+func HiddenIn(desired *unstructured.Unstructured, patches []assignment.ComparePatch) Hidden {
+	var hidden Hidden
 	if steps, ok := filledIn[desired.GroupVersionKind().GroupKind()]; ok {
 		hidden = append(hidden, steps)
 	}

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/discovery"
 )
 
-// capabilitiesMaxAge bounds how long an API that someone else added stays hidden from charts.
+// capabilitiesMaxAge bounds how old an answer of Capabilities is.
 const capabilitiesMaxAge = time.Minute
 
 // ErrUnavailable means that an aggregated API is registered, and does not answer.

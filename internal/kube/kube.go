@@ -36,8 +36,7 @@ func New(config *rest.Config) (*Clients, error) {
 	config = rest.CopyConfig(config)
 	// The API server's priority and fairness is the throttle.
 	config.QPS, config.RateLimiter = -1, nil
-	// Warnings may quote values, and the default handler logs them.
-	config.WarningHandler, config.WarningHandlerWithContext = nil, rest.NoWarnings{}
+	config.WarningHandler, config.WarningHandlerWithContext = nil, warnings{}
 	config.UserAgent = FieldManager
 	config.Timeout = 0
 

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
 
 	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/release/internal/helm"
 	"github.com/slipway-cd/slipway/internal/release/internal/record"
 )
 
@@ -18,7 +18,8 @@ const defaultMaxHistory = 2
 // Apply makes the release run in, and is safe to repeat. If in's hash is
 // deployed it makes no revision: it relabels the release if need be, and tries
 // its leftovers again. Otherwise it installs, upgrades, or adopts Fleet's
-// release, which also repairs a pending or failed revision.
+// release. If the newest revision is an attempt at in's hash that failed or was
+// cut short, it goes on with that one, and runs no hook again that has passed.
 //
 // What it can refuse, it refuses before its first write. When ctx ends it sends
 // no more requests, and returns once those under way are answered, with an
@@ -46,6 +47,9 @@ func (c *call) apply(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	if err := found.checkOwner(c.Input); err != nil {
+		return Result{}, err
+	}
+	if err := found.checkIdle(c.Input, time.Now()); err != nil {
 		return Result{}, err
 	}
 	if found.runs(hash) {
@@ -83,10 +87,10 @@ func (c *call) owns(o *object) bool { return o.live != nil && OwnerOf(o.live) ==
 
 // deploy makes the draft a revision.
 func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, error) {
-	steps := &steps{call: c, draft: d, repairing: found.Deployed != found.Revision}
-	action, run, hooks := Upgraded, helm.Action(helm.Upgrade), d.record.Release.Hooks
-	if found.Deployed == 0 {
-		action, run = Installed, helm.Install
+	progress := d.record.Ledger.Progress
+	action := Upgraded
+	if progress.Operation == record.Install {
+		action = Installed
 	}
 	if found.Revision == 0 {
 		if err := c.ensureNamespace(ctx); err != nil {
@@ -99,18 +103,20 @@ func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, err
 			return Result{}, err
 		}
 		// If nothing is upgraded no migration needs to run, unless an approved attempt was cut short.
-		if action = Adopted; !changed && (!c.ApproveAdoption || found.Deployed == found.Revision) {
-			hooks = nil
-		}
+		untouched := found.Deployed == found.Revision || progress.SkipHooks
+		action, progress.SkipHooks = Adopted, !changed && (!c.ApproveAdoption || untouched)
 	}
 
-	c.manager.began(c.Release, d.record.Release.Version)
-	err := run(ctx, d.record.Release, hooks, steps)
-	if !steps.recorded {
+	r := &run{call: c, draft: d}
+	err := r.deploy(ctx, operations[progress.Operation].name+" complete")
+	if !r.recorded {
 		return Result{}, c.explainUnrecorded(err)
 	}
-	history := append(slices.Clone(found.history), d.record)
-	if err != nil && c.Spec.Helm.Atomic && record.Status(&d.record.Meta) == helmrelease.StatusFailed && ctx.Err() == nil {
+	history := found.history
+	if !d.resumed {
+		history = append(slices.Clone(history), d.record)
+	}
+	if err != nil && ctx.Err() == nil && c.mustRevert(d, err) {
 		history, err = c.revert(ctx, history, d, err)
 	}
 	history, untidy := c.tidy(ctx, history)
@@ -120,7 +126,7 @@ func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, err
 	if untidy != nil {
 		return Result{}, untidy
 	}
-	return Result{Action: action, State: stateOf(history), Objects: desiredOf(d.objects), Live: liveOf(d.objects), Leftovers: steps.leftovers}, nil
+	return Result{Action: action, State: stateOf(history), Objects: desiredOf(d.objects), Live: liveOf(d.objects), Leftovers: r.leftovers}, nil
 }
 
 // settle finishes with a release whose hash is deployed, and makes no revision.
@@ -133,6 +139,7 @@ func (c *call) settle(ctx context.Context, found *stored, hash digest.Digest) (R
 	result := Result{Action: Unchanged, Objects: desiredOf(objects)}
 	if !found.labelled(c.Input) {
 		result.Action, deployed.Stamp = Relabelled, found.stampFor(c.Input, hash, found.Revision)
+		deployed.Ledger.TimeoutSeconds = c.Spec.Helm.TimeoutSeconds
 		deployed.Ledger.Secrets = union(found.exposed, exposedIn(objects, c.Spec.Secrets))
 	}
 	if result.Leftovers, err = c.prune(ctx, deployed.Ledger.Leftovers, objects); err != nil {

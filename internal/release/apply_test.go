@@ -129,9 +129,8 @@ func TestRequestBudget(t *testing.T) {
 	in := w.chart("second", greeter, nil)
 	in.Stored = &release.State{}
 	var result release.Result
-	requests, writes := w.during(func() { result = w.apply(in) })
+	requests, _ = w.during(func() { result = w.apply(in) })
 	assert.Len(t, requests, 4)
-	assert.Contains(t, writes[1], "fieldValidation=Strict")
 
 	in = w.chart("second", greeter, data{"greeting": "new"})
 	in.Stored = &result.State
@@ -281,7 +280,7 @@ func TestAWebhookThatCouldNotJudgeIsAskedAgain(t *testing.T) {
 		http.StatusTooManyRequests: wire.ReasonAPIError, http.StatusInternalServerError: wire.ReasonAPIError,
 	} {
 		w.setFault(func(r *http.Request) (*http.Response, error) {
-			if r.Method != http.MethodPatch {
+			if !writesObject(r) {
 				return nil, nil
 			}
 			status := fmt.Sprintf(`{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": %d,

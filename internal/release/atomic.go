@@ -4,39 +4,47 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/release/internal/helm"
 	"github.com/slipway-cd/slipway/internal/release/internal/record"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
+
+// mustRevert reports whether a failure ends an atomic revision. An outage does not until the timeout: the next attempt goes on with it.
+func (c *call) mustRevert(d *draft, failure error) bool {
+	if !c.Spec.Helm.Atomic || record.Status(&d.record.Meta) != helmrelease.StatusFailed {
+		return false
+	}
+	return !outage(failure) || time.Since(d.record.Release.Info.LastDeployed.Time) > c.Spec.Helm.Timeout()
+}
 
 // revert takes back the failed revision of an atomic release, and returns the
 // history and the failure as they then stand. It deletes nothing that the
 // revision adopted.
 func (c *call) revert(ctx context.Context, history record.History, failed *draft, failure error) (record.History, error) {
+	progress, cause := failed.record.Ledger.Progress, classify(failure)
+	// Another attempt would add revisions, run hooks again, or roll the pods forth and back.
+	costly := progress.Written || len(progress.Passed) > 0 || cause.Reason == wire.ReasonHookFailed
 	var outcome string
 	var err error
 	if deployed := history.Deployed(); deployed != nil {
-		outcome = fmt.Sprintf("rolled back to revision %d", deployed.Release.Version)
+		outcome, costly = fmt.Sprintf("rolled back to revision %d", deployed.Release.Version), true
 		history, err = c.rollBack(ctx, history, failed)
-		if cause := classify(failure); err == nil && (cause.Reason == wire.ReasonHookFailed || cause.Reason == wire.ReasonForbidden) {
-			// These seldom pass, and each attempt would roll the pods forth and back again.
-			cause.Permanent, failure = true, cause
-		}
 	} else {
 		outcome = "removed"
 		history, err = c.removeFailedInstall(ctx, history, failed)
 	}
+	cause.Permanent = cause.Permanent || costly && (err == nil || !outage(err))
 	if err != nil {
-		// The cause is quoted and not wrapped: the reason stays that of the failure.
-		return history, fmt.Errorf("%w; being atomic it should have been %s, but: %s", failure, outcome, err.Error())
+		// The error is quoted and not wrapped: the reason stays that of the failure.
+		return history, fmt.Errorf("%w; being atomic it should have been %s, but: %s", cause, outcome, err.Error())
 	}
-	return history, fmt.Errorf("%w; being atomic it was %s", failure, outcome)
+	return history, fmt.Errorf("%w; being atomic it was %s", cause, outcome)
 }
 
 // made returns what the revision and those before it leave behind, but for the objects that spare picks.
@@ -46,14 +54,14 @@ func (d *draft) made(spare func(*object) bool) []kube.Ref {
 }
 
 func (c *call) removeFailedInstall(ctx context.Context, history record.History, failed *draft) (record.History, error) {
-	// What an earlier attempt left may have been adopted by that one.
-	existed := func(o *object) bool { return o.existed }
+	// What an earlier revision left may have been adopted by that one.
+	older := func(o *object) bool { return o.adopted || o.existed && failed.record.Release.Version > 1 }
 	var leftovers []Leftover
 	var err error
-	if slices.ContainsFunc(failed.objects, func(o *object) bool { return o.existed && !protected(o.ref) }) {
+	if slices.ContainsFunc(failed.objects, func(o *object) bool { return older(o) && !protected(o.ref) }) {
 		// The record stays, for it alone says that those objects are this release's now.
-		leftovers, err = c.prune(ctx, failed.made(existed), nil)
-	} else if leftovers, err = c.uninstall(ctx, history, failed.made(existed)); err == nil && len(leftovers) == 0 {
+		leftovers, err = c.prune(ctx, failed.made(older), nil)
+	} else if leftovers, err = c.uninstall(ctx, history, failed.made(older)); err == nil && len(leftovers) == 0 {
 		return nil, nil
 	}
 	if err == nil && len(leftovers) > 0 {
@@ -72,6 +80,9 @@ func (c *call) rollBack(ctx context.Context, history record.History, failed *dra
 	if err := back.checkServed(); err != nil {
 		return history, err
 	}
+	if back.past, err = c.pastOf(ctx, history); err != nil {
+		return history, err
+	}
 	if err := each(ctx, objects, c.read); err != nil {
 		return history, err
 	}
@@ -79,24 +90,30 @@ func (c *call) rollBack(ctx context.Context, history record.History, failed *dra
 	back.objects = filtered(objects, func(o *object) bool {
 		return o.live == nil || c.owns(o) || OwnerOf(o.live) == assignment.Release{}
 	})
+	for _, o := range back.objects {
+		o.existed = o.live != nil
+		back.past.recall(o)
+	}
 
 	revision := *target.Release
 	revision.Version = history.Latest().Release.Version + 1
 	revision.Info = &helmrelease.Info{FirstDeployed: target.Release.Info.FirstDeployed, LastDeployed: helmtime.Now(), Notes: target.Release.Info.Notes}
-	back.record = &record.Record{Release: &revision, Stamp: target.Stamp, Ledger: record.Ledger{
-		Leftovers:         without(failed.made(func(o *object) bool { return o.adopted }), slices.Concat(refsOf(objects), target.Ledger.Copies)),
-		Copies:            target.Ledger.Copies,
-		Secrets:           union(target.Ledger.Secrets, failed.record.Ledger.Secrets),
-		NamespaceMetadata: failed.labelsNamespace,
-	}}
+	back.record = &record.Record{Release: &revision, Stamp: target.Stamp, Ledger: target.Ledger}
+	ledger := &back.record.Ledger
+	ledger.Leftovers = without(failed.made(func(o *object) bool { return o.adopted }), slices.Concat(refsOf(objects), target.Ledger.Copies))
+	ledger.Secrets = union(target.Ledger.Secrets, failed.record.Ledger.Secrets)
+	ledger.NamespaceMetadata = failed.labelsNamespace
+	ledger.Progress = &record.Progress{Operation: record.Rollback}
 	if target.Stamp.Revision > 0 {
 		back.record.Stamp.Revision = revision.Version
 	}
+	c.scaled, c.dropping = scaledBy(back.objects), setOf(ledger.Leftovers)
+	// It was deployed once as it is, so an unknown field must not stop it now.
+	c.lenient = true
 
-	steps := &steps{call: c, draft: back, repairing: true}
-	c.manager.began(c.Release, revision.Version)
-	err = helm.RollbackTo(target.Release.Version)(ctx, &revision, revision.Hooks, steps)
-	if steps.recorded {
+	r := &run{call: c, draft: back}
+	err = r.deploy(ctx, fmt.Sprintf("Rollback to %d", target.Release.Version))
+	if r.recorded {
 		history = append(history, back.record)
 	}
 	return history, err

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
@@ -88,7 +89,7 @@ func (c *call) writeCopy(ctx context.Context, o *object) error {
 		if err == nil && o.live == nil {
 			_, err = c.create(ctx, o, c.heldCopy(o))
 		} else if err == nil {
-			_, err = c.update(ctx, o, c.heldCopy(o), commit)
+			_, err = c.api(o).Update(ctx, c.heldCopy(o), metav1.UpdateOptions{FieldManager: kube.FieldManager})
 		}
 		return err
 	})

@@ -24,6 +24,10 @@ func TestAChartLeavesSomeoneElsesCRDAlone(t *testing.T) {
 	w.apply(in)
 	assert.EqualValues(t, 1, w.get(crdKind, crdName).GetGeneration())
 
+	in = w.chart("web", map[string]string{"crds/crd.yaml": widgetCRD("a", "newer", "newest"), "templates/a.yaml": configMap("web", "")}, nil)
+	w.apply(in)
+	assert.EqualValues(t, 1, w.get(crdKind, crdName).GetGeneration())
+
 	in.Spec.Helm.TakeOwnership, in.Spec.ForceSync = true, 1
 	w.apply(in)
 	assert.EqualValues(t, 2, w.get(crdKind, crdName).GetGeneration())

@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/kube"
+	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/release/internal/merge"
 	"github.com/slipway-cd/slipway/internal/release/internal/objectdiff"
 )
 
@@ -67,9 +70,9 @@ func (m *Manager) DiffRemoval(ctx context.Context, source string, removal assign
 		if removal.Keep.Resources {
 			return nil
 		}
-		inventory, err := c.inventory(ctx, found.history)
+		before, err := c.pastOf(ctx, found.history)
 		if err == nil {
-			changes, err = c.deletions(ctx, inventory, nil, uninstalling)
+			changes, err = c.deletions(ctx, before.inventory, nil, uninstalling)
 		}
 		return err
 	})
@@ -83,19 +86,28 @@ func (c *call) changes(ctx context.Context, d *draft) (Changes, error) {
 		namespace = []*object{c.namespace()}
 	}
 	var all Changes
+	changed := map[kube.Ref]bool{}
+	predict := func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+		crd := kube.Ref{Group: manifest.CRD.Group, Kind: manifest.CRD.Kind, Name: o.resource.GroupResource().String()}
+		return c.predict(ctx, o, changed[crd])
+	}
 	for _, part := range []struct {
 		objects []*object
 		predict func(context.Context, *object) (*unstructured.Unstructured, error)
 	}{
 		{namespace, c.predictNamespace},
 		{d.copies, func(_ context.Context, o *object) (*unstructured.Unstructured, error) { return c.heldCopy(o), nil }},
-		{slices.Concat(d.crds, d.objects), c.predict},
+		{filtered(slices.Concat(d.crds, d.objects), isCRD), predict},
+		{filtered(slices.Concat(d.crds, d.objects), func(o *object) bool { return !isCRD(o) }), predict},
 	} {
 		changes, err := c.compare(ctx, part.objects, part.predict)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, changes...)
+		for _, change := range changes {
+			changed[change.Object] = true
+		}
 	}
 	deletions, err := c.deletions(ctx, d.record.Ledger.Leftovers, d.objects, dropping)
 	return append(all, deletions...), err
@@ -107,11 +119,16 @@ func (c *call) deletions(ctx context.Context, refs []kube.Ref, kept []*object, w
 	if len(unreachable) > 0 {
 		return nil, unreachable[0].Err
 	}
+	g := c.newGuard(why)
+	g.going = setOf(refs)
 	return c.compare(ctx, doomed, func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 		if err := c.read(ctx, o); err != nil {
 			return nil, err
 		}
-		outcome, err := c.decide(ctx, o, why)
+		outcome, err := g.decide(ctx, o)
+		if _, waits := errors.AsType[waitingError](err); waits {
+			err = nil
+		}
 		if outcome == spared || outcome == released {
 			return o.live, err
 		}
@@ -141,6 +158,9 @@ func (c *call) compare(ctx context.Context, objects []*object, predict func(cont
 			return err
 		}
 		diff, err := objectdiff.Unified(o.ref.String(), unmarked(o.live), unmarked(after), c.secrets.In)
+		if o.recreated {
+			diff = "# " + o.ref.String() + " cannot be changed like this, so helm.force deletes it and makes it anew.\n" + diff
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		diffs[o] = c.secrets.Text(diff) // Names and keys may hold them too.
@@ -151,27 +171,28 @@ func (c *call) compare(ctx context.Context, objects []*object, predict func(cont
 }
 
 // predict asks the API server, by dry runs, what write would make of an object.
-func (c *call) predict(ctx context.Context, o *object) (after *unstructured.Unstructured, err error) {
+// Redefined says that the release first changes the object's CRD.
+func (c *call) predict(ctx context.Context, o *object, redefined bool) (after *unstructured.Unstructured, err error) {
 	err = c.untilCurrent(ctx, o, func() error {
-		if o.live == nil {
+		if o.live == nil || terminating(o) {
 			// Its namespace or its kind may not exist yet.
 			after = o.desired
 			return nil
 		}
-		after, err = c.put(ctx, o, c.Spec.Helm.Force, dryRun)
+		after, err = c.update(ctx, o, c.Spec.Helm.Force, dryRun)
 		return err
 	})
-	if err == nil {
-		return after, nil
+	o.recreated = c.Spec.Helm.Force && immutableFields(err) != "" && judge(c.Input, o.live, replacing) == deleted
+	// A dry run is judged by the CRD as it is, and the real write by the release's own.
+	newSchema := redefined && (err == nil || invalid(err) && immutableFields(err) == "")
+	switch {
+	case o.recreated || newSchema && o.live != nil:
+		sides, err := c.sidesOf(ctx, o)
+		return merge.Object(sides), err
+	case err != nil:
+		return nil, explain(o, err)
 	}
-	// The real write is prepared for by others, which a dry run cannot see.
-	_, ownKind := c.defined[o.desired.GroupVersionKind()]
-	strategy, _ := leavesRollingUpdate(o)
-	recreated := c.Spec.Helm.Force && immutableFields(err) != "" && judge(c.Input, o.live, replacing) == deleted
-	if recreated || invalid(err) && immutableFields(err) == "" && (ownKind || strategy != "") {
-		return &unstructured.Unstructured{Object: overlay(o.live.DeepCopy().Object, o.desired.Object)}, nil
-	}
-	return nil, explain(o, err)
+	return after, nil
 }
 
 func (c *call) predictNamespace(ctx context.Context, o *object) (*unstructured.Unstructured, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,7 +26,9 @@ type Error struct {
 	// Permanent means that the same call fails again until somebody changes
 	// something. wire.ReasonUnknownKind is permanent, though a sibling may mend it.
 	Permanent bool
-	Err       error
+	// NeedsAPI means that a chart which asks what the cluster serves failed to render. A new API may mend that.
+	NeedsAPI bool
+	Err      error
 	// Diff is set with wire.ReasonAdoptionDiffers.
 	Diff string
 }
@@ -65,7 +68,7 @@ func classify(err error) *Error {
 	known, isKnown := errors.AsType[*Error](err)
 	switch {
 	case isKnown:
-		out.Reason, out.Permanent, out.Diff = known.Reason, known.Permanent, known.Diff
+		out.Reason, out.Permanent, out.NeedsAPI, out.Diff = known.Reason, known.Permanent, known.NeedsAPI, known.Diff
 	case meta.IsNoMatchError(err):
 		out.Reason, out.Permanent = wire.ReasonUnknownKind, true
 	case errors.Is(err, record.ErrTooLarge), tooLarge(err):
@@ -94,8 +97,35 @@ func invalid(err error) bool {
 		// A webhook chooses the code. With these it says that it could not judge.
 		return code < http.StatusInternalServerError && code != http.StatusTooManyRequests
 	}
-	// An object that does not fit its schema comes back from an apply as a server error.
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || containsAny(message, "failed to create typed patch object", "failed to convert new object")
+	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+// withoutEcho takes the object out of the refusal of a patch that could not be
+// decoded. The API server quotes all of it, with a Secret's data.
+func withoutEcho(err error) error {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || status.ErrStatus.Details == nil {
+		return err
+	}
+	for _, cause := range status.ErrStatus.Details.Causes {
+		if cause.Field != "patch" {
+			continue
+		}
+		rest := strings.TrimPrefix(cause.Message, "Invalid value: ")
+		if echo, err := strconv.QuotedPrefix(rest); err == nil {
+			return apierrors.NewBadRequest(strings.TrimPrefix(rest[len(echo):], ": "))
+		}
+		return apierrors.NewBadRequest("the API server cannot decode it")
+	}
+	return err
+}
+
+// outage reports whether a failure says nothing about the revision: the API
+// server did not answer, or an object had yet to go.
+func outage(err error) bool {
+	cause := classify(err)
+	refused := apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
+	return !cause.Permanent && !refused && (cause.Reason == wire.ReasonAPIError || cause.Reason == wire.ReasonTerminating)
 }
 
 // tooLarge reports whether an object is over the API server's limit or the lower

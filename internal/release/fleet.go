@@ -39,16 +39,10 @@ func withoutFleet(stored *chart.Chart) *chart.Chart {
 	return stored
 }
 
-// fleetMarkerRemoval returns the metadata of a merge patch that removes Fleet's markers.
-func fleetMarkerRemoval(live *unstructured.Unstructured) map[string]any {
-	metadata := map[string]any{}
-	if _, ok := live.GetLabels()[fleetSetLabel]; ok {
-		metadata["labels"] = map[string]any{fleetSetLabel: nil}
-	}
-	if _, ok := live.GetAnnotations()[fleetSetAnnotation]; ok {
-		metadata["annotations"] = map[string]any{fleetSetAnnotation: nil}
-	}
-	return metadata
+// addFleetMarkers adds to one of Fleet's manifests what Fleet may have put on the object, so that a merge removes it.
+func addFleetMarkers(former *unstructured.Unstructured) {
+	former.SetLabels(merged(former.GetLabels(), map[string]string{fleetSetLabel: "any"}))
+	former.SetAnnotations(merged(former.GetAnnotations(), map[string]string{fleetSetAnnotation: "any"}))
 }
 
 // checkFleetStopped refuses while a Fleet agent runs, or is due to, in any

@@ -128,7 +128,6 @@ func TestAdoptionChangesNothingThatRuns(t *testing.T) {
 				assert.Equal(t, before[kind].GetUID(), after.GetUID())
 				assert.Equal(t, before[kind].Object["spec"], after.Object["spec"])
 				assert.NotContains(t, fmt.Sprint(after.Object["metadata"]), "cattle.io")
-				assert.NotContains(t, fmt.Sprint(after.Object["metadata"]), "fleetagent")
 			}
 			assert.Equal(t, "keep", w.get(crdKind, crdName).GetAnnotations()["helm.sh/resource-policy"])
 			assert.NotContains(t, w.get("Secret", "token").GetLabels(), "fleet.cattle.io/bundledeployment")
@@ -161,7 +160,7 @@ func TestAnAdoptionThatDiffersWaitsForApproval(t *testing.T) {
 		assert.Equal(t, refusal.diff, changes.String())
 
 		in.ApproveAdoption = true
-		w.apply(in)
+		w.settle(in)
 		assert.Equal(t, []string{"web"}, w.names("ConfigMap"))
 		assert.Equal(t, data{"a": "x"}, w.field("ConfigMap", "web", "data"))
 		assert.Len(t, w.field("Deployment.apps", "web", "spec", "template", "spec", "containers"), 1)
@@ -183,7 +182,7 @@ func TestAKilledAdoptionIsFinished(t *testing.T) {
 	}, func() {
 		assert.Zero(t, w.apply(in).State.Created)
 		assert.NotContains(t, w.storedText(), "fleet.cattle.io")
-		assert.NotContains(t, fmt.Sprint(w.get("ConfigMap", "b")), "fleetagent")
+		assert.NotContains(t, fmt.Sprint(w.get("ConfigMap", "b")), "cattle.io")
 		assert.Nil(t, w.get("ConfigMap", "migrate"))
 	})
 }

@@ -6,19 +6,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
-	"helm.sh/helm/v3/pkg/releaseutil"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/kube"
+	"github.com/slipway-cd/slipway/internal/release/internal/fields"
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/release/internal/record"
 )
@@ -53,10 +50,42 @@ const (
 	deferred
 )
 
+// waitingError comes with deferred where nothing has failed. It says what the delete waits for.
+type waitingError string
+
+func (w waitingError) Error() string { return string(w) }
+
+// guard decides on the deletes that have one motive. It asks the cluster each question once.
+type guard struct {
+	*call
+
+	why motive
+	// kept are the objects that the release goes on running, and going those that it is deleting.
+	kept  []*object
+	going map[kube.Ref]bool
+
+	claims   memo[string, []ownedClaim]
+	inUse    memo[string, map[kube.Ref]string]
+	rollouts memo[string, string]
+}
+
+func (c *call) newGuard(why motive) *guard { return &guard{call: c, why: why} }
+
+// memo remembers the answer for each key, and makes concurrent askers share it.
+type memo[K comparable, V any] struct{ answers sync.Map }
+
+func (m *memo[K, V]) get(key K, ask func() (V, error)) (V, error) {
+	stored, _ := m.answers.LoadOrStore(key, sync.OnceValues(ask))
+	answer, _ := stored.(func() (V, error))
+	return answer()
+}
+
+var volumeKind = schema.GroupKind{Kind: "PersistentVolume"}
+
 // protected reports whether deleting an object takes data or other objects with it.
 func protected(ref kube.Ref) bool {
 	kind := ref.GroupKind()
-	return kind == manifest.Namespace || kind == manifest.Claim || kind == manifest.CRD
+	return kind == manifest.Namespace || kind == manifest.Claim || kind == volumeKind || kind == manifest.CRD
 }
 
 func keptByKind(ref kube.Ref, keep assignment.Keep) bool {
@@ -70,26 +99,36 @@ func keptByPolicy(live *unstructured.Unstructured) bool {
 	return strings.EqualFold(strings.TrimSpace(live.GetAnnotations()[policyAnnotation]), "keep")
 }
 
+// madeByHook reports whether an object is a hook's. Helm does not annotate the items of
+// a List that is a hook, so those are known by a release having written them and none owning them.
+func madeByHook(live *unstructured.Unstructured) bool {
+	if _, annotated := live.GetAnnotations()[helmrelease.HookAnnotation]; annotated {
+		return true
+	}
+	return OwnerOf(live) == assignment.Release{} && len(holders(live)) == 0 && fields.Released(live) && live.GetKind() != manifest.Namespace.Kind
+}
+
 // judge decides from the object alone whether a release may delete it.
 func judge(in Input, live *unstructured.Unstructured, why motive) verdict {
 	ref, owner, users := kube.RefOf(live), OwnerOf(live), holders(live)
 	unowned := owner == assignment.Release{}
-	_, isHook := live.GetAnnotations()[helmrelease.HookAnnotation]
 	switch {
 	case !unowned && owner != in.Release:
 		return spared
-	case why == clearingHook && isHook && ref.GroupKind() != manifest.CRD:
+	case why == clearingHook && madeByHook(live) && ref.GroupKind() != manifest.CRD:
 		// A hook lives by its own policy, even if it is a claim or a namespace.
 		return deleted
 	case keptByKind(ref, in.Spec.Keep) || keptByPolicy(live):
 		return spared
-	case why == replacing && protected(ref):
+	case (why == replacing || why == clearingHook) && protected(ref):
 		// Keep speaks of removals. Nobody means an upgrade to empty a volume.
 		return spared
 	case unowned && ref.Namespace == in.Release.Namespace && slices.Contains(users, in.Release.Name):
 		if len(users) > 1 {
 			return released
 		}
+		return deleted
+	case isRemnant(live):
 		return deleted
 	case unowned && (why == dropping || why == uninstalling || !in.Spec.Helm.TakeOwnership):
 		return spared
@@ -98,16 +137,29 @@ func judge(in Input, live *unstructured.Unstructured, why motive) verdict {
 	}
 }
 
+// isRemnant reports whether an object is the husk of an aggregated ClusterRole.
+// The controller that fills such a role in makes it again, bare, if a delete overtakes its write.
+func isRemnant(live *unstructured.Unstructured) bool {
+	if live.GetKind() != "ClusterRole" || aggregates(live) || len(live.GetLabels())+len(live.GetAnnotations()) > 0 {
+		return false
+	}
+	writers := live.GetManagedFields()
+	if len(writers) == 0 {
+		return live.Object["rules"] == nil
+	}
+	return len(writers) == 1 && writers[0].Manager == "clusterrole-aggregation-controller"
+}
+
 // decide adds to judge what has to be asked of the caller and the cluster.
-func (c *call) decide(ctx context.Context, o *object, why motive) (verdict, error) {
+func (g *guard) decide(ctx context.Context, o *object) (verdict, error) {
 	if o.live == nil {
 		return deleted, nil
 	}
-	if v := judge(c.Input, o.live, why); v != deleted {
+	if v := judge(g.Input, o.live, g.why); v != deleted {
 		return v, nil
 	}
-	if c.Siblings.Claims != nil && (why == dropping || why == uninstalling) {
-		switch c.Siblings.Claims(ctx, o.ref) {
+	if g.Siblings.Claims != nil && (g.why == dropping || g.why == uninstalling) {
+		switch g.Siblings.Claims(ctx, o.ref) {
 		case Yes:
 			return spared, nil
 		case NotYet:
@@ -115,175 +167,80 @@ func (c *call) decide(ctx context.Context, o *object, why motive) (verdict, erro
 		case No:
 		}
 	}
-	if o.ref.GroupKind() == manifest.Namespace {
-		return c.decideNamespace(ctx, o.ref.Name, why)
+	switch o.ref.GroupKind() {
+	case manifest.Namespace:
+		return g.decideNamespace(ctx, o)
+	case manifest.CRD:
+		return g.spareClaimsIn(ctx, o)
+	case volumeKind:
+		return g.decideVolume(ctx, o)
+	}
+	if g.why == dropping && !terminating(o) {
+		if err := g.checkUnused(ctx, o); err != nil {
+			return deferred, err
+		}
 	}
 	return deleted, nil
 }
 
-// decideNamespace spares a namespace that would take a release with it.
-func (c *call) decideNamespace(ctx context.Context, name string, why motive) (verdict, error) {
-	if name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-") || name == c.manager.accountNamespace {
+// decideNamespace spares a namespace that would take a release or a claim with it.
+func (g *guard) decideNamespace(ctx context.Context, o *object) (verdict, error) {
+	name := o.ref.Name
+	if name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-") || name == g.manager.accountNamespace {
 		return spared, nil
 	}
-	records, err := c.clients.Metadata.Resource(secrets.GroupVersionResource).Namespace(name).List(ctx, metav1.ListOptions{LabelSelector: SecretSelector})
+	records, err := g.clients.Metadata.Resource(secrets.GroupVersionResource).Namespace(name).List(ctx, metav1.ListOptions{LabelSelector: SecretSelector})
 	if err != nil {
 		return deferred, fmt.Errorf("look for releases in the namespace %s: %w", name, err)
 	}
 	for i := range records.Items {
 		meta := &records.Items[i].ObjectMeta
 		release, ok := ReleaseOf(meta)
-		if ok && (release != c.Release || why != uninstalling) && record.Status(meta) != helmrelease.StatusUninstalled {
+		if ok && (release != g.Release || g.why != uninstalling) && record.Status(meta) != helmrelease.StatusUninstalled {
 			return spared, nil
 		}
 	}
-	return deleted, nil
+	return g.spareClaimsIn(ctx, o)
 }
 
-// remove is the one place where objects are deleted. It reads the object
-// afresh, and deletes only the very object, in the very state, that it judged.
-func (c *call) remove(ctx context.Context, o *object, why motive) (verdict, error) {
-	if err := c.read(ctx, o); err != nil {
-		return deferred, err
-	}
+// remove is the one place where objects are deleted. It deletes only the very
+// object, in the very state, that it judged, and starts from o.live.
+func (g *guard) remove(ctx context.Context, o *object) (verdict, error) {
 	var outcome verdict
-	err := c.untilCurrent(ctx, o, func() (err error) {
-		if outcome, err = c.decide(ctx, o, why); err != nil {
+	err := g.untilCurrent(ctx, o, func() (err error) {
+		if outcome, err = g.decide(ctx, o); err != nil {
 			return err
 		}
-		if outcome == released {
-			return c.patch(ctx, o, map[string]any{"metadata": map[string]any{"labels": map[string]any{holderPrefix + c.Release.Name: nil}}})
-		}
-		if outcome != deleted || o.live == nil {
+		switch {
+		case outcome == released:
+			return edit(ctx, g.api(o), o, func(live *unstructured.Unstructured) {
+				unstructured.RemoveNestedField(live.Object, "metadata", "labels", holderPrefix+g.Release.Name)
+			})
+		case outcome != deleted || o.live == nil || terminating(o):
 			return nil
 		}
-		return c.api(o).Delete(ctx, o.ref.Name, metav1.DeleteOptions{
+		if err := g.holdForClaims(ctx, o); err != nil {
+			return err
+		}
+		return g.api(o).Delete(ctx, o.ref.Name, metav1.DeleteOptions{
 			Preconditions:     &metav1.Preconditions{UID: new(o.live.GetUID()), ResourceVersion: new(o.live.GetResourceVersion())},
 			PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
 	})
+	if err == nil {
+		err = g.finishDelete(ctx, o)
+	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return deferred, fmt.Errorf("delete %s: %w", o.ref, err)
 	}
 	return outcome, nil
 }
 
-// awaitGone waits for the end of an object that remove deleted.
-func (c *call) awaitGone(ctx context.Context, o *object) error {
-	if o.live == nil {
+// unlessForbidden drops the error of a look at a kind that the agent has no
+// right to. Its role need only allow what its bundles deploy.
+func unlessForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
 		return nil
 	}
-	uid := o.live.GetUID()
-	err := poll(ctx, c.Spec.Helm.Timeout(), func(ctx context.Context) (bool, error) {
-		err := c.read(ctx, o)
-		return err == nil && (o.live == nil || o.live.GetUID() != uid), err
-	})
-	if err != nil {
-		return fmt.Errorf("wait for %s to be deleted: %w", o.ref, err)
-	}
-	return nil
-}
-
-// prune deletes the objects that a release drops, and returns those that it
-// could not settle. It fails only if ctx ends.
-func (c *call) prune(ctx context.Context, refs []kube.Ref, kept []*object) ([]Leftover, error) {
-	return c.removeAll(ctx, refs, kept, dropping)
-}
-
-func (c *call) removeAll(ctx context.Context, refs []kube.Ref, kept []*object, why motive) ([]Leftover, error) {
-	doomed, leftovers := c.doomed(ctx, refs, kept)
-	var mu sync.Mutex
-	began := time.Now()
-	err := eachByKind(ctx, doomed, func(ctx context.Context, o *object) error {
-		outcome, err := c.remove(ctx, o, why)
-		if outcome == deleted && o.live == nil {
-			outcome, err = c.removeInServedVersion(ctx, o, why, began)
-		}
-		if outcome == deferred {
-			mu.Lock()
-			defer mu.Unlock()
-			leftovers = append(leftovers, Leftover{Object: o.ref, Err: report(ctx, err, c.secrets)})
-		}
-		return nil
-	})
-	slices.SortFunc(leftovers, func(a, b Leftover) int { return strings.Compare(a.Object.String(), b.Object.String()) })
-	return leftovers, err
-}
-
-// removeInServedVersion makes sure of an object that was not found: that is also
-// the answer for an API version that the cluster has dropped since it was discovered.
-func (c *call) removeInServedVersion(ctx context.Context, o *object, why motive, since time.Time) (verdict, error) {
-	served, err := c.clients.Preferred(ctx, o.ref.GroupKind(), since)
-	switch {
-	case meta.IsNoMatchError(err), err == nil && served == o.resource:
-		return deleted, nil
-	case err != nil:
-		return deferred, fmt.Errorf("delete %s: %w", o.ref, err)
-	}
-	o.resource = served
-	return c.remove(ctx, o, why)
-}
-
-// doomed finds where the cluster serves refs today, and puts them in the reverse
-// of Helm's order of installation. It leaves out kinds that are gone altogether,
-// and objects that are among kept under the name of another API group.
-func (c *call) doomed(ctx context.Context, refs []kube.Ref, kept []*object) (objects []*object, unreachable []Leftover) {
-	for _, ref := range refs {
-		resource, err := c.resource(ctx, ref.GroupKind().WithVersion(""))
-		if group, ok := successors[ref.GroupKind()]; ok && meta.IsNoMatchError(err) {
-			ref.Group = group
-			resource, err = c.resource(ctx, ref.GroupKind().WithVersion(""))
-		}
-		if !resource.Namespaced && err == nil {
-			ref.Namespace = ""
-		}
-		o := &object{ref: ref, resource: resource}
-		switch {
-		case meta.IsNoMatchError(err):
-		case err != nil:
-			unreachable = append(unreachable, Leftover{Object: ref, Err: report(ctx, err, c.secrets)})
-		case !c.among(ctx, o, kept):
-			objects = append(objects, o)
-		}
-	}
-	rank := func(o *object) int {
-		if o.ref.GroupKind() == manifest.Namespace {
-			return -1
-		}
-		if i := slices.Index(releaseutil.InstallOrder, o.ref.Kind); i >= 0 {
-			return i
-		}
-		return len(releaseutil.InstallOrder)
-	}
-	slices.SortStableFunc(objects, func(a, b *object) int { return rank(b) - rank(a) })
-	return objects, unreachable
-}
-
-// among reports whether o is one of kept. Two API groups can serve one object.
-func (c *call) among(ctx context.Context, o *object, kept []*object) bool {
-	var uid types.UID
-	for _, other := range kept {
-		if other.ref.Name != o.ref.Name || other.ref.Namespace != o.ref.Namespace || other.ref.Kind != o.ref.Kind {
-			continue
-		}
-		if other.ref == o.ref {
-			return true
-		}
-		if uid == "" && c.read(ctx, o) == nil && o.live != nil {
-			uid = o.live.GetUID()
-		}
-		if other.live != nil && other.live.GetUID() == uid {
-			return true
-		}
-	}
-	return false
-}
-
-// successors names the groups that serve what old manifests know under "extensions".
-var successors = map[schema.GroupKind]string{
-	{Group: "extensions", Kind: "DaemonSet"}:     "apps",
-	{Group: "extensions", Kind: "Deployment"}:    "apps",
-	{Group: "extensions", Kind: "ReplicaSet"}:    "apps",
-	{Group: "extensions", Kind: "Ingress"}:       "networking.k8s.io",
-	{Group: "extensions", Kind: "NetworkPolicy"}: "networking.k8s.io",
+	return err
 }

@@ -94,7 +94,6 @@ func TestAHookDeletesNothingThatIsNotAHook(t *testing.T) {
 	for _, name := range []string{"owned", "foreign"} {
 		uid := w.get("ConfigMap", name).GetUID()
 		in := w.raw(name, annotated(name, "helm.sh/hook: pre-install"))
-		w.fails(in, wire.ReasonHookFailed, false)
 		w.fails(in, wire.ReasonHookFailed, true)
 		assert.Equal(t, uid, w.get("ConfigMap", name).GetUID())
 	}

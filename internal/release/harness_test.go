@@ -19,6 +19,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
@@ -51,8 +53,22 @@ func TestMain(m *testing.M) {
 	}
 	code := m.Run()
 	group.Stop()
+	stopManaged()
 	os.Exit(code)
 }
+
+// managedServer has a controller manager. It starts with the first test that needs it.
+var (
+	stopManaged   = func() {}
+	managedServer = sync.OnceValues(func() (*cluster.Cluster, error) {
+		group, err := cluster.Start(context.Background(), 1, cluster.WithControllerManager())
+		if err != nil {
+			return nil, err
+		}
+		stopManaged = group.Stop
+		return group.Clusters[0], nil
+	})
+)
 
 // world is one test's namespace, and a manager whose requests it sees and can break.
 type world struct {
@@ -60,6 +76,10 @@ type world struct {
 
 	t         testing.TB
 	namespace string
+	server    *cluster.Cluster
+	admin     *kube.Clients
+	// lifetime is the count that dieAfter was last given.
+	lifetime int
 
 	mu       sync.Mutex
 	requests []string
@@ -69,7 +89,20 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	t.Helper()
-	w := &world{t: t, namespace: fmt.Sprintf("test-%d", serial.Add(1))}
+	w := &world{t: t, namespace: fmt.Sprintf("test-%d", serial.Add(1)), server: server, admin: admin}
+	w.restart()
+	return w
+}
+
+// newManagedWorld is a world with real controllers, and a stand-in only for the kubelet.
+func newManagedWorld(t testing.TB) *world {
+	t.Helper()
+	w := newWorld(t)
+	var err error
+	w.server, err = managedServer()
+	require.NoError(t, err)
+	w.admin, err = kube.New(w.server.Config)
+	require.NoError(t, err)
 	w.restart()
 	return w
 }
@@ -77,7 +110,7 @@ func newWorld(t testing.TB) *world {
 // restart stands for a new agent process.
 func (w *world) restart() {
 	w.setFault(nil)
-	config := rest.CopyConfig(server.Config)
+	config := rest.CopyConfig(w.server.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return tap{w, next} })
 	clients, err := kube.New(config)
 	require.NoError(w.t, err)
@@ -121,6 +154,7 @@ func (w *world) refuse(method, suffix string) {
 
 // dieAfter lets so many writes through, and then nothing more.
 func (w *world) dieAfter(writes int) {
+	w.lifetime = writes
 	var seen atomic.Int64
 	w.setFault(func(r *http.Request) (*http.Response, error) {
 		if isWrite(r.Method + " " + r.URL.RequestURI()) {
@@ -135,6 +169,12 @@ func (w *world) dieAfter(writes int) {
 
 func isWrite(request string) bool {
 	return !strings.HasPrefix(request, "GET ") && !strings.Contains(request, "dryRun=")
+}
+
+// writesObject reports whether a request creates or changes one of a release's objects, Secrets and Namespaces aside.
+func writesObject(r *http.Request) bool {
+	aside := strings.HasSuffix(r.URL.Path, "/secrets") || strings.HasSuffix(r.URL.Path, "/namespaces")
+	return r.Method == http.MethodPatch || r.Method == http.MethodPost && !aside
 }
 
 // during returns the requests that work makes, and the writes among them.
@@ -185,6 +225,28 @@ func (w *world) apply(in release.Input) release.Result {
 	return result
 }
 
+// settle applies in until it has no leftovers, as the agent does.
+func (w *world) settle(in release.Input) {
+	w.t.Helper()
+	w.eventually(func() bool { return len(w.apply(in).Leftovers) == 0 }, "the leftovers stay")
+}
+
+// eventually asks on the test's own goroutine, so that done may fail the test.
+func (w *world) eventually(done func() bool, otherwise string) {
+	w.t.Helper()
+	err := wait.PollUntilContextTimeout(w.t.Context(), tick, patience, true, func(context.Context) (bool, error) { return done(), nil })
+	require.NoError(w.t, err, otherwise)
+}
+
+// edit changes an object by a merge patch, as someone else.
+func (w *world) edit(kind, name, patch string, subresource ...string) {
+	w.t.Helper()
+	body, err := yaml.YAMLToJSON([]byte(w.expand(patch)))
+	require.NoError(w.t, err)
+	_, err = w.api(kind).Patch(w.t.Context(), w.expand(name), types.MergePatchType, body, metav1.PatchOptions{FieldManager: "kubectl-edit"}, subresource...)
+	require.NoError(w.t, err)
+}
+
 // failure is what an error says.
 type failure struct{ text, diff string }
 
@@ -221,12 +283,12 @@ func (w *world) uninstall(removal assignment.Removal) {
 // api takes "Kind" or "Kind.group".
 func (w *world) api(kind string) dynamic.ResourceInterface {
 	w.t.Helper()
-	resource, err := admin.Resource(w.t.Context(), schema.ParseGroupKind(w.expand(kind)).WithVersion(""))
+	resource, err := w.admin.Resource(w.t.Context(), schema.ParseGroupKind(w.expand(kind)).WithVersion(""))
 	require.NoError(w.t, err)
 	if !resource.Namespaced {
-		return admin.Dynamic.Resource(resource.GroupVersionResource)
+		return w.admin.Dynamic.Resource(resource.GroupVersionResource)
 	}
-	return admin.Dynamic.Resource(resource.GroupVersionResource).Namespace(w.namespace)
+	return w.admin.Dynamic.Resource(resource.GroupVersionResource).Namespace(w.namespace)
 }
 
 // get returns nil for an object that is gone or going.
@@ -276,7 +338,7 @@ func (w *world) createNamespace() { w.put("someone", namespace("NS")) }
 // state is what a watch would see.
 func (w *world) state(name string) release.State {
 	w.t.Helper()
-	list, err := server.Client.CoreV1().Secrets(w.namespace).List(w.t.Context(), metav1.ListOptions{LabelSelector: release.SecretSelector})
+	list, err := w.server.Client.CoreV1().Secrets(w.namespace).List(w.t.Context(), metav1.ListOptions{LabelSelector: release.SecretSelector})
 	require.NoError(w.t, err)
 	var secrets []*metav1.ObjectMeta
 	for i := range list.Items {
@@ -304,7 +366,7 @@ func (w *world) helm(args ...string) string {
 	w.t.Helper()
 	path, err := programs.Find(w.t.Context(), "helm")
 	require.NoError(w.t, err)
-	command := exec.CommandContext(w.t.Context(), path, append(args, "--kubeconfig", server.Kubeconfig, "--namespace", w.namespace)...)
+	command := exec.CommandContext(w.t.Context(), path, append(args, "--kubeconfig", w.server.Kubeconfig, "--namespace", w.namespace)...)
 	var stderr strings.Builder
 	command.Stderr = &stderr
 	out, err := command.Output()

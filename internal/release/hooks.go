@@ -1,70 +1,223 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 
-// runHook creates a hook's objects and waits for them. When repairing, it
-// replaces those that an unfinished attempt left, whatever their delete policy.
-func (c *call) runHook(ctx context.Context, hook *helmrelease.Hook, repairing bool) error {
-	objects, err := c.locate(ctx, hook.Manifest+"\n")
+// hook is one of a revision's hooks, at one event.
+type hook struct {
+	*helmrelease.Hook
+
+	// id is the same in every rendering of an assignment, which a hook's name need not be.
+	id string
+}
+
+// hooksAt returns the hooks of an event, in Helm's order: by weight, then name, then kind.
+func hooksAt(all []*helmrelease.Hook, event helmrelease.HookEvent) []hook {
+	var hooks []hook
+	inFile := map[string]int{}
+	for _, h := range all {
+		if slices.Contains(h.Events, event) {
+			inFile[h.Path]++
+			hooks = append(hooks, hook{Hook: h, id: fmt.Sprintf("%s %s %d", event, h.Path, inFile[h.Path])})
+		}
+	}
+	slices.SortStableFunc(hooks, func(a, b hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) })
+	return hooks
+}
+
+func (h hook) deletedAt(policy helmrelease.HookDeletePolicy) bool {
+	return slices.Contains(h.DeletePolicies, policy) || len(h.DeletePolicies) == 0 && policy == helmrelease.HookBeforeHookCreation
+}
+
+// runHooks runs the hooks of an event one after the other, but for those that an earlier attempt saw pass.
+func (r *run) runHooks(ctx context.Context, event helmrelease.HookEvent) error {
+	progress, hooks := r.progress(), hooksAt(r.record.Release.Hooks, event)
+	if progress.SkipHooks || slices.Contains(progress.Finished, event) {
+		return nil
+	}
+	passed := func(h hook) bool { return slices.Contains(progress.Passed, h.id) }
+	if slices.ContainsFunc(hooks, func(h hook) bool { return !passed(h) }) {
+		r.hooksRan = true
+		for i, h := range hooks {
+			step := r.runHook
+			if passed(h) {
+				step = r.restoreHook
+			}
+			if err := step(ctx, h); err != nil {
+				return r.afterFailure(ctx, hooks[:i], h, fmt.Errorf("hook %s: %w", h.Path, err))
+			}
+		}
+		// Once the hooks are deleted, only the record can tell that they passed.
+		if err := r.store.Save(ctx, r.record); err != nil {
+			return err
+		}
+	}
+	if err := r.deleteHooks(ctx, hooks, helmrelease.HookSucceeded); err != nil {
+		return err
+	}
+	progress.Finished = append(progress.Finished, event)
+	return nil
+}
+
+// afterFailure carries out the delete policies of a hook that failed, and of those that passed before it.
+func (r *run) afterFailure(ctx context.Context, passed []hook, failed hook, failure error) error {
+	cause := classify(failure)
+	abandoned := errors.Is(failure, errTimeout) && (failed.deletedAt(helmrelease.HookFailed) || r.Spec.Helm.Atomic)
+	if !cause.Permanent && !abandoned {
+		// The hook may still be at work, with what the others made for it. The next attempt waits for it again.
+		return failure
+	}
+	started := r.progress().Started == failed.id
+	r.progress().Started = ""
+	failed.LastRun.Phase, failed.LastRun.CompletedAt = helmrelease.HookPhaseFailed, helmtime.Now()
+	if started {
+		failure = alsoFailed(failure, r.deleteHooks(ctx, []hook{failed}, helmrelease.HookFailed))
+	}
+	return alsoFailed(failure, r.deleteHooks(ctx, passed, helmrelease.HookSucceeded))
+}
+
+// alsoFailed quotes a second error, and does not wrap it: the reason stays that of the first.
+func alsoFailed(first, second error) error {
+	if second == nil {
+		return first
+	}
+	return fmt.Errorf("%w; then: %s", first, second.Error())
+}
+
+// runHook creates a hook's objects, unless an earlier attempt did, and waits for them to finish.
+func (r *run) runHook(ctx context.Context, h hook) error {
+	objects, err := r.readHook(ctx, h)
+	if err != nil {
+		return err
+	}
+	progress := r.progress()
+	if progress.Started != h.id {
+		for _, o := range objects {
+			if err := r.makeWay(ctx, h, o); err != nil {
+				return err
+			}
+		}
+		// From here on, an object of the hook's name is this run's.
+		progress.Started = h.id
+		h.LastRun = helmrelease.HookExecution{StartedAt: helmtime.Now(), Phase: helmrelease.HookPhaseRunning}
+		if err := r.store.Save(ctx, r.record); err != nil {
+			return err
+		}
+	}
+	for _, o := range objects {
+		if err := r.writeHook(ctx, o); err != nil {
+			return err
+		}
+	}
+	for _, o := range filtered(objects, takesTime) {
+		if err := r.awaitHook(ctx, o); err != nil {
+			return err
+		}
+	}
+	if err := r.establish(ctx, filtered(objects, isCRD)); err != nil {
+		return err
+	}
+	progress.Started, progress.Passed = "", append(progress.Passed, h.id)
+	h.LastRun.Phase, h.LastRun.CompletedAt = helmrelease.HookPhaseSucceeded, helmtime.Now()
+	return nil
+}
+
+// restoreHook brings back what a hook that passed made for the hooks after it,
+// such as a Job's account, if a failure has since cleaned that up. It runs nothing.
+func (r *run) restoreHook(ctx context.Context, h hook) error {
+	objects, err := r.readHook(ctx, h)
 	if err != nil {
 		return err
 	}
 	for _, o := range objects {
-		if err := c.createHook(ctx, o, repairing); err != nil {
-			return fmt.Errorf("hook %s: %w", hook.Path, err)
+		if o.live != nil || o.ref.Name == "" || takesTime(o) {
+			continue
 		}
-	}
-	for _, o := range objects {
-		var unread error
-		err := poll(ctx, c.Spec.Helm.Timeout(), func(ctx context.Context) (bool, error) {
-			if done, err := hookOutcome(o); done || err != nil {
-				return done, err
-			}
-			// Giving up here would have the next attempt delete a hook that is still at work.
-			unread = c.read(ctx, o)
-			return false, nil
-		})
-		if errors.Is(err, errTimeout) && unread != nil {
-			err = unread
-		} else if errors.Is(err, errTimeout) {
-			err = passing(wire.ReasonHookFailed, "%s %w", o.ref, err)
-		}
-		if err != nil {
-			return fmt.Errorf("hook %s: %w", hook.Path, err)
-		}
-	}
-	return c.establish(ctx, filtered(objects, isCRD))
-}
-
-func (c *call) createHook(ctx context.Context, o *object, repairing bool) error {
-	if o.unserved != nil {
-		return fmt.Errorf("%s: %w", o.ref, o.unserved)
-	}
-	answer, err := c.create(ctx, o, o.desired)
-	if apierrors.IsAlreadyExists(err) && isCRD(o) {
-		// No policy deletes a CRD.
-		answer, err = c.put(ctx, o, false, commit)
-	}
-	if apierrors.IsAlreadyExists(err) && repairing {
-		if err := c.clearHook(ctx, o); err != nil {
+		if err := r.writeHook(ctx, o); err != nil {
 			return err
 		}
-		answer, err = c.create(ctx, o, o.desired)
 	}
+	return nil
+}
+
+// readHook returns a hook's objects, with those that exist.
+func (r *run) readHook(ctx context.Context, h hook) ([]*object, error) {
+	objects, err := r.locate(ctx, h.Manifest+"\n")
+	if err != nil {
+		return nil, err
+	}
+	for _, o := range objects {
+		if o.unserved != nil {
+			return nil, fmt.Errorf("%s: %w", o.ref, o.unserved)
+		}
+		o.strict, o.unknownPast = r.isStrict(o), true
+		// The items of a List have no annotation of their own, by which the guard would know them.
+		events := strings.Join(mapped(h.Events, helmrelease.HookEvent.String), ",")
+		o.desired.SetAnnotations(merged(map[string]string{helmrelease.HookAnnotation: events}, o.desired.GetAnnotations()))
+	}
+	return objects, each(ctx, filtered(objects, func(o *object) bool { return o.ref.Name != "" }), r.read)
+}
+
+// makeWay deals with an object that an earlier revision left under a hook's name.
+func (r *run) makeWay(ctx context.Context, h hook, o *object) error {
+	if o.live == nil || isCRD(o) {
+		return nil
+	}
+	lasting := !h.deletedAt(helmrelease.HookSucceeded) && !takesTime(o)
+	if lasting && r.holdsData(h, o) && madeByHook(o.live) && !terminating(o) {
+		return nil
+	}
+	if !lasting || h.deletedAt(helmrelease.HookBeforeHookCreation) {
+		outcome, err := r.newGuard(clearingHook).remove(ctx, o)
+		if err != nil {
+			return err
+		}
+		if outcome == deleted {
+			return r.awaitGone(ctx, o, r.Spec.Helm.Timeout())
+		}
+	}
+	return permanent(wire.ReasonHookFailed, "%s exists already, and is not the hook's to delete: delete it by hand, or rename the hook", o.ref)
+}
+
+// holdsData reports whether a hook's object is to be kept, where its policy would have it made anew.
+func (r *run) holdsData(h hook, o *object) bool {
+	// Helm would upgrade a release whose install failed, and so leave these alone.
+	leftByUpgrade := r.installsAgain && !slices.Contains(h.Events, helmrelease.HookPreUpgrade)
+	switch o.ref.GroupKind() {
+	case manifest.Secret:
+		return leftByUpgrade
+	case manifest.Namespace:
+		return true
+	case manifest.Claim, volumeKind:
+		return leftByUpgrade || !r.Spec.Keep.DeleteClaims
+	}
+	return false
+}
+
+// writeHook creates one of a hook's objects. Of those that exist, it updates the kinds that are not made anew.
+func (r *run) writeHook(ctx context.Context, o *object) error {
+	if o.live != nil && protected(o.ref) {
+		return r.write(ctx, o, false)
+	}
+	if o.live != nil {
+		return nil
+	}
+	answer, err := r.create(ctx, o, o.desired)
 	if apierrors.IsAlreadyExists(err) {
-		// If an earlier run left it, the next attempt is a repair, and replaces it.
-		return &Error{Reason: wire.ReasonHookFailed, Permanent: repairing, Err: fmt.Errorf("%s exists already, and is not the hook's to delete", o.ref)}
+		return permanent(wire.ReasonHookFailed, "someone else has just made %s", o.ref)
 	}
 	if err != nil {
 		return explain(o, err)
@@ -73,49 +226,32 @@ func (c *call) createHook(ctx context.Context, o *object, repairing bool) error 
 	return nil
 }
 
-// hookOutcome says whether a hook's object has finished. Only Jobs and Pods take time.
-func hookOutcome(o *object) (done bool, err error) {
-	if o.live == nil {
-		// As in Helm: a Job's time to live may be over before anybody looks.
-		return true, nil
-	}
-	switch o.ref.GroupKind() {
-	case manifest.Job:
-		if status, why := condition(o.live, "Failed"); status == "True" {
-			return false, permanent(wire.ReasonHookFailed, "%s failed: %s", o.ref, why)
-		}
-		status, _ := condition(o.live, "Complete")
-		return status == "True", nil
-	case manifest.Pod:
-		phase, _, _ := unstructured.NestedString(o.live.Object, "status", "phase")
-		if phase == "Failed" {
-			return false, permanent(wire.ReasonHookFailed, "%s failed", o.ref)
-		}
-		return phase == "Succeeded", nil
-	default:
-		return true, nil
-	}
-}
-
-func (c *call) deleteHook(ctx context.Context, hook *helmrelease.Hook) error {
-	objects, err := c.locate(ctx, hook.Manifest+"\n")
-	if err != nil {
-		return err
-	}
-	for _, o := range objects {
-		if o.unserved != nil || o.ref.Name == "" {
+// deleteHooks deletes the objects of the hooks that have a policy, last first, and waits until they are gone.
+func (r *run) deleteHooks(ctx context.Context, hooks []hook, policy helmrelease.HookDeletePolicy) error {
+	guard := r.newGuard(clearingHook)
+	for _, h := range slices.Backward(hooks) {
+		if !h.deletedAt(policy) {
 			continue
 		}
-		if err := c.clearHook(ctx, o); err != nil {
-			return fmt.Errorf("hook %s: %w", hook.Path, err)
+		objects, err := r.locate(ctx, h.Manifest+"\n")
+		if err != nil {
+			return err
+		}
+		for _, o := range filtered(objects, func(o *object) bool { return o.unserved == nil && o.ref.Name != "" }) {
+			if err := guard.removeAndWait(ctx, o); err != nil {
+				return fmt.Errorf("hook %s: %w", h.Path, err)
+			}
 		}
 	}
 	return nil
 }
 
-func (c *call) clearHook(ctx context.Context, o *object) error {
-	if outcome, err := c.remove(ctx, o, clearingHook); outcome != deleted {
+func (g *guard) removeAndWait(ctx context.Context, o *object) error {
+	if err := g.read(ctx, o); err != nil {
 		return err
 	}
-	return c.awaitGone(ctx, o)
+	if outcome, err := g.remove(ctx, o); outcome != deleted {
+		return err
+	}
+	return g.awaitGone(ctx, o, g.Spec.Helm.Timeout())
 }

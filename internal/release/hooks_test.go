@@ -75,8 +75,12 @@ func TestAHookOutlastsAnAPIServerThatFails(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	var reads atomic.Int64
+	var created atomic.Bool
 	w.setFault(func(r *http.Request) (*http.Response, error) {
-		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/jobs/migrate") && reads.Add(1) <= 3 {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/jobs") {
+			created.Store(true)
+		}
+		if created.Load() && r.Method == http.MethodGet && strings.Contains(r.URL.Path, "/jobs") && reads.Add(1) <= 3 {
 			return nil, errors.New("restarting")
 		}
 		return nil, nil

@@ -75,12 +75,21 @@ type call struct {
 	store   record.Store
 	// secrets has those of the Spec and, once the release is found, those that its objects may still hold.
 	secrets mask.Set
-	// adopting says that the release is Fleet's so far.
-	adopting bool
+	// fromFleet says that the release is Fleet's so far.
+	fromFleet bool
+	// lenient lets even plain manifests have fields that the cluster does not know.
+	lenient bool
+	// scaled has the targets of the revision's autoscalers, and dropping the objects that it no longer renders.
+	scaled, dropping map[kube.Ref]bool
+	// plainObjects names the content's objects that are not its chart's.
+	plainObjects memo[string, []*unstructured.Unstructured]
 	// defined holds the kinds that the release's own CRDs serve, or soon will.
 	defined manifest.Kinds
 	// unknown holds the kinds that the cluster was just found not to serve.
 	unknown sync.Map
+
+	warningsMu sync.Mutex
+	warnings   []string
 }
 
 // do runs work as in's service account, and classifies its error.

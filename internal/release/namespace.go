@@ -91,7 +91,7 @@ func (c *call) namespace() *object {
 // it no longer lists, and nothing that anybody else set.
 func (c *call) labelNamespace(ctx context.Context, how mode) (*unstructured.Unstructured, error) {
 	o := c.namespace()
-	answer, err := c.serverSideApply(ctx, o, o.desired, kube.FieldManager+"/"+c.Release.Name, how)
+	answer, err := c.api(o).Apply(ctx, o.ref.Name, o.desired, metav1.ApplyOptions{FieldManager: kube.FieldManager + "/" + c.Release.Name, Force: true, DryRun: how})
 	if err != nil {
 		return nil, explain(o, err)
 	}

@@ -49,6 +49,16 @@ type object struct {
 	// existed says that it was there before this call wrote anything, and
 	// adopted that it was not this release's then.
 	existed, adopted bool
+
+	// former is the object as each revision in effect set it. With unknownPast, others may have set it too.
+	former      []*unstructured.Unstructured
+	unknownPast bool
+	// deployed says that the deployed revision is among former.
+	deployed bool
+	// strict makes a field that the cluster does not know an error.
+	strict bool
+	// recreated says that a diff expects it to be deleted and made anew.
+	recreated bool
 }
 
 // objectsOf returns the objects of a manifest, each once, marked as the release's.
@@ -58,12 +68,17 @@ func (c *call) objectsOf(ctx context.Context, stream string) ([]*object, error) 
 		return nil, err
 	}
 	for _, o := range objects {
-		o.desired.SetLabels(merged(o.desired.GetLabels(), map[string]string{managedByLabel: "Helm"}))
-		o.desired.SetAnnotations(merged(o.desired.GetAnnotations(), map[string]string{
-			nameAnnotation: c.Release.Name, namespaceAnnotation: c.Release.Namespace,
-		}))
+		c.mark(o.desired)
 	}
 	return distinct(objects)
+}
+
+// mark says on an object that it is the release's.
+func (c *call) mark(object *unstructured.Unstructured) {
+	object.SetLabels(merged(object.GetLabels(), map[string]string{managedByLabel: "Helm"}))
+	object.SetAnnotations(merged(object.GetAnnotations(), map[string]string{
+		nameAnnotation: c.Release.Name, namespaceAnnotation: c.Release.Namespace,
+	}))
 }
 
 // locate parses a stream, notes the kinds that it defines, and places its objects.
@@ -139,6 +154,11 @@ func distinct(objects []*object) ([]*object, error) {
 
 func (c *call) api(o *object) dynamic.ResourceInterface {
 	return c.clients.Dynamic.Resource(o.resource.GroupVersionResource).Namespace(o.ref.Namespace)
+}
+
+// agentAPI is api with the agent's own rights.
+func (c *call) agentAPI(o *object) dynamic.ResourceInterface {
+	return c.manager.clients.Dynamic.Resource(o.resource.GroupVersionResource).Namespace(o.ref.Namespace)
 }
 
 // read sets o.live.

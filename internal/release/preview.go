@@ -1,12 +1,17 @@
 package release
 
 import (
+	"bytes"
 	"context"
+	"fmt"
 	"slices"
+	"strings"
 
+	helmrelease "helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 // Preview renders in against the cluster, and returns the objects that Apply
@@ -19,53 +24,72 @@ func (m *Manager) Preview(ctx context.Context, in Input) ([]*unstructured.Unstru
 		if err != nil {
 			return err
 		}
-		rendered, err := c.render(ctx, stateOf(history))
-		if err == nil {
-			objects = rendered.objects
+		state := stateOf(history)
+		rendered, err := c.render(ctx, state.Revision+1, state.Deployed > 0)
+		if err != nil {
+			return err
 		}
+		_, objects, err = c.locateAll(ctx, rendered)
 		return err
 	})
 	return desiredOf(objects), err
 }
 
-// rendering is the next revision, with its objects located.
-type rendering struct {
-	*manifest.Rendered
-
-	// crds are the files of crds/, which are no part of the release.
-	crds    []*object
-	objects []*object
-}
-
-func (c *call) render(ctx context.Context, state State) (*rendering, error) {
+// render renders a revision against the cluster.
+func (c *call) render(ctx context.Context, revision int, upgrade bool) (*manifest.Rendered, error) {
+	// Discovery costs more than a small release does, so it is fresh only for charts that may look at it.
+	if mentions(c.Input, "Capabilities", "kubeVersion") {
+		if err := c.clients.Rediscover(ctx); err != nil {
+			return nil, err
+		}
+	}
 	capabilities, err := c.clients.Capabilities(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := &rendering{}
-	r.Rendered, err = render(ctx, c.Input, manifest.Request{
-		Revision: state.Revision + 1, Upgrade: state.Deployed > 0, Capabilities: capabilities, Cluster: c.clients.Config(),
-	})
-	if err != nil {
-		return nil, err
+	rendered, err := render(ctx, c.Input, manifest.Request{Revision: revision, Upgrade: upgrade, Capabilities: capabilities, Cluster: c.clients.Config()})
+	if err == nil {
+		return rendered, nil
 	}
+	failure := classify(err)
+	failure.NeedsAPI = failure.Reason == wire.ReasonRenderFailed && mentions(c.Input, "APIVersions", "CustomResourceDefinition", "APIService")
+	return nil, failure
+}
 
-	// Each of these may define kinds for the next.
-	if r.crds, err = c.locate(ctx, r.CRDs); err != nil {
-		return nil, err
+// mentions reports whether a chart, or a value that it may use as a template, can hold one of some words.
+func mentions(in Input, words ...string) bool {
+	if len(in.Content.Chart) == 0 {
+		return false
 	}
-	hooks, err := c.locate(ctx, r.HookManifest())
-	if err != nil {
-		return nil, err
-	}
-	if r.objects, err = c.objectsOf(ctx, r.Manifest); err != nil {
-		return nil, err
-	}
-
-	for _, o := range slices.Concat(r.objects, hooks) {
-		if c.Spec.Namespace.Force && o.ref.Namespace == "" {
-			return nil, errClusterScoped(o.ref, c.Input)
+	for name, data := range in.Content.Chart {
+		packed := strings.HasSuffix(name, ".tgz")
+		if packed || slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(data, []byte(word)) }) {
+			return true
 		}
 	}
-	return r, nil
+	return containsAny(fmt.Sprint(in.Values), words...)
+}
+
+// locateAll returns a revision's objects, and the files of crds/, which are no part of the release.
+func (c *call) locateAll(ctx context.Context, r *manifest.Rendered) (crds, objects []*object, err error) {
+	// Each of these may define kinds for the next.
+	if crds, err = c.locate(ctx, r.CRDs); err != nil {
+		return nil, nil, err
+	}
+	run := &manifest.Rendered{Hooks: filtered(r.Hooks, func(h *helmrelease.Hook) bool {
+		return slices.ContainsFunc(h.Events, func(event helmrelease.HookEvent) bool { return event != helmrelease.HookTest })
+	})}
+	hooks, err := c.locate(ctx, run.HookManifest())
+	if err != nil {
+		return nil, nil, err
+	}
+	if objects, err = c.objectsOf(ctx, r.Manifest); err != nil {
+		return nil, nil, err
+	}
+	for _, o := range slices.Concat(objects, hooks) {
+		if c.Spec.Namespace.Force && o.ref.Namespace == "" {
+			return nil, nil, errClusterScoped(o.ref, c.Input)
+		}
+	}
+	return crds, objects, nil
 }

@@ -2,9 +2,10 @@
 // it renders, compares, installs, upgrades, repairs, adopts and uninstalls.
 //
 // What it leaves is an ordinary Helm release, whose Secrets also say which
-// source and assignment it came from. Objects are written by server-side apply
-// under kube.FieldManager, so a field that a release stops setting goes away,
-// whichever revision or release set it. Every delete passes one guard.
+// source and assignment it came from. Every delete passes one guard.
+//
+// Read it in this order: apply.go, draft.go, run.go, then update.go for how an
+// object is written, and prune.go for how it is deleted.
 //
 // The caller allows one writer per release at a time, and does the retrying.
 // Every error is an *Error, and every panic reaches the caller's goroutine.
@@ -94,14 +95,17 @@ type Siblings struct {
 	// takes it in place, and drops the fields that only the owner set. Otherwise
 	// nothing is written, and the error is wire.ReasonNotOwned: passing for NotYet.
 	Yields func(ctx context.Context, object kube.Ref, owner assignment.Release) Answer
+	// Leaving says whether another release is being uninstalled, and does not wait for this one.
+	Leaving func(other assignment.Release) bool
 }
 
 // Leftover is an object that the release no longer renders, and has yet to
 // delete. It is remembered with the release until a later call settles it.
 type Leftover struct {
 	Object kube.Ref
-	// Err is why the delete failed. It is nil if Siblings.Claims said NotYet.
-	Err error
+	// Err is why the delete failed, and Waits what it waits for. Neither is set if Siblings.Claims said NotYet.
+	Err   error
+	Waits string
 }
 
 // Action is what Apply did.

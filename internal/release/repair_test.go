@@ -135,7 +135,7 @@ func TestCancellingFinishesTheWriteUnderWayAndSendsNoMore(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	w.setFault(func(r *http.Request) (*http.Response, error) {
-		if r.Method == http.MethodPatch {
+		if writesObject(r) {
 			cancel()
 		}
 		return nil, nil
@@ -146,12 +146,12 @@ func TestCancellingFinishesTheWriteUnderWayAndSendsNoMore(t *testing.T) {
 		_, err := w.Apply(ctx, in)
 		require.ErrorIs(t, err, context.Canceled)
 	})
-	assert.Contains(t, writes[len(writes)-1], "configmaps/web")
+	assert.Contains(t, writes[len(writes)-1], "configmaps")
 	assert.NotNil(t, w.get("ConfigMap", "web"))
 	assert.Equal(t, []string{"1 pending-install"}, w.statuses())
 
 	w.apply(in)
-	assert.Equal(t, []string{"1 failed", "2 deployed"}, w.statuses())
+	assert.Equal(t, []string{"1 deployed"}, w.statuses())
 }
 
 // unhealthyOnce fails the first wait, and lets that of a rollback pass.
@@ -193,14 +193,14 @@ func TestAtomic(t *testing.T) {
 	assert.Equal(t, []string{"3 deployed", "4 failed"}, w.statuses())
 }
 
-// Helm has a goroutine of its own, and objects of one kind are written on several more.
+// Objects of one kind are written on several goroutines.
 func TestAPanicReachesTheCallerAndIsRepaired(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	for _, version := range []string{"installed", "upgraded"} {
 		in := w.raw("web", configMap("a", "v: "+version), configMap("b", "v: "+version))
 		w.setFault(func(r *http.Request) (*http.Response, error) {
-			if r.Method == http.MethodPatch {
+			if writesObject(r) {
 				panic("hunter2")
 			}
 			return nil, nil
@@ -211,7 +211,7 @@ func TestAPanicReachesTheCallerAndIsRepaired(t *testing.T) {
 			_, _ = w.Apply(t.Context(), in)
 		}()
 		require.IsType(t, panics.Relayed{}, cause, version)
-		assert.Contains(t, cause.(panics.Relayed).Stack, "serverSideApply")
+		assert.Contains(t, cause.(panics.Relayed).Stack, "writeObject")
 		assert.NotContains(t, cause.(panics.Relayed).Stack, "hunter2")
 
 		w.setFault(nil)

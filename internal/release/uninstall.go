@@ -3,15 +3,14 @@ package release
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
+	helmtime "helm.sh/helm/v3/pkg/time"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/release/internal/helm"
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/release/internal/record"
 )
@@ -24,30 +23,41 @@ type Uninstalled struct {
 	Gone bool
 	// Leftovers keep the release's record, for a later call to go on.
 	Leftovers []Leftover
+	// Timeout comes with leftovers. It is the bundle's, as it was last deployed.
+	Timeout time.Duration
 }
 
 // Uninstall carries out a removal for a source, as its service account, or else
 // the one that last wrote the release. It is safe to repeat after a kill at any point.
 func (m *Manager) Uninstall(ctx context.Context, source string, removal assignment.Removal, siblings Siblings) (Uninstalled, error) {
-	var leftovers []Leftover
+	var result Uninstalled
 	leftAlone, err := m.doRemoval(ctx, source, removal, siblings, func(ctx context.Context, c *call, found *stored) error {
 		if removal.Keep.Resources || len(found.history.InEffect()) == 0 {
 			return c.purge(ctx, found.history)
 		}
-		inventory, err := c.inventory(ctx, found.history)
-		if err == nil {
-			leftovers, err = c.uninstall(ctx, found.history, inventory)
+		if found.Status != helmrelease.StatusUninstalling.String() {
+			if err := found.checkIdle(c.Input, time.Now()); err != nil {
+				return err
+			}
+		}
+		before, err := c.pastOf(ctx, found.history)
+		if err != nil {
+			return err
+		}
+		if result.Leftovers, err = c.uninstall(ctx, found.history, before.inventory); len(result.Leftovers) > 0 {
+			result.Timeout = assignment.Helm{TimeoutSeconds: found.history.Latest().Ledger.TimeoutSeconds}.Timeout()
 		}
 		return err
 	})
-	return Uninstalled{Gone: err == nil && !leftAlone && len(leftovers) == 0, Leftovers: leftovers}, err
+	result.Gone = err == nil && !leftAlone && len(result.Leftovers) == 0
+	return result, err
 }
 
 // doRemoval runs work if the release exists, unless the removal is not meant for it as it stands.
 func (m *Manager) doRemoval(ctx context.Context, source string, removal assignment.Removal, siblings Siblings,
 	work func(context.Context, *call, *stored) error,
 ) (leftAlone bool, err error) {
-	in := Input{Source: source, Release: removal.Release, Spec: assignment.Spec{Keep: removal.Keep}, Siblings: siblings}
+	in := Input{Source: source, Generation: removal.Generation, Release: removal.Release, Spec: assignment.Spec{Keep: removal.Keep}, Siblings: siblings}
 	var found *stored
 	err = m.do(ctx, in, func(ctx context.Context, c *call) (err error) {
 		found, err = c.find(ctx)
@@ -64,53 +74,38 @@ func (m *Manager) doRemoval(ctx context.Context, source string, removal assignme
 	return false, m.do(ctx, in, func(ctx context.Context, c *call) error { return work(ctx, c, found) })
 }
 
-// errLeftovers stops Helm before the post-delete hooks.
-var errLeftovers = errors.New("objects are left")
-
-// removal is the steps of an uninstall.
-type removal struct {
-	*steps
-
-	inventory []kube.Ref
-}
-
-// Converge implements helm.Steps.
-func (r *removal) Converge(ctx context.Context) (err error) {
-	if r.leftovers, err = r.removeAll(ctx, r.inventory, nil, uninstalling); err == nil && len(r.leftovers) > 0 {
-		return errLeftovers
-	}
-	return err
-}
-
-// uninstall deletes the inventory, and then the history.
+// uninstall deletes the inventory, and then the history. Its steps are those of helm uninstall, in the same order.
 func (c *call) uninstall(ctx context.Context, history record.History, inventory []kube.Ref) ([]Leftover, error) {
 	latest := history.Latest()
+	r := &run{call: c, draft: &draft{record: latest}}
+	if err := r.beginUninstall(ctx, inventory); err != nil {
+		return nil, err
+	}
+
 	// The release's own namespace holds its records, and its hooks run there, so it goes last.
 	home := []kube.Ref{{Kind: manifest.Namespace.Kind, Name: c.Release.Namespace}}
-	r := &removal{steps: &steps{call: c, draft: &draft{record: latest}, repairing: true}, inventory: without(inventory, home)}
-
-	hooks, err := c.deleteHooks(ctx, latest.Release.Hooks, inventory)
+	contents := without(inventory, home)
+	leftovers, err := c.newGuard(uninstalling).removeAll(ctx, contents, latest.Ledger.Definitions)
 	if err != nil {
 		return nil, err
 	}
-	err = helm.Uninstall(ctx, latest.Release, hooks, r)
-	if errors.Is(err, errLeftovers) {
-		return r.leftovers, c.noteLeftovers(ctx, latest, r.leftovers)
+	if len(leftovers) > 0 {
+		return leftovers, c.noteLeftovers(ctx, latest, leftovers)
 	}
-	// As in Helm, a post-delete hook that fails is reported, and not run again: all else is gone.
-	if err != nil && (record.Status(&latest.Meta) != helmrelease.StatusUninstalling || !classify(err).Permanent) {
-		return nil, err
-	}
-	hookFailure := err
 
+	// As in Helm, a post-delete hook that fails is reported, and not run again: all else is gone.
+	hookFailure := r.runHooks(ctx, helmrelease.HookPostDelete)
+	if hookFailure != nil && !classify(hookFailure).Permanent {
+		return nil, r.noteFailure(ctx, hookFailure)
+	}
 	if latest.Ledger.NamespaceMetadata {
 		c.Spec.Namespace = assignment.Namespace{}
 		if _, err := c.labelNamespace(ctx, commit); err != nil {
 			return nil, err
 		}
 	}
-	if len(r.inventory) < len(inventory) {
-		if leftovers, err := c.removeAll(ctx, home, nil, uninstalling); err != nil || len(leftovers) > 0 {
+	if len(contents) < len(inventory) {
+		if leftovers, err := c.newGuard(uninstalling).removeAll(ctx, home, nil); err != nil || len(leftovers) > 0 {
 			return leftovers, err
 		}
 	}
@@ -120,24 +115,45 @@ func (c *call) uninstall(ctx context.Context, history record.History, inventory 
 	return nil, fmt.Errorf("the release is uninstalled, but: %w", hookFailure)
 }
 
-// deleteHooks returns the hooks of an uninstall. A release that has handed over
-// most of its objects gets none: they would tear down what its successor runs.
-func (c *call) deleteHooks(ctx context.Context, all []*helmrelease.Hook, inventory []kube.Ref) ([]*helmrelease.Hook, error) {
-	hooks := filtered(all, func(hook *helmrelease.Hook) bool {
-		return slices.Contains(hook.Events, helmrelease.HookPreDelete) || slices.Contains(hook.Events, helmrelease.HookPostDelete)
-	})
-	if len(hooks) == 0 {
-		return nil, nil
+// beginUninstall runs the pre-delete hooks, and then marks the revision as being
+// uninstalled. From then on they do not run again, for what they need may be gone.
+func (r *run) beginUninstall(ctx context.Context, inventory []kube.Ref) error {
+	ledger := &r.record.Ledger
+	if ledger.Progress == nil || ledger.Progress.Operation != record.Uninstall || ledger.Progress.Generation != r.Generation {
+		handedOver, err := r.handedOver(ctx, inventory)
+		if err != nil {
+			return err
+		}
+		ledger.Progress = &record.Progress{Operation: record.Uninstall, Generation: r.Generation, SkipHooks: handedOver}
 	}
-	objects, _ := c.doomed(ctx, inventory, nil)
-	if err := each(ctx, objects, c.read); err != nil {
-		return nil, err
+	if record.Status(&r.record.Meta) == helmrelease.StatusUninstalling {
+		return nil
 	}
-	owned := filtered(objects, func(o *object) bool { return o.live != nil && OwnerOf(o.live) != assignment.Release{} })
-	if handedOver := len(owned) - len(filtered(owned, c.owns)); 2*handedOver > len(objects) {
-		return nil, nil
+	if err := r.runHooks(ctx, helmrelease.HookPreDelete); err != nil {
+		return r.noteFailure(ctx, err)
 	}
-	return hooks, nil
+	r.record.Release.Info.Deleted = helmtime.Now()
+	return r.setStatus(ctx, helmrelease.StatusUninstalling, "Deletion in progress")
+}
+
+// noteFailure records how far the hooks of an uninstall got, and returns their failure.
+func (r *run) noteFailure(ctx context.Context, failure error) error {
+	return alsoFailed(failure, r.store.Save(ctx, r.record))
+}
+
+// handedOver reports whether a release with delete hooks has handed over most
+// of its objects. Those hooks would tear down what its successor runs.
+func (r *run) handedOver(ctx context.Context, inventory []kube.Ref) (bool, error) {
+	hooks := r.record.Release.Hooks
+	if len(hooksAt(hooks, helmrelease.HookPreDelete))+len(hooksAt(hooks, helmrelease.HookPostDelete)) == 0 {
+		return false, nil
+	}
+	objects, _ := r.doomed(ctx, inventory, nil)
+	if err := each(ctx, objects, r.read); err != nil {
+		return false, err
+	}
+	others := filtered(objects, func(o *object) bool { return o.live != nil && OwnerOf(o.live) != assignment.Release{} && !r.owns(o) })
+	return 2*len(others) > len(objects), nil
 }
 
 // noteLeftovers lets State count them. The manifest names them all the same.

@@ -130,6 +130,7 @@ const (
 	ReasonUnhealthy        Reason = "Unhealthy"
 	ReasonDrifted          Reason = "Drifted"
 	ReasonDeleteFailed     Reason = "DeleteFailed"
+	ReasonDeletePending    Reason = "DeletePending"
 	ReasonTerminating      Reason = "Terminating"
 	ReasonHelmRunning      Reason = "HelmRunning"
 	ReasonFleetRunning     Reason = "FleetAgentRunning"

@@ -57,7 +57,6 @@ func TestImportRules(t *testing.T) {
 		{name: "workflows and activities know no program", from: []string{"workflows", "activities"}, imports: programs},
 		{name: "the CLI stands alone", from: []string{"starter"}, link: append([]string{"worker", "agentbridge", "go.temporal.io/server"}, database...)},
 		{
-			// Helm's storage package brings lib/pq, which nothing calls.
 			name: "the agent has no server, database or Git", from: []string{"cmd/slipway-agent"},
 			link: append([]string{"worker", "starter", "go.temporal.io/server", "github.com/go-git/go-git"}, database...),
 		},
@@ -69,10 +68,8 @@ func TestImportRules(t *testing.T) {
 			name: "deciding is pure", from: []string{"internal/bundle", "internal/values", "internal/plan"},
 			imports: []string{"os", "net/http", "go.temporal.io"}, link: database,
 		},
-		{
-			name: "one package runs Helm", from: product, except: []string{"internal/release/internal/helm"},
-			imports: []string{"helm.sh/helm/v3/pkg/action", "helm.sh/helm/v3/pkg/storage"},
-		},
+		// The order of a release's steps is written out in internal/release. Helm only renders.
+		{name: "nothing runs Helm's actions", from: product, imports: []string{"helm.sh/helm/v3/pkg/action", "helm.sh/helm/v3/pkg/storage"}},
 		{name: "one package embeds Temporal", from: product, except: []string{"worker/internal/embedded"}, imports: []string{"go.temporal.io/server"}},
 		{name: "programs hold no test code", from: []string{"cmd"}, link: []string{"testsuite", "internal/testkit"}},
 	}

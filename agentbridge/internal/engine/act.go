@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
+	"github.com/slipway-cd/slipway/internal/health"
 	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
@@ -59,8 +60,9 @@ func (o *owner) apply(ctx context.Context, g *goal, f facts) error {
 
 	o.log.Debug("Helm ran", zap.String("action", string(result.Action)), zap.Int("revision", result.State.Deployed))
 	o.stored, o.applyFailure, o.attempted = result.State, nil, ""
+	o.wasHealthy = o.wasHealthy && result.Live == nil
 	o.awaitOwnWrites()
-	o.leftovers = leftoverStatuses(result.Leftovers)
+	o.leftovers = leftoversOf(result.Leftovers)
 	o.planTidying()
 	if !result.State.Holds(g.input(o.values)) {
 		return errors.New("the release was applied, but its Secrets do not say so")
@@ -84,7 +86,7 @@ func (o *owner) noteFailure(g *goal, f facts, run *helmRun, err error) {
 	if last.Reason == wire.ReasonUnhealthy {
 		last.objects, last.recoverable = run.unhealthy, !g.spec.Helm.Atomic && run.unhealthy != nil
 	}
-	if last.Reason == wire.ReasonUnknownKind {
+	if last.awaitsAPI() {
 		last.retryAt = last.at.Add(patient.Delay(last.attempts))
 		o.engine.watchKinds()
 	}
@@ -104,13 +106,27 @@ func failedAgain(previous *failure, err error) *failure {
 
 func (o *owner) inspect(ctx context.Context, f facts) {
 	o.objects = new(o.monitor.Inspect(ctx, f.late()))
+	healthy := o.objects.Health == health.Healthy
+	if healthy && !o.wasHealthy {
+		// The pods have rolled, so what the old ones used can go.
+		o.tidyings, o.tidyAt = 0, time.Time{}
+	}
+	o.wasHealthy = healthy
 }
 
 // repair corrects drift, with no new revision.
 func (o *owner) repair(ctx context.Context, g *goal) error {
+	// The drift may be the work of a helm command that has just begun.
+	stored, err := o.engine.readState(ctx, o.release)
+	if err != nil {
+		return err
+	}
+	if !sameState(stored, o.stored) {
+		o.doubted = true
+		return nil
+	}
 	in := release.Input{Release: g.Release, Spec: g.spec}
 	in.Spec.Secrets = g.secrets(o.values)
-	var err error
 	if in.Spec.ServiceAccount, err = o.engine.accountOf(ctx, g); err != nil {
 		return err
 	}
@@ -129,14 +145,24 @@ func (o *owner) repair(ctx context.Context, g *goal) error {
 	return nil
 }
 
-func leftoverStatuses(leftovers []release.Leftover) []wire.ObjectStatus {
-	statuses := make([]wire.ObjectStatus, len(leftovers))
-	for i, left := range leftovers {
-		message := "it is kept until it is known that no other bundle renders it"
-		if left.Err != nil {
-			message = "it cannot be deleted: " + left.Err.Error()
+// leftovers are the objects that a release has yet to delete.
+type leftovers struct {
+	objects []wire.ObjectStatus
+	// pending means that each of them waits for something that should end by itself.
+	pending bool
+}
+
+func leftoversOf(all []release.Leftover) leftovers {
+	found := leftovers{pending: len(all) > 0}
+	for _, left := range all {
+		message := left.Waits
+		switch {
+		case left.Err != nil:
+			message, found.pending = "it cannot be deleted: "+left.Err.Error(), false
+		case left.Waits == "":
+			message, found.pending = "it is kept until it is known that no other bundle renders it", false
 		}
-		statuses[i] = wire.ObjectStatus{Kind: left.Object.Kind, Namespace: left.Object.Namespace, Name: left.Object.Name, Message: message}
+		found.objects = append(found.objects, wire.ObjectStatus{Kind: left.Object.Kind, Namespace: left.Object.Namespace, Name: left.Object.Name, Message: message})
 	}
-	return statuses
+	return found
 }

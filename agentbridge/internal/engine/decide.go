@@ -41,9 +41,10 @@ type facts struct {
 
 	// objects is nil until they have been inspected.
 	objects   *monitor.Findings
-	leftovers []wire.ObjectStatus
-	// tidyAt, if set, is when to try the leftovers again.
-	tidyAt time.Time
+	leftovers leftovers
+	// tidyAt, if set, is when to try the leftovers again. Tidyings counts the tries since the objects became healthy.
+	tidyAt   time.Time
+	tidyings int
 }
 
 // failure is an attempt that did not succeed.
@@ -59,6 +60,9 @@ type failure struct {
 	objects     []wire.ObjectStatus
 	recoverable bool
 }
+
+// awaitsAPI reports whether an API that the cluster has yet to serve may mend the failure.
+func (f *failure) awaitsAPI() bool { return f.Reason == wire.ReasonUnknownKind || f.NeedsAPI }
 
 type action int
 
@@ -83,6 +87,9 @@ type decision struct {
 
 // kindPause keeps a burst of new CRDs from causing a burst of attempts.
 const kindPause = 500 * time.Millisecond
+
+// quickTidyings is how many tries at pending leftovers a delivery waits for.
+const quickTidyings = 4
 
 const nextRetry = "The agent keeps trying."
 
@@ -130,8 +137,10 @@ func (f facts) decideFailed(last *failure) decision {
 	message, due := last.Err.Error(), !f.now.Before(last.retryAt)
 	retry := decision{action: actApply}
 	switch {
-	case last.Reason == wire.ReasonUnknownKind:
-		return f.decideUnknownKind(last)
+	case last.awaitsAPI():
+		return f.decideMissingAPI(last)
+	case last.Reason == wire.ReasonHelmRunning && !due:
+		return f.untilDeadline(f.rest(wire.StateWaiting, last.Reason, message, "The agent deploys the assignment again once helm has finished.").wakingAt(last.retryAt))
 	case last.Reason == wire.ReasonFleetRunning && !due:
 		return f.rest(wire.StateWaiting, last.Reason, message, "Stop Fleet's agent in this cluster. The adoption then goes on by itself.").settled().wakingAt(last.retryAt)
 	case last.Reason == wire.ReasonFleetRunning:
@@ -166,8 +175,8 @@ func (f facts) decideFailed(last *failure) decision {
 	return f.untilDeadline(f.rest(state, last.Reason, message, nextRetry).wakingAt(last.retryAt))
 }
 
-// decideUnknownKind gives up only after an attempt that began with the siblings done.
-func (f facts) decideUnknownKind(last *failure) decision {
+// decideMissingAPI gives up only after an attempt that began with the siblings done.
+func (f facts) decideMissingAPI(last *failure) decision {
 	lastChance := last.siblingsBusy && !f.siblingsBusy
 	retryAt := last.retryAt
 	if lastChance || f.kinds != last.kinds {
@@ -177,7 +186,11 @@ func (f facts) decideUnknownKind(last *failure) decision {
 	case !f.now.Before(retryAt):
 		return decision{action: actApply}
 	case !last.siblingsBusy:
-		return f.failed(last.Reason, last.Err.Error(), "Install the CRD, or fix the kind. The agent tries again when a CRD appears.").wakingAt(retryAt)
+		next := "Install the CRD, or fix the kind. The agent tries again when a CRD appears."
+		if last.NeedsAPI {
+			next = "Fix the cause, then deploy again. The chart asks which APIs there are, so the agent also tries again when they change."
+		}
+		return f.failed(last.Reason, last.Err.Error(), next).wakingAt(retryAt)
 	}
 	d := f.rest(wire.StateWaiting, last.Reason, last.Err.Error(), "Another bundle may bring the CRD: the agent tries again when one appears.")
 	d.standing.awaitsKind = true
@@ -206,7 +219,7 @@ func (f facts) decideInPlace() decision {
 
 	d := f.judge(found)
 	d.status.Objects = slices.Clone(found.Unhealthy)
-	for _, object := range slices.Concat(found.Drifted, f.leftovers) {
+	for _, object := range slices.Concat(found.Drifted, f.leftovers.objects) {
 		// A missing workload is in both lists.
 		d.status.Objects = slices.DeleteFunc(d.status.Objects, func(other wire.ObjectStatus) bool {
 			return other.Message == monitor.Missing && nameOf(other) == nameOf(object)
@@ -234,8 +247,13 @@ func (f facts) judge(found *monitor.Findings) decision {
 			next = "The agent repairs it, and waits longer each time that does not last."
 		}
 		return f.rest(wire.StateModified, wire.ReasonDrifted, summary(found.Drifted), next).settled()
-	case len(f.leftovers) > 0:
-		return f.rest(wire.StateModified, wire.ReasonDeleteFailed, summary(f.leftovers), nextRetry).settled()
+	case f.leftovers.pending:
+		d := f.rest(wire.StateModified, wire.ReasonDeletePending, summary(f.leftovers.objects), "The agent deletes it when that wait ends.")
+		// Most such waits end within moments, and a rollout that ends after them leaves nothing behind.
+		d.standing.settled = f.tidyings >= quickTidyings || !f.inPlace || f.frozen || f.tidyAt.IsZero()
+		return d
+	case len(f.leftovers.objects) > 0:
+		return f.rest(wire.StateModified, wire.ReasonDeleteFailed, summary(f.leftovers.objects), nextRetry).settled()
 	}
 	return f.rest(wire.StateReady, "", "", "").settled()
 }

@@ -33,6 +33,8 @@ func TestDecide(t *testing.T) {
 		return last
 	}
 	amidSiblings := func(f *failure) { f.siblingsBusy = true }
+	needsAPI := func(f *failure) { f.NeedsAPI = true }
+	inUse := leftovers{objects: some, pending: true}
 	recoverable := func(f *failure) { f.recoverable = true }
 	inPlace := func(f facts) facts {
 		f.deployed, f.inPlace, f.valuesRead = true, true, true
@@ -77,6 +79,7 @@ func TestDecide(t *testing.T) {
 		"fails when late":           {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonAPIError, false, soon)}, late: true, want: want{state: wire.StateFailed, reason: wire.ReasonAPIError, settled: true, wakeAt: soon}},
 		"and is still retried":      {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonAPIError, false, past)}, late: true, want: want{action: actApply}},
 		"a permanent error is not":  {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonRenderFailed, true, past)}, want: want{state: wire.StateFailed, reason: wire.ReasonRenderFailed, settled: true}},
+		"helm runs":                 {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonHelmRunning, false, soon)}, want: want{state: wire.StateWaiting, reason: wire.ReasonHelmRunning, wakeAt: soon}},
 		"Fleet runs":                {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonFleetRunning, true, soon)}, want: want{state: wire.StateWaiting, reason: wire.ReasonFleetRunning, settled: true, wakeAt: soon}},
 		"Fleet may have stopped":    {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonFleetRunning, true, past)}, want: want{action: actApply}},
 		"an adoption differs":       {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonAdoptionDiffers, true, past)}, want: want{state: wire.StateWaiting, reason: wire.ReasonAdoptionDiffers, settled: true}},
@@ -86,6 +89,7 @@ func TestDecide(t *testing.T) {
 		"an unknown kind waits for siblings": {facts: facts{valuesRead: true, siblingsBusy: true, applyFailure: failed(wire.ReasonUnknownKind, true, soon, amidSiblings)}, want: want{state: wire.StateWaiting, reason: wire.ReasonUnknownKind, wakeAt: soon}},
 		"has a last chance after them":       {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonUnknownKind, true, soon, amidSiblings)}, want: want{action: actApply}},
 		"then fails":                         {facts: facts{valuesRead: true, applyFailure: failed(wire.ReasonUnknownKind, true, soon)}, want: want{state: wire.StateFailed, reason: wire.ReasonUnknownKind, settled: true, wakeAt: soon}},
+		"as does a chart that asks for APIs": {facts: facts{valuesRead: true, kinds: 1, applyFailure: failed(wire.ReasonRenderFailed, true, soon, needsAPI)}, want: want{action: actApply}},
 		"until a CRD appears":                {facts: facts{valuesRead: true, kinds: 1, applyFailure: failed(wire.ReasonUnknownKind, true, soon)}, want: want{action: actApply}},
 
 		"deployed is not yet ready": {facts: inPlace(facts{}), want: want{action: actInspect}},
@@ -94,8 +98,10 @@ func TestDecide(t *testing.T) {
 		"its controller gave up":    {facts: inPlace(facts{objects: &monitor.Findings{Health: health.Failed, Unhealthy: some}}), want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, settled: true}},
 		"drift is only shown":       {facts: inPlace(facts{objects: drifted}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true}},
 		"a repair waits its turn":   {facts: inPlace(facts{correctDrift: true, objects: &monitor.Findings{Drifted: some, RepairAt: soon}}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true, wakeAt: soon}},
-		"leftovers are shown":       {facts: inPlace(facts{objects: healthy, leftovers: some, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeleteFailed, settled: true, wakeAt: soon}},
-		"and tried again":           {facts: inPlace(facts{objects: healthy, leftovers: some, tidyAt: past}), want: want{action: actApply}},
+		"leftovers are shown":       {facts: inPlace(facts{objects: healthy, leftovers: leftovers{objects: some}, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeleteFailed, settled: true, wakeAt: soon}},
+		"one in use is waited for":  {facts: inPlace(facts{objects: healthy, leftovers: inUse, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeletePending, wakeAt: soon}},
+		"but only briefly":          {facts: inPlace(facts{objects: healthy, leftovers: inUse, tidyAt: soon, tidyings: quickTidyings}), want: want{state: wire.StateModified, reason: wire.ReasonDeletePending, settled: true, wakeAt: soon}},
+		"and tried again":           {facts: inPlace(facts{objects: healthy, leftovers: leftovers{objects: some}, tidyAt: past}), want: want{action: actApply}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := tt.facts

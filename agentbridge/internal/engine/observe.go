@@ -37,7 +37,7 @@ func (o *owner) observe(ctx context.Context, g *goal) (facts, error) {
 		}
 	}
 	if o.stored.Leftovers > 0 {
-		f.tidyAt = cmp.Or(o.tidyAt, o.from)
+		f.tidyAt, f.tidyings = cmp.Or(o.tidyAt, o.from), o.tidyings
 	}
 	o.observeOthers(g, &f)
 	// Checked after the gate: a supplier that is done by then has marked them.
@@ -69,7 +69,7 @@ func (o *owner) observeOthers(g *goal, f *facts) {
 	}
 	// An attempt that has yet to meet an unknown kind assumes so, which costs it at most one more.
 	f.siblingsBusy = len(e.sources[o.source].owners) > 1
-	if f.applyFailure != nil && f.applyFailure.Reason == wire.ReasonUnknownKind {
+	if f.applyFailure != nil && f.applyFailure.awaitsAPI() {
 		f.siblingsBusy = siblingsBusy(&o.node, e.nodes())
 	}
 }
@@ -121,6 +121,9 @@ func (o *owner) refreshStored(ctx context.Context) error {
 	}
 	if stored.Revision < o.stored.Revision && o.applyFailure != nil && o.applyFailure.at.Before(now.Add(-recordQuiet)) {
 		o.applyFailure = nil // Whoever deleted it wants it tried again.
+	}
+	if o.applyFailure != nil && o.applyFailure.Reason == wire.ReasonHelmRunning {
+		o.applyFailure.retryAt = now // The helm command may have finished.
 	}
 	o.stored, o.doubted = stored, false
 	return nil

@@ -71,9 +71,11 @@ type memory struct {
 	attempted    digest.Digest
 	applyFailure *failure
 
-	leftovers []wire.ObjectStatus
+	leftovers leftovers
 	tidyings  int
 	tidyAt    time.Time
+	// wasHealthy is what the last inspection found.
+	wasHealthy bool
 }
 
 // newOwner starts an owner, which waits for the caller to give it a goal and let go of mu.
@@ -207,6 +209,9 @@ func (o *owner) deadline(g *goal) time.Time { return o.from.Add(g.spec.Helm.Time
 func (o *owner) publish(g *goal, d decision) time.Time {
 	status := presentable(d.status, g.secrets(o.values))
 	status.Bundle, status.Release, status.Digest, status.Revision = g.Bundle, g.Release, g.Digest, o.stored.Deployed
+	if g.deployedIn(o.stored) {
+		status.Warnings = o.stored.Warnings()
+	}
 
 	e := o.engine
 	e.mu.Lock()

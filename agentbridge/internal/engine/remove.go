@@ -14,8 +14,12 @@ import (
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 
-// removalPatience is how long Remove waits for a removal whose errors pass.
-const removalPatience = time.Minute
+const (
+	// removalPatience is how long Remove waits for a removal whose errors pass.
+	removalPatience = time.Minute
+	// removalPause is the longest pause between two attempts that Remove waits for.
+	removalPause = 4 * time.Second
+)
 
 // removal is one uninstall under way. Its goroutine retries until the release
 // is gone, or is assigned again. What changes in it is under the engine's mu.
@@ -128,6 +132,7 @@ func (e *Engine) dropRemovals(source string) {
 func (e *Engine) runRemoval(ctx context.Context, r *removal) {
 	defer r.cancel()
 	var began time.Time
+	failures := 0
 	for attempt := 1; e.await(ctx, func() bool { return e.mayRemove(r) }) == nil; attempt++ {
 		if attempt == 1 {
 			began = time.Now()
@@ -136,32 +141,67 @@ func (e *Engine) runRemoval(ctx context.Context, r *removal) {
 		if ctx.Err() != nil {
 			return
 		}
-		status := wire.ReleaseStatus{State: wire.StateFailed, Next: nextRetry}
-		hopeless, settled := false, true
-		switch {
-		case err != nil:
-			cause := classify(err)
-			status.Reason, status.Message = cause.Reason, cause.Error()
-			hopeless, settled = cause.Permanent, cause.Permanent || time.Since(began) > removalPatience
-			if hopeless {
-				status.Next = "Fix the cause, then run `slipway rollout retry`."
-			}
-		case len(result.Leftovers) > 0:
-			status.Reason, status.Objects = wire.ReasonDeleteFailed, leftoverStatuses(result.Leftovers)
-			status.Message, settled = summary(status.Objects), attempt > 3
-		default:
-			status = wire.ReleaseStatus{}
+		if !leftoversOf(result.Leftovers).pending {
+			failures++
 		}
+		outcome := judgeRemoval(result, err, failures, began, time.Now())
 
 		e.mu.Lock()
-		r.done, r.gone = status.Reason == "", result.Gone
-		e.noteRemoval(r, status, settled)
+		r.done, r.gone = outcome.status.Reason == "", result.Gone
+		e.noteRemoval(r, outcome.status, outcome.settled)
 		e.mu.Unlock()
-		if status.Reason == "" || hopeless {
+		if outcome.final {
 			return
 		}
-		backoff.Sleep(ctx, retrying.Delay(attempt))
+		pause := retrying.Delay(attempt)
+		if !outcome.settled {
+			pause = min(pause, removalPause)
+		}
+		backoff.Sleep(ctx, pause)
 	}
+}
+
+// removalOutcome is how one attempt leaves a removal.
+type removalOutcome struct {
+	// status is empty if there is nothing more to do.
+	status wire.ReleaseStatus
+	// settled means that Remove waits no longer, and final that the agent tries no more.
+	settled, final bool
+}
+
+// judgeRemoval takes the count of attempts that did more than wait, and when the first began.
+func judgeRemoval(result release.Uninstalled, err error, failures int, began, now time.Time) removalOutcome {
+	failed := func(reason wire.Reason, message, next string, settled bool) removalOutcome {
+		return removalOutcome{status: wire.ReleaseStatus{State: wire.StateFailed, Reason: reason, Message: message, Next: next}, settled: settled}
+	}
+	if err != nil {
+		cause := classify(err)
+		if !cause.Permanent {
+			return failed(cause.Reason, cause.Error(), nextRetry, now.Sub(began) > removalPatience)
+		}
+		outcome := failed(cause.Reason, cause.Error(), "Fix the cause, then run `slipway rollout retry`.", true)
+		outcome.final = true
+		return outcome
+	}
+	if len(result.Leftovers) == 0 {
+		return removalOutcome{settled: true, final: true}
+	}
+
+	// The hub gives each removal the default timeout.
+	left, deadline := leftoversOf(result.Leftovers), began.Add(min(result.Timeout, assignment.DefaultTimeout))
+	var outcome removalOutcome
+	switch {
+	case !left.pending:
+		outcome = failed(wire.ReasonDeleteFailed, summary(left.objects), nextRetry, failures > 3)
+	case now.Before(deadline):
+		outcome = failed(wire.ReasonDeletePending, summary(left.objects), "The removal waits for it until "+deadline.UTC().Format(time.RFC3339)+".", false)
+		outcome.status.State = wire.StateWaiting
+	default:
+		outcome = failed(wire.ReasonDeletePending, summary(left.objects),
+			"Its time is up. Mend the controller that holds the object, or remove the finalizer by hand. The agent then finishes the removal.", true)
+	}
+	outcome.status.Objects = left.objects
+	return outcome
 }
 
 // mayRemove reports whether it is a removal's turn. The caller holds mu.
@@ -212,5 +252,15 @@ func (e *Engine) uninstall(ctx context.Context, r *removal) (result release.Unin
 	defer slot.free()
 	ctx, cancel := context.WithTimeout(ctx, 3*assignment.DefaultTimeout)
 	defer cancel()
-	return e.Helm.Uninstall(ctx, r.source, r.Removal, e.siblingsOf(r.source, r.Release, e.currentSet(r.source)))
+	siblings := e.siblingsOf(r.source, r.Release, e.currentSet(r.source))
+	siblings.Leaving = func(name assignment.Release) bool { return e.leavesBefore(name, r) }
+	return e.Helm.Uninstall(ctx, r.source, r.Removal, siblings)
+}
+
+// leavesBefore reports whether a release is being removed, and does not wait for r.
+func (e *Engine) leavesBefore(name assignment.Release, r *removal) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	other := e.removals[name]
+	return other != nil && !other.done && !other.follows(r, map[*removal]bool{})
 }

@@ -53,6 +53,7 @@ func (e *Engine) Report() wire.Report {
 			if budget -= textSize(entry.Releases[i]); budget < 0 {
 				status := &entry.Releases[i]
 				status.Message, status.Objects, status.Diff = clip(status.Message, maxLine), nil, ""
+				status.Warnings = status.Warnings[:min(len(status.Warnings), 1)]
 			}
 		}
 		report.Sources = append(report.Sources, entry)
@@ -121,6 +122,9 @@ func clip(text string, limit int) string {
 
 func textSize(status wire.ReleaseStatus) int {
 	size := len(status.Message) + len(status.Diff)
+	for _, warning := range status.Warnings {
+		size += len(warning)
+	}
 	for _, object := range status.Objects {
 		size += len(object.Message)
 		for _, line := range object.Details {

@@ -32,6 +32,7 @@ var (
 	configMaps      = corev1.SchemeGroupVersion.WithResource("configmaps")
 	serviceAccounts = corev1.SchemeGroupVersion.WithResource("serviceaccounts")
 	crds            = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
+	apiServices     = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 )
 
 // valuesVersion is one version of an object that some release takes values from.
@@ -41,7 +42,7 @@ type valuesVersion struct {
 }
 
 // startWatches sets up the engine's own watches, which carry only metadata.
-// Those of values and CRDs start when first needed. It returns that of Helm's Secrets.
+// Those of values and APIs start when first needed. It returns that of Helm's Secrets.
 func (e *Engine) startWatches(ctx context.Context) *watch.Cache[*metav1.ObjectMeta] {
 	api := e.Clients.Metadata
 	e.accounts = watch.Start(ctx, api.Resource(serviceAccounts).Namespace(e.Namespace), watch.Config[bool]{
@@ -50,11 +51,13 @@ func (e *Engine) startWatches(ctx context.Context) *watch.Cache[*metav1.ObjectMe
 		Changed: func(_, _ bool) {},
 	})
 	e.watchKinds = sync.OnceFunc(func() {
-		watch.Start(ctx, api.Resource(crds), watch.Config[bool]{
-			Resync:  e.Resync,
-			Pick:    func(metav1.Object) (bool, bool) { return true, true },
-			Changed: func(_, _ bool) { e.kindsChanged() },
-		})
+		for _, resource := range []schema.GroupVersionResource{crds, apiServices} {
+			watch.Start(ctx, api.Resource(resource), watch.Config[bool]{
+				Resync:  e.Resync,
+				Pick:    func(metav1.Object) (bool, bool) { return true, true },
+				Changed: func(_, _ bool) { e.kindsChanged() },
+			})
+		}
 	})
 	e.valuesFeeds = map[string]func() *watch.Cache[valuesVersion]{}
 	for kind, resource := range map[assignment.Kind]schema.GroupVersionResource{assignment.Secret: secrets, assignment.ConfigMap: configMaps} {

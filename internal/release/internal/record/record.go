@@ -22,7 +22,7 @@ const (
 	ledgerKey  = "slipway"
 
 	// headroom is kept free in a new record for what is added later: the
-	// times of its hooks, and a description.
+	// times and progress of its hooks, and a description.
 	headroom = 8 << 10
 	// maxDescription fits in the headroom however badly it compresses.
 	maxDescription = 2 << 10
@@ -46,6 +46,12 @@ type Ledger struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// NamespaceMetadata says that the namespace may bear labels or annotations of this release.
 	NamespaceMetadata bool `json:"namespaceMetadata,omitempty"`
+	// Definitions are the CRDs of the chart's crds/ folders.
+	Definitions []kube.Ref `json:"definitions,omitempty"`
+	// TimeoutSeconds is the bundle's, which a removal no longer has.
+	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
+	// Progress is nil once the revision is deployed.
+	Progress *Progress `json:"progress,omitempty"`
 }
 
 // Record is one revision.
@@ -110,8 +116,11 @@ func (r *Record) parts() (map[string][]byte, error) {
 	parts := map[string][]byte{}
 	var err error
 	parts[releaseKey], err = json.Marshal(r.Release)
-	if l := r.Ledger; err == nil && (len(l.Leftovers)+len(l.Copies)+len(l.Secrets) > 0 || l.NamespaceMetadata) {
-		parts[ledgerKey], err = json.Marshal(l)
+	if err == nil {
+		parts[ledgerKey], err = json.Marshal(r.Ledger)
+	}
+	if string(parts[ledgerKey]) == "{}" {
+		delete(parts, ledgerKey)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("encode revision %d: %w", r.Release.Version, err)

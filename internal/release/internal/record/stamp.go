@@ -2,6 +2,7 @@ package record
 
 import (
 	"strconv"
+	"time"
 
 	"helm.sh/helm/v3/pkg/release"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,6 +48,16 @@ func Name(meta *metav1.ObjectMeta) string { return meta.Labels["name"] }
 
 // Status returns the status of the revision in a Secret.
 func Status(meta *metav1.ObjectMeta) release.Status { return release.Status(meta.Labels["status"]) }
+
+// WrittenAt returns when a Secret was last written. Helm's label has the time
+// of the writer's machine, so it counts only if that is not after now.
+func WrittenAt(meta *metav1.ObjectMeta, now time.Time) time.Time {
+	seconds, _ := strconv.ParseInt(meta.Labels["modifiedAt"], 10, 64)
+	if modified := time.Unix(seconds, 0); modified.After(meta.CreationTimestamp.Time) && !modified.After(now) {
+		return modified
+	}
+	return meta.CreationTimestamp.Time
+}
 
 // Leftovers counts the leftovers in a Secret's ledger.
 func Leftovers(meta *metav1.ObjectMeta) int {

@@ -1,0 +1,81 @@
+package crd
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+)
+
+// missingFrom names what the schemas of others allow and those of versions do not, in the versions that both have.
+func missingFrom(versions, others map[string]version) []string {
+	var missing []string
+	for name, other := range others {
+		if own, ok := versions[name]; ok {
+			missing = append(missing, missingFields(own.schema, other.schema, name)...)
+		}
+	}
+	slices.Sort(missing)
+	return missing
+}
+
+func missingFields(schema, other map[string]any, path string) []string {
+	if other == nil {
+		return nil
+	}
+	var missing []string
+	open := keepsUnknown(schema)
+	if keepsUnknown(other) && !open && len(child(schema, "properties")) == 0 {
+		missing = append(missing, "the free fields of "+path)
+	}
+	for name := range child(other, "properties") {
+		own := child(child(schema, "properties"), name)
+		if own != nil {
+			missing = append(missing, missingFields(own, child(child(other, "properties"), name), path+"."+name)...)
+		} else if !open && schema["additionalProperties"] == nil {
+			missing = append(missing, "the field "+path+"."+name)
+		}
+	}
+	for _, key := range elementKeys {
+		if own := child(schema, key); own != nil {
+			missing = append(missing, missingFields(own, child(other, key), path+"[]")...)
+		}
+	}
+	allowed, _ := schema["enum"].([]any)
+	values, _ := other["enum"].([]any)
+	for _, value := range values {
+		if allowed != nil && !slices.ContainsFunc(allowed, func(a any) bool { return reflect.DeepEqual(a, value) }) {
+			missing = append(missing, fmt.Sprintf("the value %v of %s", value, path))
+		}
+	}
+	return missing
+}
+
+// keepFields adds to a schema the fields that only other has.
+func keepFields(schema, other map[string]any) {
+	properties := child(schema, "properties")
+	for name, field := range child(other, "properties") {
+		if own := child(properties, name); own != nil {
+			keepFields(own, child(child(other, "properties"), name))
+		} else if properties != nil {
+			properties[name] = field
+		}
+	}
+	for _, key := range elementKeys {
+		if own := child(schema, key); own != nil {
+			keepFields(own, child(other, key))
+		}
+	}
+}
+
+// elementKeys hold the schema of a list's or a map's elements.
+var elementKeys = []string{"items", "additionalProperties"}
+
+func keepsUnknown(schema map[string]any) bool {
+	keeps, _ := schema["x-kubernetes-preserve-unknown-fields"].(bool)
+	return keeps
+}
+
+func child(parent map[string]any, name string) map[string]any {
+	entries, _ := parent[name].(map[string]any)
+	return entries
+}
