@@ -1,13 +1,13 @@
 package render
 
 import (
-	"encoding/json"
 	"path"
 
 	"sigs.k8s.io/kustomize/api/provider"
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/slipway-cd/slipway/internal/tree"
+	"github.com/slipway-cd/slipway/internal/yamlfile"
 )
 
 // modernize returns a kustomization with its deprecated fields in today's form,
@@ -30,7 +30,7 @@ func (s *selection) modernize(name string) ([]byte, error) {
 		k.Patches, k.PatchesStrategicMerge = append(patches, k.Patches...), nil
 	}
 	// An empty list must stay, or Kustomize refuses a file that has nothing else.
-	return json.Marshal(struct {
+	return yamlfile.MarshalJSON(struct {
 		types.Kustomization
 		Resources []string `json:"resources"`
 	}{k, append([]string{}, k.Resources...)})

@@ -4,7 +4,7 @@
 package render
 
 import (
-	"encoding/json"
+	"bytes"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -45,6 +45,7 @@ func PostRender(p assignment.PostRender, helmOutput []byte) ([]byte, error) {
 			return nil, err
 		}
 		s.read[path.Join(dir, helmOutputFile)] = helmOutput
+		s.resources[path.Join(dir, helmOutputFile)] = true
 		var err error
 		if s.read[name], err = withHelmOutput(name, s.read[name]); err != nil {
 			return nil, err
@@ -54,7 +55,19 @@ func PostRender(p assignment.PostRender, helmOutput []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return built.AsYaml()
+	return streamOf(built)
+}
+
+// streamOf returns what Kustomize would print, with every character intact.
+func streamOf(built resmap.ResMap) ([]byte, error) {
+	documents := make([][]byte, built.Size())
+	for i, resource := range built.Resources() {
+		var err error
+		if documents[i], err = yamlfile.Marshal(resource); err != nil {
+			return nil, fmt.Errorf("encode %s %s: %w", resource.GetKind(), resource.GetName(), err)
+		}
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
 }
 
 // withHelmOutput puts Helm's output first among the resources, unless it is listed.
@@ -67,7 +80,7 @@ func withHelmOutput(name string, data []byte) ([]byte, error) {
 		return data, nil
 	}
 	k.Resources = slices.Insert(k.Resources, 0, helmOutputFile)
-	return json.Marshal(k)
+	return yamlfile.MarshalJSON(k)
 }
 
 // kustomizeLock guards the OpenAPI schema, which Kustomize keeps in a global.
@@ -92,9 +105,15 @@ func (s *selection) build(dir string) (built resmap.ResMap, err error) {
 		}
 	}()
 	files := maps.Clone(s.read)
+	for name := range s.resources {
+		files[name] = forKustomize(files[name])
+	}
 	for _, name := range s.built {
 		if files[name], err = s.modernize(name); err != nil {
 			return nil, err
+		}
+		if err := keepLiterals(files, name); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return krusty.MakeKustomizer(&krusty.Options{

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/yaml"
 
 	"github.com/slipway-cd/slipway/internal/problem"
 	"github.com/slipway-cd/slipway/internal/tree"
@@ -38,7 +37,7 @@ func Raw(files tree.Tree) ([]byte, []problem.Problem) {
 		if o.fields == nil {
 			continue
 		}
-		data, err := yaml.Marshal(o.fields)
+		data, err := yamlfile.Marshal(o.fields)
 		if err != nil {
 			r.report(problem.Error, o.from, err.Error(), "")
 		}
@@ -132,14 +131,14 @@ func QuoteMetadata(object map[string]any) (fields []string) {
 
 func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
 	u := unstructured.Unstructured{Object: fields}
-	items, hasItems := fields["items"].([]any)
 	switch {
-	case strings.HasSuffix(u.GetKind(), "List") && (hasItems || u.GetKind() == "List"):
+	case IsList(fields) || u.GetKind() == "List":
+		items, err := detachItems(fields)
+		if err != nil {
+			r.report(problem.Error, doc, err.Error(), "start each with a dash, or "+ignoreIt)
+		}
 		for _, item := range items {
 			inner, _ := item.(map[string]any)
-			if inner != nil && inner["kind"] == nil && inner["apiVersion"] == nil {
-				inner["kind"], inner["apiVersion"] = strings.TrimSuffix(u.GetKind(), "List"), u.GetAPIVersion()
-			}
 			r.object(doc, inner)
 		}
 	case u.GetKind() == "" || u.GetAPIVersion() == "":

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"path"
 	"regexp"
 	"slices"
@@ -64,7 +63,7 @@ func Localize(files tree.Tree, dirs []string) []Download {
 			queue = append(queue, path.Join(dir, ref))
 		}
 		if len(downloads) > before {
-			files[name], _ = json.Marshal(k) // it was read from JSON
+			files[name], _ = yamlfile.MarshalJSON(k) // it was read from JSON
 		}
 	}
 	return downloads

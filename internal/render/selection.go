@@ -54,6 +54,8 @@ type selection struct {
 	files tree.Tree
 	// read holds the files found so far, as clean text where they are YAML.
 	read tree.Tree
+	// resources has the files among them that hold objects.
+	resources map[string]bool
 	// built lists the kustomization files among them.
 	built        []string
 	open         []string
@@ -63,7 +65,9 @@ type selection struct {
 	configured bool
 }
 
-func newSelection(files tree.Tree) *selection { return &selection{files: files, read: tree.Tree{}} }
+func newSelection(files tree.Tree) *selection {
+	return &selection{files: files, read: tree.Tree{}, resources: map[string]bool{}}
+}
 
 func parseKustomization(name string, data []byte) (types.Kustomization, error) {
 	var k types.Kustomization
@@ -104,8 +108,12 @@ func (s *selection) kustomization(dir string) error {
 	}
 	s.customSchema = s.customSchema || len(k.OpenAPI) > 0
 	for _, ref := range slices.Concat(k.Resources, k.Components) {
-		if _, err := s.fileOrFolder(name, ref); err != nil {
+		resource, err := s.fileOrFolder(name, ref)
+		if err != nil {
 			return err
+		}
+		if _, isFile := s.files[resource]; isFile {
+			s.resources[resource] = true
 		}
 	}
 	for _, ref := range slices.Concat(k.Generators, k.Transformers, k.Validators) {
@@ -182,7 +190,7 @@ func (s *selection) plugins(from, ref string) error {
 	if err != nil {
 		return err
 	}
-	data, err := built.AsYaml()
+	data, err := streamOf(built)
 	if err != nil {
 		return err
 	}
@@ -197,6 +205,9 @@ func (s *selection) pluginConfigs(from string, data []byte) error {
 	for _, config := range configs.Resources() {
 		if config.GetKind() == "HelmChartInflationGenerator" {
 			return s.fault(from, "", "Kustomize may not run Helm", "name the chart under helm in fleet.yaml")
+		}
+		if err := checkSettings(config); err != nil {
+			return s.fault(from, "", err.Error(), "")
 		}
 		if err := s.mentions(from, config); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package values
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 
@@ -133,6 +134,9 @@ type whole struct{ value any }
 func (w whole) MarshalJSON() ([]byte, error) { return json.Marshal(w.value) }
 
 func (p *program) read(text []byte) (any, error) {
+	if bytes.ContainsRune(text, '\u0085') && !json.Valid(text) {
+		return nil, fault(p.field, "the template's result holds U+0085, which YAML would read as a line end", "pass the text through quote")
+	}
 	value, err := yamlfile.Document{Line: 1, Data: text}.Value()
 	if err != nil {
 		return nil, fault(p.field, "the template's result is "+problem.From(err).Message, "pass text that holds YAML's own signs through quote or toJson")

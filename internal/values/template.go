@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/yamlfile"
 )
 
 const (
@@ -68,7 +67,7 @@ func Compile(in Input) (*Template, error) {
 	var err error
 	if !in.NoTemplates {
 		if fixed, varying = separate(in); len(varying) > 0 {
-			text, err := yaml.Marshal(varying)
+			text, err := yamlfile.Marshal(varying)
 			if err != nil {
 				return nil, unencodable(err)
 			}
