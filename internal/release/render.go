@@ -17,17 +17,53 @@ import (
 // of crds/, the objects, then the hooks. It reads in.Release, Spec, Content and
 // Values. Charts see a current Kubernetes with its built-in APIs, and lookup finds nothing.
 func Render(ctx context.Context, in Input) ([]byte, error) {
-	stream, err := renderAlone(ctx, in)
-	return stream, report(ctx, err, mask.Of(in.Spec.Secrets...))
+	rendered, err := renderAlone(ctx, in)
+	if err != nil {
+		return nil, report(ctx, err, mask.Of(in.Spec.Secrets...))
+	}
+	return []byte(rendered.Stream()), nil
 }
 
-func renderAlone(ctx context.Context, in Input) ([]byte, error) {
+// Findings are the faults of an input that renders. Its secrets are masked in them.
+type Findings struct {
+	// UnknownFields are those that Kubernetes does not have, at the version in KnownKubernetes.
+	UnknownFields   []UnknownField
+	KnownKubernetes string
+	// Departures say where Helm 4 would refuse the chart, or give other objects.
+	Departures []string
+}
+
+// UnknownField is a field that Kubernetes does not have.
+type UnknownField = manifest.UnknownField
+
+// Lint fails as Render does, and otherwise says what is wrong with the result.
+func Lint(ctx context.Context, in Input) (Findings, error) {
+	secrets := mask.Of(in.Spec.Secrets...)
+	rendered, err := renderAlone(ctx, in)
+	if err != nil {
+		return Findings{}, report(ctx, err, secrets)
+	}
+	unknown, err := manifest.UnknownFields(rendered.CRDs + rendered.Manifest + rendered.HookManifest())
+	if err != nil {
+		return Findings{}, report(ctx, permanent(wire.ReasonInvalidObject, "%w", err), secrets)
+	}
+	findings := Findings{KnownKubernetes: manifest.KnownKubernetes}
+	for _, field := range unknown {
+		field.Name, field.Path = secrets.Text(field.Name), secrets.Text(field.Path)
+		findings.UnknownFields = append(findings.UnknownFields, field)
+	}
+	for _, text := range rendered.Departures {
+		findings.Departures = append(findings.Departures, secrets.Text(text))
+	}
+	return findings, nil
+}
+
+func renderAlone(ctx context.Context, in Input) (*manifest.Rendered, error) {
 	rendered, err := render(ctx, in, manifest.Request{Revision: 1})
 	if err != nil {
 		return nil, err
 	}
-	own := rendered.Manifest + rendered.HookManifest()
-	objects, err := manifest.Parse(own)
+	objects, err := manifest.Parse(rendered.Manifest + rendered.HookManifest())
 	if err != nil {
 		return nil, permanent(wire.ReasonInvalidObject, "%w", err)
 	}
@@ -37,7 +73,7 @@ func renderAlone(ctx context.Context, in Input) ([]byte, error) {
 			return nil, errClusterScoped(kube.RefOf(o), in)
 		}
 	}
-	return []byte(rendered.CRDs + own), nil
+	return rendered, nil
 }
 
 func errClusterScoped(ref kube.Ref, in Input) error {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -20,12 +19,10 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/kube"
 	"github.com/slipway-cd/slipway/internal/render"
+	"github.com/slipway-cd/slipway/internal/yamlfile"
 )
 
 const sourceComment = "# Source: "
-
-// keepingScalar matches the header of a block scalar that keeps its trailing blank lines.
-var keepingScalar = regexp.MustCompile(`[|>]\d?\+`)
 
 // The kinds that get special care.
 var (
@@ -39,7 +36,7 @@ var (
 
 // Parse returns the objects of a YAML stream, fit for server-side apply, with lists expanded.
 func Parse(stream string) ([]*unstructured.Unstructured, error) {
-	return parse(stream, func(object *unstructured.Unstructured) error {
+	return parse(stream, func(_ string, object *unstructured.Unstructured) error {
 		render.QuoteMetadata(object.Object)
 		if err := check(object); err != nil {
 			return err
@@ -51,7 +48,7 @@ func Parse(stream string) ([]*unstructured.Unstructured, error) {
 // Names returns a stream's objects with nothing but what names them. It accepts
 // what Parse would not, since an old revision cannot be mended.
 func Names(stream string) ([]*unstructured.Unstructured, error) {
-	objects, err := parse(stream, func(object *unstructured.Unstructured) error {
+	objects, err := parse(stream, func(_ string, object *unstructured.Unstructured) error {
 		object.Object = map[string]any{
 			"apiVersion": object.GetAPIVersion(), "kind": object.GetKind(),
 			"metadata": map[string]any{"name": object.GetName(), "namespace": object.GetNamespace()},
@@ -61,7 +58,7 @@ func Names(stream string) ([]*unstructured.Unstructured, error) {
 	return slices.DeleteFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "" || o.GetName() == "" }), err
 }
 
-func parse(stream string, prepare func(*unstructured.Unstructured) error) ([]*unstructured.Unstructured, error) {
+func parse(stream string, prepare func(source string, object *unstructured.Unstructured) error) ([]*unstructured.Unstructured, error) {
 	var all []*unstructured.Unstructured
 	source := "manifest"
 	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(stream)))
@@ -79,7 +76,7 @@ func parse(stream string, prepare func(*unstructured.Unstructured) error) ([]*un
 		}
 		objects, err := parseDocument(document)
 		for i := 0; err == nil && i < len(objects); i++ {
-			err = prepare(objects[i])
+			err = prepare(source, objects[i])
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", source, err)
@@ -108,23 +105,22 @@ func objectsOf(value any) ([]*unstructured.Unstructured, error) {
 	if !ok {
 		return nil, errors.New("a document is not a Kubernetes object")
 	}
-	object := &unstructured.Unstructured{Object: fields}
-	if items, ok := fields["items"]; ok && strings.HasSuffix(object.GetKind(), "List") {
-		list, ok := items.([]any)
-		if !ok && items != nil {
-			return nil, fmt.Errorf("the items of a %s are not a list", object.GetKind())
-		}
-		var all []*unstructured.Unstructured
-		for _, item := range list {
-			objects, err := objectsOf(item)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, objects...)
-		}
-		return all, nil
+	if !render.IsList(fields) {
+		return []*unstructured.Unstructured{{Object: fields}}, nil
 	}
-	return []*unstructured.Unstructured{object}, nil
+	items, err := render.Items(fields)
+	if err != nil {
+		return nil, err
+	}
+	var all []*unstructured.Unstructured
+	for _, item := range items {
+		objects, err := objectsOf(item)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, objects...)
+	}
+	return all, nil
 }
 
 // check refuses what the accessors of Unstructured would silently read as empty.
@@ -208,7 +204,7 @@ func normalize(object *unstructured.Unstructured) error {
 func format(objects []*unstructured.Unstructured) (string, error) {
 	documents := make([]string, len(objects))
 	for i, object := range objects {
-		data, err := yaml.Marshal(object.Object)
+		data, err := yamlfile.Marshal(object.Object)
 		if err != nil {
 			return "", fmt.Errorf("encode %s: %w", kube.RefOf(object), err)
 		}

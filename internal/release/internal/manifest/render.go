@@ -13,17 +13,13 @@ import (
 	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
-	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/engine"
 	"helm.sh/helm/v3/pkg/release"
-	"helm.sh/helm/v3/pkg/releaseutil"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/render"
 )
 
 const (
@@ -57,13 +53,16 @@ type Rendered struct {
 	Chart *chart.Chart
 	// Manifest holds the objects in Helm's order of installation.
 	Manifest string
-	Hooks    []*release.Hook
-	Notes    string
-	CRDs     string
+	// Hooks include the tests, which nothing has checked.
+	Hooks []*release.Hook
+	Notes string
+	CRDs  string
+	// Departures say where Helm 4 would refuse the chart, or give other objects. They may quote values.
+	Departures []string
 }
 
-// Render renders as Helm does, but hooks pass through the post-renderer too. If
-// a template failed because the cluster did, the error wraps a *LookupError.
+// Render renders as Helm 4 does, with Helm 3's library. docs/charts.md lists the exceptions.
+// If a template failed because the cluster did, the error wraps a *LookupError.
 func Render(ctx context.Context, req Request) (*Rendered, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, renderTimeout, errRunaway)
 	defer cancel()
@@ -93,10 +92,52 @@ func Render(ctx context.Context, req Request) (*Rendered, error) {
 	}
 }
 
+// rules say which Helm to follow where Helm 3 and Helm 4 show templates different things.
+type rules int
+
+const (
+	// helm4 hides null defaults, makes .Chart a map, and gives its version as Helm 4's.
+	helm4 rules = iota
+	// helm3 shows what Helm 3's library does.
+	helm3
+)
+
+// renderContent follows Helm 4. A chart that fails by its rules may have been written for Helm 3, and is tried by those.
 func renderContent(req Request, lookups *lookups) (*Rendered, error) {
 	if err := chartutil.ValidateReleaseName(req.Release.Name); err != nil {
 		return nil, fmt.Errorf("release name %q: %w", req.Release.Name, err)
 	}
+	deadline := time.Now().Add(templateTimeout)
+	rendered, err := renderBy(helm4, req, lookups, deadline)
+	if err == nil || len(req.Content.Chart) == 0 || isLookupError(err) || time.Now().After(deadline) {
+		return rendered, err
+	}
+
+	rendered, olderErr := renderBy(helm3, req, lookups, deadline)
+	switch {
+	case olderErr == nil:
+		rendered.Departures = append(rendered.Departures, "the chart is rendered by Helm 3's rules, because by Helm 4's it fails: "+strings.TrimSpace(err.Error()))
+		return rendered, nil
+	case isLookupError(olderErr):
+		return nil, olderErr
+	case sameLines(err.Error(), olderErr.Error()):
+		return nil, err
+	default:
+		return nil, fmt.Errorf("%w\nby Helm 3's rules it fails too: %w", err, olderErr)
+	}
+}
+
+func isLookupError(err error) bool {
+	_, is := errors.AsType[*LookupError](err)
+	return is
+}
+
+// sameLines overlooks order, since a schema's faults come in none.
+func sameLines(a, b string) bool {
+	return slices.Equal(slices.Sorted(strings.SplitSeq(a, "\n")), slices.Sorted(strings.SplitSeq(b, "\n")))
+}
+
+func renderBy(rules rules, req Request, lookups *lookups, deadline time.Time) (*Rendered, error) {
 	// Plain manifests get a chart that only names them, for helm list to show.
 	out := &Rendered{Chart: &chart.Chart{Metadata: &chart.Metadata{
 		APIVersion: chart.APIVersionV2, Name: req.Release.Name, Version: "0.0.0+" + req.Spec.Content.Short(),
@@ -104,28 +145,27 @@ func renderContent(req Request, lookups *lookups) (*Rendered, error) {
 	files := map[string]string{}
 	var err error
 	if len(req.Content.Chart) > 0 {
-		if files, err = out.renderChart(req, lookups); err != nil {
+		if files, err = out.renderChart(rules, req, lookups, deadline); err != nil {
 			return nil, err
 		}
 	}
 	if req.Content.PostRender != nil {
-		output, err := render.PostRender(*req.Content.PostRender, []byte(join(files)))
-		if err != nil {
+		if files, err = postRender(*req.Content.PostRender, files); err != nil {
 			return nil, err
 		}
-		files = map[string]string{path.Join(req.Content.PostRender.Dir, "kustomization.yaml"): keepTrailingLines(output)}
 	}
-	files["manifests"] = keepTrailingLines(req.Content.Manifests)
+	files[rawSource] = keepEnds(req.Content.Manifests)
 	return out, out.sort(files, req)
 }
 
 // renderChart returns the output of each template, and sets the chart, its notes and its CRDs.
-func (r *Rendered) renderChart(req Request, lookups *lookups) (map[string]string, error) {
+func (r *Rendered) renderChart(rules rules, req Request, lookups *lookups, deadline time.Time) (map[string]string, error) {
 	loaded, err := load(req)
 	if err != nil {
 		return nil, err
 	}
-	r.Chart = loaded
+	// The release stores the chart with its own values and templates, which are replaced below.
+	r.Chart = new(*loaded)
 	var stream strings.Builder
 	for _, crd := range loaded.CRDObjects() {
 		writeDocument(&stream, crd.Filename, string(crd.File.Data))
@@ -142,6 +182,9 @@ func (r *Rendered) renderChart(req Request, lookups *lookups) (map[string]string
 	if want := loaded.Metadata.KubeVersion; want != "" && !chartutil.IsCompatibleRange(want, caps.KubeVersion.String()) {
 		return nil, fmt.Errorf("chart %s needs Kubernetes %s, not %s", loaded.Name(), want, caps.KubeVersion.String())
 	}
+	if rules == helm4 {
+		r.Departures = departuresOf(loaded, dropNullDefaults(loaded, req.Values))
+	}
 	options := chartutil.ReleaseOptions{
 		Name: req.Release.Name, Namespace: req.Release.Namespace, Revision: req.Revision,
 		IsInstall: !req.Upgrade, IsUpgrade: req.Upgrade,
@@ -156,42 +199,35 @@ func (r *Rendered) renderChart(req Request, lookups *lookups) (map[string]string
 		renderer = engine.New(lookups.through(req.Cluster, defined))
 		renderer.EnableDNS = !req.Spec.Helm.DisableDNS
 	}
-	original := loaded.Templates
-	if err := stopAt(time.Now().Add(templateTimeout), loaded); err != nil {
+	addFunctions(loaded)
+	if err := stopAt(deadline, loaded); err != nil {
 		return nil, err
 	}
+	if rules == helm4 {
+		useHelm4Builtins(loaded, scope, caps)
+	}
 	files, err := renderer.Render(loaded, scope)
-	loaded.Templates = original // These are stored with the release.
 	if err != nil {
-		return nil, lookups.explain(err)
+		return nil, lookups.explain(explainMissingFunction(err))
 	}
 	r.Notes = files[path.Join(loaded.Name(), "templates", "NOTES.txt")]
 	maps.DeleteFunc(files, func(name, _ string) bool { return strings.HasSuffix(name, "NOTES.txt") })
+	for name, text := range files {
+		files[name] = keepEnd(text)
+	}
 	return files, nil
 }
 
-// load reads the chart afresh, because choosing its dependencies changes it.
-func load(req Request) (*chart.Chart, error) {
-	files := make([]*loader.BufferedFile, 0, len(req.Content.Chart))
-	for _, name := range req.Content.Chart.Paths() {
-		files = append(files, &loader.BufferedFile{Name: name, Data: req.Content.Chart[name]})
+// departuresOf says where a chart that renders by Helm 4's rules still gets what Helm 3 would give it.
+func departuresOf(c *chart.Chart, sparedNulls []string) []string {
+	var departures []string
+	if version := c.Metadata.APIVersion; version != chart.APIVersionV1 && version != chart.APIVersionV2 {
+		departures = append(departures, fmt.Sprintf("Chart.yaml has the apiVersion %q, which Helm 4 refuses: set it to v2", version))
 	}
-	loaded, err := loader.LoadFiles(files)
-	if err != nil {
-		return nil, fmt.Errorf("load the chart: %w", err)
+	if len(sparedNulls) > 0 {
+		departures = append(departures, "the chart's nulls remove these defaults of its subcharts, as in Helm 3, where Helm 4.2 keeps them: "+strings.Join(sparedNulls, ", "))
 	}
-	if loaded.Metadata.Type == "library" {
-		return nil, fmt.Errorf("chart %s is a library chart, which cannot be installed", loaded.Name())
-	}
-	for _, dependency := range loaded.Metadata.Dependencies {
-		if !slices.ContainsFunc(loaded.Dependencies(), func(c *chart.Chart) bool { return c.Name() == dependency.Name }) {
-			return nil, fmt.Errorf("chart %s depends on %s, which is not in its charts/ folder", loaded.Name(), dependency.Name)
-		}
-	}
-	if err := chartutil.ProcessDependenciesWithMerge(loaded, req.Values); err != nil {
-		return nil, fmt.Errorf("choose the dependencies of chart %s: %w", loaded.Name(), err)
-	}
-	return loaded, nil
+	return departures
 }
 
 func capabilities(cluster *kube.Capabilities, defined Kinds) *chartutil.Capabilities {
@@ -208,83 +244,4 @@ func capabilities(cluster *kube.Capabilities, defined Kinds) *chartutil.Capabili
 	slices.Sort(added)
 	caps.APIVersions = append(slices.Clip(caps.APIVersions), added...)
 	return caps
-}
-
-// sort parts hooks from objects, orders both, and forces their namespace if asked to.
-func (r *Rendered) sort(files map[string]string, req Request) error {
-	hooks, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
-	if err != nil {
-		return err
-	}
-	if req.Spec.Namespace.Force {
-		var errs []error
-		for _, hook := range hooks {
-			errs = append(errs, moveTo(req.Release.Namespace, hook.Path, &hook.Manifest))
-		}
-		for i := range documents {
-			errs = append(errs, moveTo(req.Release.Namespace, documents[i].Name, &documents[i].Content))
-		}
-		if err := errors.Join(errs...); err != nil {
-			return err
-		}
-	}
-	var stream strings.Builder
-	for _, document := range documents {
-		writeDocument(&stream, document.Name, document.Content)
-	}
-	r.Manifest, r.Hooks = stream.String(), hooks
-	return nil
-}
-
-// HookManifest returns the hooks as one stream.
-func (r *Rendered) HookManifest() string {
-	var stream strings.Builder
-	for _, hook := range r.Hooks {
-		writeDocument(&stream, hook.Path, hook.Manifest)
-	}
-	return stream.String()
-}
-
-// join makes one stream of the templates' output, split as Helm splits it.
-func join(files map[string]string) string {
-	var stream strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(files)) {
-		documents := releaseutil.SplitManifests(files[name])
-		for i := range len(documents) {
-			writeDocument(&stream, name, documents[fmt.Sprintf("manifest-%d", i)])
-		}
-	}
-	return stream.String()
-}
-
-func writeDocument(stream *strings.Builder, source, text string) {
-	stream.WriteString("---\n" + sourceComment + source + "\n")
-	stream.WriteString(text)
-	stream.WriteString("\n")
-}
-
-// keepTrailingLines ends each document with a comment where a string may end in
-// blank lines, which Helm would trim off.
-func keepTrailingLines(data []byte) string {
-	stream := string(data)
-	if !keepingScalar.MatchString(stream) {
-		return stream
-	}
-	return strings.ReplaceAll(strings.TrimSuffix(stream, "\n"), "\n---", "\n#\n---") + "\n#"
-}
-
-// moveTo sets the namespace of a document's objects.
-func moveTo(namespace, source string, document *string) error {
-	objects, err := parseDocument([]byte(*document + "\n"))
-	if err != nil {
-		return fmt.Errorf("%s: %w", source, err)
-	}
-	if !slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetNamespace() != namespace }) {
-		return nil
-	}
-	for _, object := range objects {
-		object.SetNamespace(namespace)
-	}
-	*document, err = format(objects)
-	return err
 }
