@@ -7,6 +7,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/api"
 	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
 func (a *app) deployCommand() *cobra.Command {
@@ -37,6 +38,11 @@ command only with --require-all.`,
 		r, err := h.Deploy(ctx, src.Name, api.Deploy{Spec: src.Spec, Replace: *replace})
 		if err != nil {
 			return err
+		}
+		w.epilogue = func(r api.Rollout) string {
+			// The rollout has succeeded, whether or not its warnings can be read.
+			status, _ := h.Status(ctx, hub.Filter{Source: r.Source})
+			return view.Warnings(a.out.Look, status.Clusters...)
 		}
 		return w.wait(ctx, h, r)
 	})

@@ -3,11 +3,13 @@ package starter
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/revision"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 	"github.com/slipway-cd/slipway/starter/internal/view"
@@ -36,12 +38,16 @@ func (a *app) lintCommand() *cobra.Command {
 
 Each bundle is rendered with its own options, with each customization, and for
 each Cluster in the files. A warning marks what deploys, though perhaps not as
-meant or not as on Fleet. The exit code is 2 if there is an error.`,
+meant or not as on Fleet. The exit code is 2 if there is an error.
+
+A field that a built-in kind does not have is an error in raw and Kustomize
+manifests, and a warning in a chart's objects.`,
 		Example: `  slipway lint .
   slipway lint . --strict -f clusters.yaml -o json`,
 	}
 	o := a.offline(cmd)
 	strict := cmd.Flags().Bool("strict", false, "count warnings as errors")
+	allowUnknown := cmd.Flags().Bool("allow-unknown-fields", false, "only warn of unknown fields in raw and Kustomize manifests, for clusters newer than this CLI")
 	out := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		rev, err := o.build(cmd.Context(), args[0])
@@ -50,7 +56,7 @@ meant or not as on Fleet. The exit code is 2 if there is an error.`,
 			return err
 		}
 		if err == nil {
-			result = o.lint(cmd.Context(), rev)
+			result = o.lint(cmd.Context(), rev, findingReporter{files: os.DirFS(args[0]), allowUnknown: *allowUnknown})
 		}
 		if err := cmd.Context().Err(); err != nil {
 			return err
@@ -60,7 +66,7 @@ meant or not as on Fleet. The exit code is 2 if there is an error.`,
 	return cmd
 }
 
-func (o *offline) lint(ctx context.Context, rev *revision.Revision) lintResult {
+func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter findingReporter) lintResult {
 	var result lintResult
 	var trials []revision.Trial
 	result.Problems, trials = rev.Lint()
@@ -97,8 +103,13 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision) lintResult {
 		if !first(trial.Bundle, []any{trial.Assignment.Digest, trial.Guessed}) {
 			continue
 		}
-		switch rendered, err := o.render(ctx, rev, trial.Outcome); {
+		switch rendered, err := renderWith(ctx, o, rev, trial.Outcome, release.Lint); {
 		case err == nil:
+			for _, p := range reporter.problems(trial.Outcome, rendered.result) {
+				if first(trial.Bundle, []any{p, trial.Doubtful}) {
+					result.Problems = append(result.Problems, trial.Qualify(p))
+				}
+			}
 		case len(rendered.unread) > 0:
 			skip(fmt.Sprintf("it fails without the values in %s: %s", describeRef(rendered.unread[0]), problem.From(err).Message))
 		case trial.Guessed:

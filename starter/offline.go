@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/charts"
 	"github.com/slipway-cd/slipway/internal/credential"
 	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/mask"
 	"github.com/slipway-cd/slipway/internal/problem"
 	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/revision"
@@ -129,54 +130,63 @@ func (o *offline) build(ctx context.Context, dir string) (*revision.Revision, er
 	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true})
 }
 
-// rendered is an outcome's objects, as far as they can be known with no cluster.
-type rendered struct {
-	stream []byte
+// rendered is what can be known of an outcome with no cluster.
+type rendered[T any] struct {
+	result T
 	// unread lists the entries of valuesFrom that the files did not supply.
 	unread []assignment.ValuesRef
 }
 
-// render does what the agent would, short of a cluster. Its error is a problem.Problem.
-func (o *offline) render(ctx context.Context, rev *revision.Revision, outcome revision.Outcome) (rendered, error) {
-	result, err := o.renderAssignment(ctx, rev, outcome)
+// renderWith does what the agent would, short of a cluster, and ends with
+// release.Render or release.Lint. Its error is a problem.Problem.
+func renderWith[T any](
+	ctx context.Context, o *offline, rev *revision.Revision, outcome revision.Outcome, render func(context.Context, release.Input) (T, error),
+) (rendered[T], error) {
+	in, unread, err := o.input(rev, outcome)
+	out := rendered[T]{unread: unread}
+	if err == nil {
+		out.result, err = render(ctx, in)
+	}
 	if err != nil {
 		p := problem.From(err)
 		p.Bundle, p.File, p.Line = outcome.Bundle, outcome.Dir, 0
-		return result, p
+		return out, p
 	}
-	return result, nil
+	return out, nil
 }
 
-func (o *offline) renderAssignment(ctx context.Context, rev *revision.Revision, outcome revision.Outcome) (result rendered, err error) {
+func (o *offline) input(rev *revision.Revision, outcome revision.Outcome) (in release.Input, unread []assignment.ValuesRef, err error) {
 	a := outcome.Assignment
-	in := release.Input{Source: rev.Source.Name, Bundle: a.Bundle, Release: a.Release, Digest: a.Digest}
+	in = release.Input{Source: rev.Source.Name, Bundle: a.Bundle, Release: a.Release, Digest: a.Digest}
 	if in.Spec, err = a.Open(); err != nil {
-		return result, err
+		return in, nil, err
 	}
 	content, ok := rev.Content(outcome.Content)
 	if !ok {
-		return result, errors.New("the content is missing")
+		return in, nil, errors.New("the content is missing")
 	}
 	if in.Content, err = assignment.DecodeContent(content, outcome.Content); err != nil {
-		return result, err
+		return in, nil, err
 	}
 	if in.Values, err = values.Parse(in.Spec.Values); err != nil {
-		return result, err
+		return in, nil, err
 	}
 	for _, ref := range in.Spec.ValuesFrom {
 		data, ok := o.resource(ref)
 		if !ok {
-			result.unread = append(result.unread, ref)
+			unread = append(unread, ref)
 			continue
 		}
 		over, err := values.Parse(data)
 		if err != nil {
-			return result, fmt.Errorf("%s does not hold a map of values", describeRef(ref))
+			return in, unread, fmt.Errorf("%s does not hold a map of values", describeRef(ref))
+		}
+		if ref.Kind == assignment.Secret {
+			in.Spec.Secrets = append(in.Spec.Secrets, mask.Strings(over)...)
 		}
 		in.Values = values.Merge(in.Values, over)
 	}
-	result.stream, err = release.Render(ctx, in)
-	return result, err
+	return in, unread, nil
 }
 
 func (o *offline) resource(ref assignment.ValuesRef) ([]byte, bool) {

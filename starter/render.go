@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/revision"
 	"github.com/slipway-cd/slipway/internal/target"
 	"github.com/slipway-cd/slipway/internal/yamlfile"
@@ -110,8 +111,8 @@ func (o *offline) renderAll(ctx context.Context, rev *revision.Revision, c targe
 			problems = append(problems, *outcome.Problem)
 			continue
 		}
-		result, err := o.render(ctx, rev, outcome)
-		for _, ref := range result.unread {
+		out, err := renderWith(ctx, o, rev, outcome, release.Render)
+		for _, ref := range out.unread {
 			problems = append(problems, problem.Problem{
 				Severity: problem.Warning, Bundle: outcome.Bundle, File: outcome.Dir, Field: "helm.valuesFrom",
 				Message: "rendered without the values in " + describeRef(ref), Fix: "give the object in a file, with -f",
@@ -121,7 +122,7 @@ func (o *offline) renderAll(ctx context.Context, rev *revision.Revision, c targe
 			problems = append(problems, problem.From(err))
 			continue
 		}
-		bundles = append(bundles, renderedBundle{Bundle: outcome.Bundle, Dir: outcome.Dir, Release: outcome.Assignment.Release, stream: result.stream})
+		bundles = append(bundles, renderedBundle{Bundle: outcome.Bundle, Dir: outcome.Dir, Release: outcome.Assignment.Release, stream: out.result})
 	}
 	return bundles, problem.Sort(problems)
 }

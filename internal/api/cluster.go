@@ -137,7 +137,8 @@ type ClusterStatus struct {
 }
 
 // ReleaseStatus is the state of one bundle on one cluster. Its text comes from
-// charts and clusters: strip control characters before showing it.
+// charts and clusters: strip control characters before showing it. Unless one
+// cluster was asked for, it has no Objects or Diff, and only the first of its Warnings.
 type ReleaseStatus struct {
 	Source string `json:"source"`
 	Commit string `json:"commit,omitempty"`

@@ -30,7 +30,7 @@ func Cluster(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.So
 			field{"Agent", c.AgentVersion},
 		),
 		table,
-		arrange([]api.ClusterStatus{c}).troubles(l)+sourceTroubles(l, now, sourcesOf(c, sources), c),
+		arrange([]api.ClusterStatus{c}).troubles(l)+Warnings(l, c)+sourceTroubles(l, now, sourcesOf(c, sources), c),
 	)
 }
 
@@ -50,6 +50,7 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 				field{"Next", r.Next},
 			),
 			titled(l, "Objects", objects(l, "  ", r.Objects)),
+			titled(l, "Warnings", warningList(l, r.Warnings)),
 			titled(l, "Adopting it would change", diff(l, "  ", r.Diff)),
 		)
 	}

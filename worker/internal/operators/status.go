@@ -65,6 +65,7 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 				}
 				if name == "" {
 					release.Objects, release.Diff = nil, ""
+					release.Warnings = release.Warnings[:min(len(release.Warnings), 1)]
 				}
 				if bundle == "" || release.Bundle == bundle {
 					view.Releases = append(view.Releases, api.ReleaseStatus{Source: from, Commit: h.assigned.Standing.Origin.Commit, ReleaseStatus: release})
