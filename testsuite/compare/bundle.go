@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
 
@@ -62,10 +63,19 @@ func writeBundle(in input, version, dir string) (bundle, error) {
 		}
 		b.values = append(b.values, name)
 	}
+	return b, nil
+}
 
+// configure writes the bundle's fleet.yaml. It exempts the unattended kinds from Slipway's verdict on health.
+func (b bundle) configure(in input, unattended []metav1.TypeMeta) error {
+	var exemptions []map[string]string
+	for _, kind := range unattended {
+		exemptions = append(exemptions, map[string]string{"apiVersion": kind.APIVersion, "kind": kind.Kind, "current": "true"})
+	}
 	config, err := yaml.Marshal(map[string]any{
 		"name":             in.name,
 		"defaultNamespace": in.Namespace,
+		"healthCheckExprs": exemptions,
 		"diff":             map[string]any{"comparePatches": in.ComparePatches},
 		"helm": map[string]any{
 			"chart": "chart", "releaseName": in.name, "valuesFiles": b.values,
@@ -75,9 +85,9 @@ func writeBundle(in input, version, dir string) (bundle, error) {
 		},
 	})
 	if err != nil {
-		return bundle{}, err
+		return err
 	}
-	return b, os.WriteFile(filepath.Join(dir, "fleet.yaml"), config, 0o600)
+	return os.WriteFile(filepath.Join(b.dir, "fleet.yaml"), config, 0o600)
 }
 
 // layOver copies files into dir, in place of any that are there.

@@ -24,18 +24,19 @@ var (
 // meets names the intended differences that each of our own inputs has to bring out.
 var meets = map[string][]string{
 	"shop":          {"data-kept", "going-back", "history"},
-	"hooked":        {"going-back"},
-	"definitions":   {"crds-upgraded", "crds-first", "data-kept"},
+	"hooked":        {"going-back", "hook-data"},
+	"definitions":   {"crds-upgraded", "crds-forward", "crds-first", "data-kept"},
 	"new-storage":   {"crds-forward"},
 	"controlled":    {"ignored-fields", "ca-bundles", "autoscaled-replicas", "account-alias"},
-	"hand-edits":    {"custom-resources", "dropped-fields", "as-helm-3"},
+	"hand-edits":    {"custom-resources", "others-entries"},
 	"bad-addition":  {"invalid-additions"},
-	"odd-input":     {},
+	"odd-input":     {"list-hooks"},
+	"refusal":       {"first-refusal"},
 	"unknown-field": {"as-helm-3"},
 }
 
 // atOnce is how many inputs share the lab at a time. Each spends much of its time waiting for Jobs.
-const atOnce = 4
+const atOnce = 6
 
 func TestSlipwayDoesAsHelmDoes(t *testing.T) {
 	dir := t.TempDir()

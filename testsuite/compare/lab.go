@@ -101,6 +101,13 @@ func (l *lab) stop() {
 	l.group.Stop()
 }
 
+// The places of the lanes in [lab.lanes].
+const (
+	slipwayLane = iota
+	helm3Lane
+	helm4Lane
+)
+
 func (l *lab) lanes() []*lane { return []*lane{l.slipway, l.helm3, l.helm4} }
 
 // cli returns Slipway's CLI, in the lab's workspace.

@@ -26,12 +26,27 @@ const (
 
 // observe returns the state of each lane.
 func (t *trial) observe(ctx context.Context, activities []activity) ([]verdict.State, error) {
+	writes := make([][]write, len(activities))
+	// Helm leaves the annotation off the items of a List that is a hook, so any lane's word counts.
+	hooks := map[verdict.Key]bool{}
+	for i, a := range activities {
+		if _, err := t.noteWrites(a.editorRequests); err != nil {
+			return nil, err
+		}
+		var err error
+		if writes[i], err = t.noteWrites(a.toolRequests); err != nil {
+			return nil, err
+		}
+		for _, w := range writes[i] {
+			if _, hook := w.object.GetAnnotations()["helm.sh/hook"]; hook {
+				hooks[keyOf(w.object)] = true
+			}
+		}
+	}
+
 	states := make([]verdict.State, len(activities))
 	for i, a := range activities {
-		states[i] = verdict.State{Failed: a.failed, Output: a.output, Objects: map[verdict.Key]verdict.Fields{}}
-		if err := t.readWrites(a, &states[i]); err != nil {
-			return nil, fmt.Errorf("read the audit log: %w", err)
-		}
+		states[i] = stateAfter(a.outcome, writes[i], hooks)
 	}
 	var reading errgroup.Group
 	for i, l := range t.lab.lanes() {
@@ -45,34 +60,39 @@ func (t *trial) observe(ctx context.Context, activities []activity) ([]verdict.S
 	return states, reading.Wait()
 }
 
-// readWrites notes which objects were written, and puts the tool's writes and hooks in the state.
-func (t *trial) readWrites(a activity, state *verdict.State) error {
-	edits, err := a.editorRequests()
-	if err != nil {
-		return err
-	}
-	for _, request := range edits {
-		t.noteWrite(request)
-	}
+// write is the object that a request resulted in.
+type write struct {
+	object  *unstructured.Unstructured
+	created bool
+}
 
-	requests, err := a.toolRequests()
-	if err != nil {
-		return err
-	}
-	for _, request := range requests {
-		object := t.noteWrite(request)
-		if object == nil {
-			continue
-		}
-		key := keyOf(object)
-		_, hook := object.GetAnnotations()["helm.sh/hook"]
-		state.Writes = append(state.Writes, verdict.Write{Object: key, Hook: hook, Created: request.Code == http.StatusCreated})
-		if hook {
+// stateAfter returns a lane's state with its writes and hooks, and no live objects yet.
+func stateAfter(o outcome, writes []write, hooks map[verdict.Key]bool) verdict.State {
+	state := verdict.State{Failed: o.failed, Output: o.output, Objects: map[verdict.Key]verdict.Fields{}}
+	for _, w := range writes {
+		key := keyOf(w.object)
+		state.Writes = append(state.Writes, verdict.Write{Object: key, Hook: hooks[key], Created: w.created})
+		if hooks[key] {
 			key.AsRun = true
-			state.Objects[key] = verdict.Flatten(object.Object)
+			state.Objects[key] = verdict.Flatten(w.object.Object)
 		}
 	}
-	return nil
+	return state
+}
+
+// noteWrites returns a user's writes to this trial's objects, which are watched from then on.
+func (t *trial) noteWrites(read func() ([]cluster.Request, error)) ([]write, error) {
+	requests, err := read()
+	if err != nil {
+		return nil, fmt.Errorf("read the audit log: %w", err)
+	}
+	var writes []write
+	for _, request := range requests {
+		if object := t.noteWrite(request); object != nil {
+			writes = append(writes, write{object, request.Code == http.StatusCreated})
+		}
+	}
+	return writes, nil
 }
 
 // noteWrite returns the object of this trial that a request wrote, or nil if it wrote none.

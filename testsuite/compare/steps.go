@@ -3,9 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/slipway-cd/slipway/testsuite/compare/internal/verdict"
 )
@@ -53,7 +57,7 @@ func helmArguments(step verdict.Step, in input, b bundle) []string {
 	for _, name := range b.values {
 		args = append(args, "--values", filepath.Join(b.dir, name))
 	}
-	return append(args, "--namespace", in.Namespace, "--timeout", stepTimeout.String())
+	return append(args, "--namespace", in.Namespace, "--timeout", stepTimeout.String(), "--qps=1000", "--burst-limit=1000")
 }
 
 // take has the lane's tool take one step.
@@ -70,8 +74,28 @@ func (t *trial) take(ctx context.Context, l *lane, step verdict.Step) (outcome, 
 		}
 		return execute(l.command(ctx, l.tool, t.lab.tools.helm4, args...))
 	default:
+		if b.dir != "" {
+			if err := b.configure(t.in, t.unattended()); err != nil {
+				return outcome{}, fmt.Errorf("write fleet.yaml: %w", err)
+			}
+		}
 		return execute(t.lab.cli(ctx, slipwayArguments(step, t.in, b)...))
 	}
+}
+
+// unattended returns the kinds written so far that would get their status from an operator or an aggregated API. None runs here.
+func (t *trial) unattended() []metav1.TypeMeta {
+	kinds := map[string]metav1.TypeMeta{}
+	for key, resource := range t.written {
+		if !scheme.Scheme.IsGroupRegistered(key.Group) && key.Kind != "CustomResourceDefinition" {
+			kinds[key.Group+"/"+key.Kind] = metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: key.Kind}
+		}
+	}
+	var sorted []metav1.TypeMeta
+	for _, name := range slices.Sorted(maps.Keys(kinds)) {
+		sorted = append(sorted, kinds[name])
+	}
+	return sorted
 }
 
 // edit runs the input's kubectl commands for a step.

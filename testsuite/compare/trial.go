@@ -36,7 +36,7 @@ func (l *lab) compare(ctx context.Context, in input, scope string) result {
 	started := time.Now()
 	t := &trial{
 		lab: l, in: in, scope: scope,
-		written: map[verdict.Key]schema.GroupVersionResource{}, life: verdict.Life{Ignored: in.ignored()},
+		written: map[verdict.Key]schema.GroupVersionResource{}, life: verdict.Life{Started: started, Ignored: in.ignored()},
 	}
 	err := t.run(ctx)
 	return result{name: in.name, versions: in.versions, life: t.life, verdict: t.verdict, took: time.Since(started), err: err}
@@ -93,24 +93,35 @@ type activity struct {
 	toolRequests, editorRequests func() ([]cluster.Request, error)
 }
 
-// round acts in all the lanes at once, and adds what came of it to the life.
+// round acts in all the lanes, and adds what came of it to the life.
 func (t *trial) round(ctx context.Context, step verdict.Step, act func(*lane) (outcome, error)) error {
 	lanes := t.lab.lanes()
 	activities := make([]activity, len(lanes))
-	var acting errgroup.Group
 	for i, l := range lanes {
 		activities[i] = activity{toolRequests: l.tool.Record(), editorRequests: l.editor.Record()}
-		acting.Go(func() (err error) {
-			activities[i].outcome, err = act(l)
-			return err
-		})
 	}
+	var acting errgroup.Group
+	acting.Go(func() (err error) {
+		activities[helm4Lane].outcome, err = act(t.lab.helm4)
+		return err
+	})
+	acting.Go(func() (err error) {
+		// Helm 3 goes before Slipway, which has to be told of the kinds that the step brings.
+		if activities[helm3Lane].outcome, err = act(t.lab.helm3); err != nil {
+			return err
+		}
+		if _, err := t.noteWrites(activities[helm3Lane].toolRequests); err != nil {
+			return err
+		}
+		activities[slipwayLane].outcome, err = act(t.lab.slipway)
+		return err
+	})
 	if err := acting.Wait(); err != nil {
 		return err
 	}
 
 	// Controllers act a moment after the tools, so a difference counts only if it lasts.
-	past, known := slices.Clip(t.life.Rounds), len(t.verdict.Unexplained())
+	past, known := t.life.Rounds, len(t.verdict.Unexplained())
 	deadline := time.Now().Add(settleTime)
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		late := time.Now().After(deadline)
@@ -118,7 +129,8 @@ func (t *trial) round(ctx context.Context, step verdict.Step, act func(*lane) (o
 		if err != nil {
 			return false, err
 		}
-		t.life.Rounds = append(past, verdict.Round{Step: step, Slipway: states[0], Helm3: states[1], Helm4: states[2]}) //nolint:gocritic // Each look replaces the last.
+		look := verdict.Round{Step: step, Slipway: states[slipwayLane], Helm3: states[helm3Lane], Helm4: states[helm4Lane]}
+		t.life.Rounds = slices.Concat(past, []verdict.Round{look})
 		t.verdict = verdict.Judge(t.life)
 		agree := len(t.verdict.Unexplained()) <= known && !slices.ContainsFunc(states, verdict.State.Terminating)
 		return agree || late || t.verdict.Parted != "", nil

@@ -51,8 +51,16 @@ func (e evidence) onlyHelmFailed(saying string) bool {
 	return e.Field == FieldOutcome && e.Helm3 == failed && strings.Contains(e.now().Helm3.Output, saying)
 }
 
-func (e evidence) explainedEarlier(id string) bool {
-	return slices.ContainsFunc(e.earlier, func(d Difference) bool { return d.Object == e.Object && d.Intended == id })
+func (e evidence) deletedByHelmAlone() bool {
+	return e.Field == FieldExists && e.Slipway != "" && e.before().Helm3.Objects[e.Object] != nil && e.manifest() == nil
+}
+
+// cameBack reports whether the difference is only that Helm has made an object anew which the rule had Slipway keep.
+func (e evidence) cameBack(id string) bool {
+	kept := slices.ContainsFunc(e.earlier, func(d Difference) bool { return d.Object == e.Object && d.Intended == id })
+	anew := e.before().Helm3.Objects[e.Object] == nil
+	_, set := e.manifest()[e.Field]
+	return kept && anew && e.Field != FieldExists && e.keptBySlipway() && (!set || strings.HasPrefix(e.Helm3, randomPrefix))
 }
 
 // has reports whether there is a field at or under path.

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -20,6 +22,8 @@ const (
 	fieldUID         = "metadata.uid"
 	fieldTerminating = "metadata.terminating"
 	fieldHook        = "metadata.annotations.helm.sh/hook"
+	// orderSuffix ends the field that lists the names of a list's items.
+	orderSuffix = "[order]"
 	// FieldHistory is the [Release]'s revisions, oldest first, as in "1:superseded 2:deployed".
 	FieldHistory = "history"
 )
@@ -68,13 +72,13 @@ func (f Fields) add(path string, value any) {
 		f.addItems(path, items)
 		return
 	}
-	f[path] = encode(value)
+	f[path] = withoutTokenName(encode(value))
 }
 
 func (f Fields) addItems(path string, items []any) {
 	names, named := itemNames(items)
 	if named {
-		f[path+"[order]"] = encode(strings.Join(names, " "))
+		f[path+orderSuffix] = encode(names)
 	}
 	for i, item := range items {
 		label := strconv.Itoa(i)
@@ -95,9 +99,26 @@ func itemNames(items []any) (names []string, ok bool) {
 			return nil, false
 		}
 		seen[name] = true
-		names = append(names, name)
+		names = append(names, withoutTokenName(name))
 	}
 	return names, true
+}
+
+// tokenVolume matches the volume that the API server adds to each pod.
+var tokenVolume = regexp.MustCompile(`kube-api-access-\w{5}`)
+
+func withoutTokenName(text string) string {
+	return tokenVolume.ReplaceAllString(text, "kube-api-access")
+}
+
+func isOrder(field string) bool { return strings.HasSuffix(field, orderSuffix) }
+
+// sharedOrder returns an order with only the names that another has too. An item that one lacks is a difference of its own.
+func sharedOrder(order, other string) string {
+	var names, others []string
+	_ = json.Unmarshal([]byte(order), &names) // An absent order has no names.
+	_ = json.Unmarshal([]byte(other), &others)
+	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(others, name) }), ", ")
 }
 
 // decodeTexts takes a Secret's texts out of base64, so that a password within a file can be told from the rest.

@@ -41,8 +41,19 @@ func (s State) wrote(key Key) bool {
 	return slices.ContainsFunc(s.Writes, func(write Write) bool { return write.Object == key })
 }
 
-// hooksAlone lists the hooks that ran.
-func hooksAlone(state State) string { return hookOrder(state, State{}) }
+// hookNames lists the hooks that ran, and not the objects.
+func hookNames(state State) string { return hookOrder(state, State{}) }
+
+func (s State) ranAsHook(key Key) bool {
+	key.AsRun = true
+	return s.Objects[key] != nil
+}
+
+// without returns the state less its writes of some objects.
+func (s State) without(skip func(Key) bool) State {
+	s.Writes = slices.DeleteFunc(slices.Clone(s.Writes), func(write Write) bool { return skip(write.Object) })
+	return s
+}
 
 // hooksBefore counts the hooks that ran before an object was created. It is empty if the object was not.
 func hooksBefore(state State, key Key) string {

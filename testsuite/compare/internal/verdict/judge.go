@@ -42,6 +42,7 @@ func Judge(life Life) Verdict {
 	var (
 		verdict  Verdict
 		labeller = newLabeller()
+		names    = newRenamer()
 		seen     = Life{Ignored: life.Ignored}
 		objects  = map[Key]bool{}
 		standing map[Difference]bool
@@ -53,7 +54,7 @@ func Judge(life Life) Verdict {
 			found = append(found, outcome)
 		}
 		control = control && round.Helm4.Failed == round.Helm3.Failed
-		round = labeller.label(round, control)
+		round = labeller.label(names.label(withoutClock(round, life.Started)), control)
 		seen.Rounds = append(seen.Rounds, round)
 		if !control {
 			round.Helm4 = round.Helm3
@@ -156,12 +157,26 @@ func compareObjects(round Round) []Difference {
 		maps.Copy(all, helm4)
 		for _, field := range slices.Sorted(maps.Keys(all)) {
 			d := Difference{Object: key, Field: field, Slipway: slipway[field], Helm3: helm3[field], Helm4: helm4[field]}
+			if isOrder(field) {
+				d = compareOrders(d)
+			}
 			if d.differs() {
 				found = append(found, d)
 			}
 		}
 	}
 	return found
+}
+
+// compareOrders narrows a difference in order to the items that Slipway and Helm 3 both have.
+func compareOrders(d Difference) Difference {
+	slipway, helm3, helm4 := d.Slipway, d.Helm3, d.Helm4
+	d.Slipway, d.Helm3 = sharedOrder(slipway, helm3), sharedOrder(helm3, slipway)
+	d.Helm4 = d.Helm3
+	if sharedOrder(helm4, helm3) != sharedOrder(helm3, helm4) {
+		d.Helm4 = sharedOrder(helm4, helm3)
+	}
+	return d
 }
 
 // explain appends the newest round's differences to the earlier ones, each with the rule that covers it.

@@ -42,7 +42,7 @@ func (l labeller) label(round Round, control bool) Round {
 		fields := round.Helm3.Objects[key]
 		for _, field := range slices.Sorted(maps.Keys(fields)) {
 			helm3, slipway, helm4 := fields[field], round.Slipway.Objects[key][field], round.Helm4.Objects[key][field]
-			if helm3 == slipway || l.helm3[helm3] != "" {
+			if helm3 == slipway || l.helm3[helm3] != "" || isOrder(field) {
 				continue
 			}
 			label := fmt.Sprintf("%s%s, %s, %s>", randomPrefix, round.Step, key, field)

@@ -8,7 +8,9 @@ package verdict
 
 import (
 	"path"
+	"slices"
 	"strings"
+	"time"
 )
 
 // Step is one thing that is done to a release.
@@ -74,9 +76,27 @@ type Round struct {
 
 // Life is all that was seen of one release.
 type Life struct {
-	Rounds []Round
+	Started time.Time
+	Rounds  []Round
 	// Ignored holds the fields that the bundle's comparePatches name, by "Kind/name".
 	Ignored map[string][]string
+}
+
+// renamed returns the state with other keys for its objects.
+func (s State) renamed(rename func(Key) Key) State {
+	rekey := func(objects map[Key]Fields) map[Key]Fields {
+		out := make(map[Key]Fields, len(objects))
+		for key, fields := range objects {
+			out[rename(key)] = fields
+		}
+		return out
+	}
+	s.Objects, s.Manifest = rekey(s.Objects), rekey(s.Manifest)
+	s.Writes = slices.Clone(s.Writes)
+	for i := range s.Writes {
+		s.Writes[i].Object = rename(s.Writes[i].Object)
+	}
+	return s
 }
 
 // Terminating reports whether an object is on its way out.

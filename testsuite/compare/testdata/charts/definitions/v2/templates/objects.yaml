@@ -18,7 +18,7 @@ spec:
         openAPIV3Schema:
           type: object
           properties:
-            spec: {type: object, properties: {size: {type: string}}}
+            spec: {type: object, properties: {size: {type: string}, height: {type: string}}}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -9,6 +9,7 @@ spec:
       containers:
         - name: web
           image: web:1
+          ports: [{name: http, containerPort: 80}]
           env: [{name: DEBUG, value: "on"}, {name: MODE, value: live}]
 ---
 apiVersion: hand-edits.example.com/v1

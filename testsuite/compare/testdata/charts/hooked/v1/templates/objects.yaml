@@ -1,11 +1,11 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: app}
-data: {version: "1"}
+data: {rendered: "{{ now | date "2006-01-02T15:04:05Z07:00" }}", version: "1"}
 ---
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: b-light, annotations: {helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-weight: "-5"}}
+metadata: {name: "b-light-{{ randAlpha 6 | lower }}", annotations: {helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-weight: "-5"}}
 data: {step: "1"}
 ---
 apiVersion: v1
@@ -50,3 +50,8 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: smoke-test, annotations: {helm.sh/hook: test}}
 data: {step: never}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: scratch, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}

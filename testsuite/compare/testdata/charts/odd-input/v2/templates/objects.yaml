@@ -35,7 +35,7 @@ apiVersion: v1
 kind: List
 metadata: {annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}
 items:
-  - {apiVersion: v1, kind: ConfigMap, metadata: {name: listed-hook, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}}
+  - {apiVersion: v1, kind: ConfigMap, metadata: {name: listed-hook}}
 ---
 # Nothing reads a test until it is run.
 kind: Pod
