@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
@@ -237,9 +238,9 @@ func (g generator) dependency(name string) string {
 	return []string{"", declared + "}", declared + ", import-values: [{child: m, parent: b}]}"}[g.IntN(3)]
 }
 
+// TestGeneratedValuesMergeAsInHelm4 allows no difference but the removed defaults that a departure names.
 func TestGeneratedValuesMergeAsInHelm4(t *testing.T) {
 	t.Parallel()
-	compared := 0
 	for seed := range *seeds {
 		g := generator{rand.New(rand.NewPCG(uint64(seed), 0))} //nolint:gosec // A failure must repeat.
 		c := testChart{given: g.values("db", "disk"), files: files{
@@ -252,13 +253,25 @@ func TestGeneratedValuesMergeAsInHelm4(t *testing.T) {
 		require.NoError(t, err, about)
 		got, err := Render(t.Context(), c.request())
 		require.NoError(t, err, about)
-		if len(got.Departures) > 0 {
-			assert.Contains(t, got.Departures[0], "nulls remove these defaults", about)
-			continue
+
+		ours, theirs := shownValues(t, got.Stream()), shownValues(t, want)
+		for _, departure := range got.Departures {
+			_, paths, _ := strings.Cut(departure, "where Helm 4.2 keeps them: ")
+			for path := range strings.SplitSeq(paths, ", ") {
+				keys := strings.Split(path, ".")
+				value, _, _ := unstructured.NestedFieldNoCopy(ours, keys...)
+				assert.Nil(t, value, "%s in %s", path, about)
+				unstructured.RemoveNestedField(ours, keys...)
+				unstructured.RemoveNestedField(theirs, keys...)
+			}
 		}
-		compared++
-		assert.Equal(t, objectsIn(t, want), objectsIn(t, got.Stream()), about)
+		assert.Equal(t, theirs, ours, about)
 	}
-	t.Logf("compared %d of %d", compared, *seeds)
-	assert.Greater(t, compared, *seeds/2)
+}
+
+func shownValues(t *testing.T, stream string) (values map[string]any) {
+	t.Helper()
+	text, _, _ := unstructured.NestedString(mustParse(t, stream)[0].Object, "data", "v")
+	require.NoError(t, yaml.Unmarshal([]byte(text), &values))
+	return values
 }

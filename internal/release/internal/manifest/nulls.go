@@ -29,7 +29,7 @@ func dropNullDefaults(c *chart.Chart, given map[string]any) (spared []string) {
 			value, _ = withoutNulls(table, nil)
 		case isTable && !isGiven:
 			var paths []string
-			value, paths = withoutNulls(table, defaultsOf(sub))
+			value, paths = withoutNulls(table, defaultsOf(sub, nil))
 			spared = append(spared, under(key, paths)...)
 		}
 		defaults[key] = value
@@ -67,15 +67,15 @@ func withoutNulls(table, below map[string]any) (kept map[string]any, spared []st
 	return kept, spared
 }
 
-// defaultsOf returns a chart's defaults laid over those of its subcharts. It leaves
+// defaultsOf returns over laid on the defaults of a chart and its subcharts. It leaves
 // out the globals, since a parent's null among those is aimed at no one subchart.
-func defaultsOf(c *chart.Chart) map[string]any {
-	below := map[string]any{}
-	for _, sub := range c.Dependencies() {
-		below[sub.Name()] = defaultsOf(sub)
-	}
-	defaults := values.Merge(below, c.Values)
+func defaultsOf(c *chart.Chart, over map[string]any) map[string]any {
+	defaults := values.Merge(c.Values, over)
 	delete(defaults, chartutil.GlobalKey)
+	for _, sub := range c.Dependencies() {
+		inner, _ := defaults[sub.Name()].(map[string]any)
+		defaults[sub.Name()] = defaultsOf(sub, inner)
+	}
 	return defaults
 }
 
