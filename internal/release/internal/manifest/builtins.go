@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"maps"
 	"reflect"
 	"runtime"
 	"strings"
@@ -29,7 +28,7 @@ type helm4Build struct {
 }
 
 // firstTemplate runs before a chart's own, because the engine starts with the deepest path. It prints nothing.
-var firstTemplate = &chart.File{Name: "templates/" + strings.Repeat("_/", 100) + "slipway", Data: []byte("{{ call .Release.setUp . }}")}
+var firstTemplate = &chart.File{Name: "templates/" + strings.Repeat("_/", 32) + "slipway", Data: []byte("{{ call .Release.setUp . }}")}
 
 // useHelm4Builtins has templates see .Capabilities and .Chart as in Helm 4, where .Chart is a map.
 // The engine makes .Chart itself, so only a template can reach it to replace it.
@@ -66,15 +65,8 @@ func plain(value reflect.Value) any {
 	case reflect.Pointer:
 		return plain(value.Elem())
 	case reflect.Struct:
-		fields := map[string]any{}
-		for field, inner := range value.Fields() {
-			converted := plain(inner)
-			if promoted, ok := converted.(map[string]any); ok && field.Anonymous {
-				maps.Copy(fields, promoted)
-			} else {
-				fields[field.Name] = converted
-			}
-		}
+		fields := make(map[string]any, value.NumField())
+		addFields(fields, value)
 		return fields
 	case reflect.Slice:
 		items := make([]any, value.Len())
@@ -84,5 +76,15 @@ func plain(value reflect.Value) any {
 		return items
 	default:
 		return value.Interface()
+	}
+}
+
+func addFields(fields map[string]any, value reflect.Value) {
+	for i := range value.NumField() {
+		if field := value.Type().Field(i); field.Anonymous {
+			addFields(fields, value.Field(i))
+		} else {
+			fields[field.Name] = plain(value.Field(i))
+		}
 	}
 }

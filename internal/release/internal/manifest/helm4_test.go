@@ -242,7 +242,7 @@ func (g generator) dependency(name string) string {
 func TestGeneratedValuesMergeAsInHelm4(t *testing.T) {
 	t.Parallel()
 	for seed := range *seeds {
-		g := generator{rand.New(rand.NewPCG(uint64(seed), 0))} //nolint:gosec // A failure must repeat.
+		g := generator{rand.New(rand.NewPCG(uint64(seed), 0))}
 		c := testChart{given: g.values("db", "disk"), files: files{
 			"Chart.yaml": chartYAML("app", g.dependency("db")), "values.yaml": g.valuesFile(t, "db", "disk"), shown: showValues,
 			"charts/db/Chart.yaml": chartYAML("db", g.dependency("disk")), "charts/db/values.yaml": g.valuesFile(t, "disk"),

@@ -22,8 +22,9 @@ func dropNullDefaults(c *chart.Chart, given map[string]any) (spared []string) {
 		table, isTable := value.(map[string]any)
 		sub := subchartNamed(c, key)
 		switch {
-		case value == nil && !(isGiven && over == nil):
-			// A given null removes its key only if the defaults have that key, so that one stays.
+		case isGiven && over == nil:
+			// The default stays, because a given null removes its key only if the defaults have it.
+		case value == nil:
 			continue
 		case isTable && sub == nil:
 			value, _ = withoutNulls(table, nil)
