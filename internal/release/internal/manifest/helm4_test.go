@@ -61,6 +61,10 @@ func TestChartsRenderAsInHelm4(t *testing.T) {
 			"charts/db/Chart.yaml": chartYAML("db", ""), "charts/db/values.yaml": "a:\n", "charts/db/" + shown: showValues,
 			"charts/db/values.schema.json": `{"properties": {"a": {"type": "string"}}}`,
 		}},
+		"null defaults of a subchart that is given null": {given: map[string]any{"db": nil}, files: files{
+			"Chart.yaml": chartYAML("app", "{name: db, version: 1.0.0}"), "values.yaml": "db: {b: 1}\n",
+			"charts/db/Chart.yaml": chartYAML("db", ""), "charts/db/values.yaml": "a:\n", "charts/db/" + shown: showValues,
+		}},
 		".Chart is a map": {files: files{
 			"Chart.yaml": `{apiVersion: v2, name: app, version: 1.0.0, keywords: [a], annotations: {b: c}, maintainers: [{name: d}],
   dependencies: [{name: db, version: 1.0.0, alias: main, tags: [e], import-values: [f]}]}`,

@@ -37,10 +37,10 @@ func dropNullDefaults(c *chart.Chart, given map[string]any) (spared []string) {
 	}
 	c.Values = defaults
 
+	merged := values.Merge(defaults, given)
 	for _, sub := range c.Dependencies() {
-		own, _ := defaults[sub.Name()].(map[string]any)
-		over, _ := given[sub.Name()].(map[string]any)
-		spared = append(spared, under(sub.Name(), dropNullDefaults(sub, values.Merge(own, over)))...)
+		passed, _ := merged[sub.Name()].(map[string]any)
+		spared = append(spared, under(sub.Name(), dropNullDefaults(sub, passed))...)
 	}
 	slices.Sort(spared)
 	return slices.Compact(spared)
