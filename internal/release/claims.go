@@ -176,7 +176,7 @@ func (g *guard) decideVolume(ctx context.Context, o *object) (verdict, error) {
 // deleted, if that would reach a claim. Taking the claims from it beforehand
 // would not do: its controller gives them back for as long as the object is not being deleted.
 func (g *guard) holdForClaims(ctx context.Context, o *object) error {
-	if g.mayTakeClaims() || protected(o.ref) || slices.Contains(o.live.GetFinalizers(), keepClaims) {
+	if g.mayTakeClaims() || protected(o.ref) || heldForClaims(o) {
 		return nil
 	}
 	found, err := g.claimsIn(ctx, o.ref.Namespace)
@@ -189,6 +189,10 @@ func (g *guard) holdForClaims(ctx context.Context, o *object) error {
 	return g.setFinalizers(ctx, o, append(o.live.GetFinalizers(), keepClaims))
 }
 
+func heldForClaims(o *object) bool {
+	return o.live != nil && slices.Contains(o.live.GetFinalizers(), keepClaims)
+}
+
 func deletesClaims(statefulSet *unstructured.Unstructured) bool {
 	policy, _, _ := unstructured.NestedString(statefulSet.Object, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
 	return policy == string(appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
@@ -196,7 +200,7 @@ func deletesClaims(statefulSet *unstructured.Unstructured) bool {
 
 // finishDelete lets go of an object that holdForClaims held, once no claim depends on it.
 func (g *guard) finishDelete(ctx context.Context, o *object) error {
-	if o.live == nil || !slices.Contains(o.live.GetFinalizers(), keepClaims) {
+	if !heldForClaims(o) {
 		return nil
 	}
 	if err := g.read(ctx, o); err != nil || o.live == nil {

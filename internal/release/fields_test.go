@@ -100,6 +100,10 @@ func TestAnEditThatCannotBeTakenBackStays(t *testing.T) {
 	for range 2 {
 		w.fails(w.raw("web", configMap("web", "a: changed")), wire.ReasonImmutableField, true)
 	}
+
+	// The API server's defaults in a field that Git drops are no such edit.
+	w.apply(w.raw("task", strings.Replace(job("task", "app", ""), "image: app", "image: app, resources: {limits: {cpu: 1}}", 1)))
+	w.fails(w.raw("task", job("task", "app", "")), wire.ReasonImmutableField, true)
 }
 
 func TestIgnoredFieldsChangeOnlyWithGit(t *testing.T) {
@@ -198,6 +202,9 @@ func TestWhatCannotChangeIsLeftAsItIs(t *testing.T) {
 	in.Spec.ForceSync++
 	w.apply(in)
 	assert.Equal(t, text, w.field("ConfigMap", "text", "data", "a"))
+	changes, err := w.Diff(t.Context(), w.raw("web", configMap("text", `a: "a\x7f\x80 \x9fz"`)))
+	require.NoError(t, err)
+	assert.Equal(t, "text", changes[0].Object.Name)
 	assert.Equal(t, service, w.field("Service", "s", "spec"))
 }
 

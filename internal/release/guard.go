@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -227,10 +228,8 @@ func (g *guard) remove(ctx context.Context, o *object) (verdict, error) {
 			PropagationPolicy: new(metav1.DeletePropagationBackground),
 		})
 	})
-	if err == nil {
-		err = g.finishDelete(ctx, o)
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
+	// An object that could not be deleted must not stay held either.
+	if err := cmp.Or(err, g.finishDelete(ctx, o)); err != nil && !apierrors.IsNotFound(err) {
 		return deferred, fmt.Errorf("delete %s: %w", o.ref, err)
 	}
 	return outcome, nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	helmrelease "helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
@@ -76,10 +75,7 @@ func (c *call) locateAll(ctx context.Context, r *manifest.Rendered) (crds, objec
 	if crds, err = c.locate(ctx, r.CRDs); err != nil {
 		return nil, nil, err
 	}
-	run := &manifest.Rendered{Hooks: filtered(r.Hooks, func(h *helmrelease.Hook) bool {
-		return slices.ContainsFunc(h.Events, func(event helmrelease.HookEvent) bool { return event != helmrelease.HookTest })
-	})}
-	hooks, err := c.locate(ctx, run.HookManifest())
+	hooks, err := c.locate(ctx, r.HookManifest())
 	if err != nil {
 		return nil, nil, err
 	}

@@ -69,7 +69,8 @@ func (r *run) deploy(ctx context.Context, done string) error {
 		return failure
 	}
 	// What the chart read from the cluster may be at fault, and may be mended with no new commit.
-	progress.RenderAgain = classify(failure).Permanent && !progress.Written
+	readsCluster := mentions(r.Input, "lookup", "Capabilities", "getHostByName")
+	progress.RenderAgain = readsCluster && classify(failure).Permanent && !progress.Written
 	description := r.secrets.Text(op.name + " failed: " + failure.Error())
 	return errors.Join(failure, r.setStatus(ctx, helmrelease.StatusFailed, description))
 }
@@ -122,7 +123,7 @@ func (r *run) writeObjects(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := each(ctx, filtered(r.objects, terminating), r.outwait); err != nil {
+	if err := each(ctx, filtered(r.objects, func(o *object) bool { return terminating(o) || heldForClaims(o) }), r.outwait); err != nil {
 		return err
 	}
 	blocked := filtered(r.objects, terminating)
@@ -151,9 +152,9 @@ func heldBy(o *object) string {
 	return "it is being deleted"
 }
 
-// outwait gives an object that is being deleted a moment to go.
+// outwait finishes a delete that was cut short, and gives an object that is being deleted a moment to go.
 func (r *run) outwait(ctx context.Context, o *object) error {
-	if err := r.newGuard(replacing).finishDelete(ctx, o); err != nil {
+	if err := r.newGuard(replacing).finishDelete(ctx, o); err != nil || !terminating(o) {
 		return err
 	}
 	if err := r.awaitGone(ctx, o, briefWait); !errors.Is(err, errTimeout) {

@@ -102,8 +102,8 @@ func (u *updater) overruleEdits(ctx context.Context, sides merge.Sides, refusal 
 // leaveEdits writes the fields that were refused only where the manifests changed
 // them. A claim that was enlarged by hand, for one, can never be as Git says again.
 func (u *updater) leaveEdits(ctx context.Context, sides merge.Sides, refusal error) (*unstructured.Unstructured, error) {
-	left, shared := paths(refusedFields(refusal)), sides.Shared
-	sides.Shared = func(at merge.Place) bool { return left.has(at) || shared(at) }
+	left := paths(refusedFields(refusal))
+	sides.Edited = left.has
 	answer, err := u.try(ctx, sides)
 	if err == nil {
 		u.call.warn("%s: %s was edited in the cluster and cannot be changed back, so the edit stays", u.object.ref, strings.Join(left[0], "."))

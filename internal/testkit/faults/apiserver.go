@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"math/rand/v2"
@@ -38,7 +39,7 @@ type APIProxy struct {
 	faults []*Fault
 }
 
-// Match picks requests. A create has no Name: that is in its body.
+// Match picks requests. A create has a Name only if its body is JSON.
 type Match func(cluster.Request) bool
 
 // Any matches every request.
@@ -207,7 +208,7 @@ func describe(r *http.Request) cluster.Request {
 	watch := r.URL.Query().Get("watch")
 	switch {
 	case r.Method == http.MethodPost:
-		request.Verb = "create"
+		request.Verb, request.Name = "create", cmp.Or(request.Name, nameInBody(r))
 	case r.Method == http.MethodPut:
 		request.Verb = "update"
 	case r.Method == http.MethodDelete && request.Name == "":
@@ -218,4 +219,13 @@ func describe(r *http.Request) cluster.Request {
 		request.Verb = "list"
 	}
 	return request
+}
+
+// nameInBody returns the name of the object that a request sends as JSON, and leaves the body to be read again.
+func nameInBody(r *http.Request) string {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	var object struct{ Metadata struct{ Name string } }
+	_ = json.Unmarshal(body, &object)
+	return object.Metadata.Name
 }

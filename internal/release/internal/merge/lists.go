@@ -141,8 +141,8 @@ func (m merger) items(f field) []any {
 
 // keeps reports whether a live item stays, though the manifest does not list it.
 func (m merger) keeps(item field) bool {
-	shared := !item.reset && (item.shared || m.Shared != nil && m.Shared(item.Place))
-	return !item.dropped() && (shared || !item.replace)
+	item = m.withRules(item)
+	return !item.dropped() && (item.shared || !item.replace)
 }
 
 // liveItems returns a field for each live item, with its former values.
@@ -167,27 +167,38 @@ func (f field) liveItems(id identity, live []any) []field {
 // wholeList returns the manifest's items. Of the live ones it takes only shared fields.
 func (m merger) wholeList(f field) []any {
 	desired, _ := f.desired.([]any)
-	id := guessIdentity(desired)
-	counterpart := func(list any, i int) (int, any) {
-		items, _ := list.([]any)
-		if id != nil {
-			i = id.pair(desired, items)[i]
-		}
-		if i < 0 || i >= len(items) {
-			return -1, nil
-		}
-		return i, items[i]
+	live, liveIndexes := counterparts(desired, f.live)
+	formers := make([][]any, len(f.former))
+	for n, former := range f.former {
+		formers[n], _ = counterparts(desired, former)
 	}
 	merged := make([]any, len(desired))
 	for i := range desired {
-		j, live := counterpart(f.live, i)
-		item := field{live: live, desired: desired[i], replace: true, reset: f.reset}
-		item.Place = Place{Desired: extend(f.Desired, strconv.Itoa(i)), Live: extend(f.Live, strconv.Itoa(j)), Names: f.Names}
-		for _, former := range f.former {
-			_, before := counterpart(former, i)
-			item.former = append(item.former, before)
+		item := field{live: live[i], desired: desired[i], replace: true, reset: f.reset}
+		item.Place = Place{Desired: extend(f.Desired, strconv.Itoa(i)), Live: extend(f.Live, strconv.Itoa(liveIndexes[i])), Names: f.Names}
+		for _, former := range formers {
+			item.former = append(item.former, former[i])
 		}
 		merged[i] = m.value(item)
 	}
 	return merged
+}
+
+// counterparts returns what each item of a list with no keys most likely is in
+// another, and its index there: the item of its name, or else of its position.
+func counterparts(desired []any, other any) (items []any, indexes []int) {
+	list, _ := other.([]any)
+	items, indexes = make([]any, len(desired)), make([]int, len(desired))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	if id := guessIdentity(desired); id != nil {
+		indexes = id.pair(desired, list)
+	}
+	for i, j := range indexes {
+		if j >= 0 && j < len(list) {
+			items[i] = list[j]
+		}
+	}
+	return items, indexes
 }

@@ -29,6 +29,8 @@ type Sides struct {
 	Replace bool
 	// Shared picks the fields that are left to others. Such a field is written only if the manifests changed it.
 	Shared func(Place) bool
+	// Edited picks fields in which the edits of others stay. What the manifests changed or dropped there is still written.
+	Edited func(Place) bool
 	// Reset picks fields that become exactly what Desired says, shared or not.
 	Reset func(Place) bool
 }
@@ -75,18 +77,18 @@ type field struct {
 	wasReleased bool
 
 	// These hold for all below the field too.
-	shared, replace, reset bool
+	shared, edited, replace, reset bool
 }
 
 // value returns the merged field, or nil if there is to be none.
 func (m merger) value(f field) any {
-	f.reset = f.reset || m.Reset != nil && m.Reset(f.Place)
-	f.replace = f.replace || f.reset
-	f.shared = !f.reset && (f.shared || m.Shared != nil && m.Shared(f.Place))
-	if f.shared && f.unchanged() || serverOwned(f.Names) && f.desired == nil && !f.dropped() {
+	f = m.withRules(f)
+	switch {
+	case (f.shared || f.edited) && f.unchanged():
 		return f.live
-	}
-	if f.live == nil {
+	case serverOwned(f.Names) && f.desired == nil && !f.dropped():
+		return f.live
+	case f.live == nil:
 		return f.desired
 	}
 	switch f.desired.(type) {
@@ -99,6 +101,16 @@ func (m merger) value(f field) any {
 	default:
 		return f.desired
 	}
+}
+
+// withRules adds the rules that pick a field to those that it has from its parents.
+func (m merger) withRules(f field) field {
+	picks := func(rule func(Place) bool) bool { return rule != nil && rule(f.Place) }
+	f.reset = f.reset || picks(m.Reset)
+	f.replace = f.replace || f.reset
+	f.shared = !f.reset && (f.shared || picks(m.Shared))
+	f.edited = f.edited || picks(m.Edited)
+	return f
 }
 
 // unchanged reports whether the manifests ask nothing new of the field.
@@ -197,7 +209,7 @@ func formerlyNull(parents []any, name string) bool {
 
 // below returns a child of the field, with all but its place and values.
 func (f field) below(step fieldpath.PathElement) field {
-	child := field{former: make([]any, len(f.former)), shared: f.shared, replace: f.replace, reset: f.reset}
+	child := field{former: make([]any, len(f.former)), shared: f.shared, edited: f.edited, replace: f.replace, reset: f.reset}
 	if f.managed != nil {
 		child.managed, _ = f.managed.Children.Get(step)
 	}

@@ -9,7 +9,8 @@ import (
 
 	"github.com/pmezard/go-difflib/difflib"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
+
+	"github.com/slipway-cd/slipway/internal/yamlfile"
 )
 
 const (
@@ -145,6 +146,6 @@ func lines(object map[string]any) ([]string, error) {
 	if object == nil {
 		return nil, nil
 	}
-	data, err := yaml.Marshal(object)
+	data, err := yamlfile.Marshal(object)
 	return slices.Collect(strings.Lines(string(data))), err
 }
