@@ -41,7 +41,8 @@ func Releases(a store.Assigned, report store.Report, online bool) []wire.Release
 	for _, removal := range a.Record.Retiring {
 		status := said[removal.Release]
 		delete(said, removal.Release)
-		if status.State != wire.StateFailed {
+		waits := status.State == wire.StateWaiting && status.Reason == wire.ReasonDeletePending
+		if status.State != wire.StateFailed && !waits {
 			status = wire.ReleaseStatus{State: wire.StateUnassigned, Since: a.Record.Time(), Revision: status.Revision}
 			status.Message = "no longer assigned to this cluster"
 			status.Next = "it is removed once the rollout has passed its last gate and the cluster's other releases are ready"

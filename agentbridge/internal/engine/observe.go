@@ -122,7 +122,7 @@ func (o *owner) refreshStored(ctx context.Context) error {
 	if stored.Revision < o.stored.Revision && o.applyFailure != nil && o.applyFailure.at.Before(now.Add(-recordQuiet)) {
 		o.applyFailure = nil // Whoever deleted it wants it tried again.
 	}
-	if o.applyFailure != nil && o.applyFailure.Reason == wire.ReasonHelmRunning {
+	if o.applyFailure != nil && o.applyFailure.Reason == wire.ReasonHelmRunning && !sameState(stored, o.stored) {
 		o.applyFailure.retryAt = now // The helm command may have finished.
 	}
 	o.stored, o.doubted = stored, false
