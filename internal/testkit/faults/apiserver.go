@@ -190,9 +190,9 @@ func describe(r *http.Request) cluster.Request {
 	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
 	switch {
 	case parts[0] == "api" && len(parts) > 2:
-		parts = parts[2:]
+		request.Version, parts = parts[1], parts[2:]
 	case parts[0] == "apis" && len(parts) > 3:
-		parts = parts[3:]
+		request.Group, request.Version, parts = parts[1], parts[2], parts[3:]
 	default:
 		return request
 	}
