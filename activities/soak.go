@@ -2,26 +2,34 @@ package activities
 
 import (
 	"context"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/api"
 	"github.com/slipway-cd/slipway/internal/flow"
 	"github.com/slipway-cd/slipway/internal/planner"
 	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/wire"
 )
+
+// longestRecovery bounds how long a gate waits for releases that are recovering. It is within the activity's timeout.
+const longestRecovery = 10 * time.Minute
 
 // soak fails each ready cluster of a wave that has reported trouble since the
 // soak began, even if it has recovered. The closing judgement also wants each
-// to be online and ready now, and waits a moment for those that are neither
-// that nor in trouble, such as one whose agent is starting.
+// to be online and ready, and waits for those that are neither that nor in
+// trouble, such as one whose agent is starting or whose pod is being replaced.
 func (h *hub) soak(ctx context.Context, in flow.Soak) (flow.Tally, error) {
 	r, err := h.Store.Rollout(ctx, in.Rollout)
 	if err != nil {
 		return flow.Tally{}, err
 	}
+	// Each cluster must be ready once: in a large wave, there may be no moment at which all are.
+	passed := map[string]bool{}
 	for began := time.Now(); ; {
-		undecided, err := h.examine(ctx, in, began)
+		undecided, err := h.examine(ctx, in, began, passed)
 		if err != nil {
 			return flow.Tally{}, err
 		}
@@ -35,7 +43,7 @@ func (h *hub) soak(ctx context.Context, in flow.Soak) (flow.Tally, error) {
 	}
 }
 
-func (h *hub) examine(ctx context.Context, in flow.Soak, began time.Time) (undecided bool, err error) {
+func (h *hub) examine(ctx context.Context, in flow.Soak, began time.Time, passed map[string]bool) (undecided bool, err error) {
 	members, err := h.suspects(ctx, in)
 	if err != nil || len(members) == 0 {
 		return false, err
@@ -51,10 +59,11 @@ func (h *hub) examine(ctx context.Context, in flow.Soak, began time.Time) (undec
 		case said.Generation == m.Generation && said.TroubledAt.After(in.From):
 			m.Outcome = api.OutcomeFailed
 			m.Causes, err = h.trouble(ctx, m)
-		case in.Watch:
+		case in.Watch, passed[m.ClusterID]:
 			continue
 		default:
 			m, err = h.judgeNow(ctx, m, said.Generation == m.Generation && said.Ready, began)
+			passed[m.ClusterID] = m.Outcome == api.OutcomeReady
 		}
 		if err != nil {
 			return false, err
@@ -88,11 +97,27 @@ func (h *hub) judgeNow(ctx context.Context, m store.Member, ready bool, began ti
 	case online && now.Sub(began) < h.Timing.Offline(), !online && now.Before(h.Expected(c, began)):
 		m.Outcome = api.OutcomePending
 	case online:
-		m.Outcome = api.OutcomeFailed
-		m.Causes, err = h.unready(ctx, m.Place.Rollout.Source, m.ClusterID)
+		return h.judgeUnready(ctx, m, now.Sub(began))
 	default:
 		m.Outcome = api.OutcomeOffline
 	}
+	return m, nil
+}
+
+// judgeUnready fails a member, unless its releases are recovering and the gate can still wait.
+func (h *hub) judgeUnready(ctx context.Context, m store.Member, waited time.Duration) (store.Member, error) {
+	report, err := h.Store.Report(ctx, m.ClusterID, m.Place.Rollout.Name)
+	if err != nil {
+		return m, fmt.Errorf("read the report of cluster %s: %w", m.Cluster, err)
+	}
+	recovering := slices.ContainsFunc(report.Body.Releases, func(status wire.ReleaseStatus) bool { return status.Recovering })
+	// It may also have got ready since its summary was read.
+	if report.Summary.Generation == m.Generation && (recovering || report.Summary.Ready) && waited < longestRecovery {
+		m.Outcome = api.OutcomePending
+		return m, nil
+	}
+	m.Outcome = api.OutcomeFailed
+	m.Causes, err = h.unready(ctx, m.Place.Rollout.Source, m.ClusterID)
 	return m, err
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/api"
 	"github.com/slipway-cd/slipway/internal/applyfile"
+	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/credential"
 	"github.com/slipway-cd/slipway/internal/source"
 	"github.com/slipway-cd/slipway/internal/tree"
@@ -23,6 +24,7 @@ import (
 type specFlags struct {
 	*app
 	name, ref, rolloutFile string
+	healthFile             string
 	targets                targetFlags
 	// spec holds the flags that are fields of it as they stand.
 	spec         source.Spec
@@ -38,6 +40,7 @@ func (a *app) specFlags(cmd *cobra.Command) *specFlags {
 	flags.StringArrayVar(&f.spec.Paths, "path", nil, "a `GLOB` of the folders to scan for bundles (repeatable; default: the root)")
 	f.targets.bind(a, cmd)
 	flags.StringVar(&f.rolloutFile, "rollout", "", "a `FILE` with the rollout block: waves, gates, windows and limits")
+	flags.StringVar(&f.healthFile, "health-rules", "", "a `FILE` with healthCheckExprs for every bundle")
 	flags.BoolVar(&f.spec.Follow, "follow", false, "keep rolling out new commits")
 	durationFlag(cmd, &f.spec.PollingInterval, "polling-interval", 0, "how often --follow looks for a new commit (default 15s)")
 	flags.BoolVar(&f.spec.DisablePolling, "disable-polling", false, "leave --follow to webhooks and 'source sync'")
@@ -57,7 +60,7 @@ func (a *app) specFlags(cmd *cobra.Command) *specFlags {
 
 // onlyNameRefAndRollout reports whether the flags leave the rest of a source as it is.
 func (f *specFlags) onlyNameRefAndRollout() bool {
-	return f.targets.given() == 0 && !f.correctDrift && reflect.ValueOf(f.spec).IsZero()
+	return f.targets.given() == 0 && !f.correctDrift && f.healthFile == "" && reflect.ValueOf(f.spec).IsZero()
 }
 
 // source returns the source that the flags describe at a folder or URL. It
@@ -92,6 +95,9 @@ func (f *specFlags) source(ctx context.Context, h *hub.Client, location string) 
 	} else if rollout != nil {
 		src.Spec.Rollout = *rollout
 	}
+	if src.Spec.HealthCheckExprs, err = f.healthRules(); err != nil {
+		return src, err
+	}
 	if !folder {
 		src.Spec.Repo, src.Spec.Revision = location, f.ref
 		return src, nil
@@ -112,6 +118,15 @@ func (f *specFlags) rollout() (*source.Rollout, error) {
 	}
 	rollout, problems := applyfile.ParseRollout(applyfile.File{Name: f.rolloutFile, Data: data})
 	return &rollout, f.printProblems(problems)
+}
+
+// healthRules is nil without --health-rules.
+func (f *specFlags) healthRules() ([]assignment.HealthRule, error) {
+	options, err := f.readHealthRules(f.healthFile)
+	if err == nil && f.healthFile != "" && len(options.HealthCheckExprs) == 0 {
+		return nil, usagef("--health-rules %s: the file has no healthCheckExprs", f.healthFile)
+	}
+	return options.HealthCheckExprs, err
 }
 
 // isFolder is false for a URL, and fails for what is neither.

@@ -97,7 +97,7 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 	root.AddCommand(
 		a.deployCommand(), a.planCommand(), a.statusCommand(), a.rolloutCommand(),
 		a.sourceCommand(), a.clusterCommand(), a.credentialCommand(), a.applyCommand(),
-		a.tokenCommand(), a.auditCommand(), a.renderCommand(), a.lintCommand(),
+		a.tokenCommand(), a.auditCommand(), a.renderCommand(), a.lintCommand(), a.healthCommand(),
 	)
 	return root
 }

@@ -63,17 +63,21 @@ func parse(doc yamlfile.Document) (*yaml.Node, error) {
 		if p.Field != "" {
 			continue
 		}
-		// The parser quotes what it stumbles over, such as a password that starts with *.
-		if bytes.Contains(doc.Data, []byte("Secret")) && strings.ContainsAny(p.Message, "'`\"") {
-			p.Message, p.Fix = "not valid YAML", "check the indentation, and put each secret in quotes"
-		}
-		return nil, p
+		return nil, discreet(doc, p)
 	}
 	var node yaml.Node
 	if err := yaml.Unmarshal(doc.Data, &node); err != nil || len(node.Content) == 0 {
 		return &yaml.Node{Tag: "!!null"}, err
 	}
 	return node.Content[0], nil
+}
+
+// discreet keeps secrets out of a syntax error. The parser quotes what it stumbles over, such as a password that starts with *.
+func discreet(doc yamlfile.Document, p problem.Problem) problem.Problem {
+	if bytes.Contains(doc.Data, []byte("Secret")) && strings.ContainsAny(p.Message, "'`\"") {
+		p.Message, p.Fix = "not valid YAML", "check the indentation, and put each secret in quotes"
+	}
+	return p
 }
 
 // open reads what the entry is. Faults in the rest are for its kind to find.

@@ -34,6 +34,8 @@ type Spec struct {
 	// IgnoreConditions lists status conditions that do not count for readiness:
 	// any that holds all the pairs of one entry.
 	IgnoreConditions []map[string]string `json:"ignoreConditions,omitempty"`
+	// HealthRules replace the built-in verdict on their kinds.
+	HealthRules []HealthRule `json:"healthRules,omitempty"`
 	// ForceSync has no meaning, but a change to it upgrades the release.
 	ForceSync int64 `json:"forceSync,omitempty"`
 }

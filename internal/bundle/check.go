@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
+	"github.com/slipway-cd/slipway/internal/health/rule"
 	"github.com/slipway-cd/slipway/internal/problem"
 	"github.com/slipway-cd/slipway/internal/target"
 	"github.com/slipway-cd/slipway/internal/values"
@@ -161,6 +162,9 @@ func (b *Bundle) CheckLayer(layer int) []problem.Problem {
 		case from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == "", from.SecretKeyRef != nil && from.SecretKeyRef.Name == "":
 			c.fail(field, "the reference has no name", "add one")
 		}
+	}
+	for _, p := range rule.Check(o.HealthCheckExprs) {
+		c.fail(p.Field, p.Message, p.Fix)
 	}
 	if layer != Root {
 		c.differences(o)

@@ -100,6 +100,8 @@ type Options struct {
 	CorrectDrift *source.CorrectDrift `json:"correctDrift,omitempty"`
 	// Ignore lists what does not count for readiness.
 	Ignore Ignore `json:"ignore,omitzero"`
+	// HealthCheckExprs judge kinds by CEL expressions, in place of the built-in verdict.
+	HealthCheckExprs []assignment.HealthRule `json:"healthCheckExprs,omitempty"`
 	// Diff lists what does not count as drift.
 	Diff Diff `json:"diff,omitzero"`
 	// DownstreamResources are the workspace's Secrets and ConfigMaps to copy into the release's namespace.

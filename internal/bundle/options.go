@@ -79,6 +79,7 @@ func (o Options) merge(over Options) Options {
 		ForceSyncGeneration:  cmp.Or(over.ForceSyncGeneration, o.ForceSyncGeneration),
 		CorrectDrift:         cmp.Or(over.CorrectDrift, o.CorrectDrift),
 		Ignore:               Ignore{slices.Concat(o.Ignore.Conditions, over.Ignore.Conditions)},
+		HealthCheckExprs:     assignment.MergeHealthRules(o.HealthCheckExprs, over.HealthCheckExprs),
 		Diff: Diff{byKey(o.Diff.ComparePatches, over.Diff.ComparePatches, func(p assignment.ComparePatch) [4]string {
 			return [4]string{p.APIVersion, p.Kind, p.Namespace, p.Name}
 		})},

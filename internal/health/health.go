@@ -1,15 +1,16 @@
 // Package health tells whether a live object is ready, and if not, why.
+//
+// The first of these that applies decides: the user's rule for the kind, a
+// status of an older generation, the rule for a built-in kind, the table of
+// popular kinds, and the general rules for conditions and fields.
 package health
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
+
+	"github.com/slipway-cd/slipway/internal/health/rule"
 )
 
 // State is how an object is doing. A higher one is worse.
@@ -24,93 +25,122 @@ const (
 	Failed
 )
 
-// Options are a bundle's say in what counts as healthy.
+func (s State) String() string { return [...]string{"Healthy", "Progressing", "Failed"}[s] }
+
+// Decider names the rule that gave a verdict.
+type Decider string
+
+// The deciders, in the order in which they are asked.
+const (
+	ByUser       Decider = "healthCheckExprs"
+	ByDeletion   Decider = "deletion"
+	ByGeneration Decider = "generation"
+	ByShape      Decider = "unreadable"
+	ByBuiltIn    Decider = "built-in"
+	ByTable      Decider = "table"
+	ByConditions Decider = "conditions"
+	ByFields     Decider = "fields"
+	ByDefault    Decider = "default"
+)
+
+// Verdict is an object's state, the rule that decided it, and why.
+type Verdict struct {
+	State   State
+	By      Decider
+	Message string
+}
+
+func verdict(state State, by Decider, format string, args ...any) Verdict {
+	return Verdict{State: state, By: by, Message: fmt.Sprintf(format, args...)}
+}
+
+// worse returns the worse of two verdicts, or the first if they are alike.
+func worse(a, b Verdict) Verdict {
+	if b.State > a.State {
+		return b
+	}
+	return a
+}
+
+// Options are a bundle's say in what counts as healthy, and what an object cannot tell of itself.
 type Options struct {
+	// Rules replace the built-in verdict on their kinds.
+	Rules rule.Set
 	// IgnoreConditions drops each status condition that holds all the pairs of one entry.
 	IgnoreConditions []map[string]string
 	// WaitForJobs holds a Job to be Progressing until it completes.
 	WaitForJobs bool
+	// BindsLate reports whether a StorageClass waits for a claim's first consumer. If it is nil, none does.
+	BindsLate func(class string) (bool, error)
 }
 
-var (
-	jobKind = schema.GroupKind{Group: "batch", Kind: "Job"}
-	podKind = schema.GroupKind{Kind: "Pod"}
-)
-
-// Of judges an object by kstatus. The message is empty for a healthy one.
+// Of is Judge for a caller that reports only trouble: the message is empty for a healthy object.
 func Of(object *unstructured.Unstructured, options Options) (State, string) {
-	object = withoutConditions(object, options.IgnoreConditions)
-	result, err := status.Compute(object)
+	v := Judge(object, options)
+	if v.State == Healthy {
+		return Healthy, ""
+	}
+	return v.State, v.Message
+}
+
+// Judge returns the verdict on an object, which it does not change. What cannot be read is never healthy.
+func Judge(object *unstructured.Unstructured, options Options) Verdict {
+	kind := object.GroupVersionKind().GroupKind()
+	if own := options.Rules[kind]; own != nil {
+		return byUser(own, withoutConditions(object, options.IgnoreConditions))
+	}
+	// A Job that expires is judged by its end, also while its pods are deleted.
+	if expired := kind == JobKind && EndOf(object) != Unfinished; object.GetDeletionTimestamp() != nil && !expired {
+		return verdict(Progressing, ByDeletion, "it is being deleted")
+	}
+
+	known := entryOf(object)
+	s, err := readStatus(withoutConditions(object, append(known.ignored(), options.IgnoreConditions...)))
+	if why := s.outdated(); why != "" {
+		return verdict(Progressing, ByGeneration, "%s", why)
+	}
+	if err != nil {
+		return verdict(Progressing, ByShape, "its status cannot be read: %v", err)
+	}
+	if v, ok := builtIn(s, options); ok {
+		return v
+	}
+	if known != nil {
+		return known.judge(s, object)
+	}
+	return general(s)
+}
+
+// byUser leaves the generation to a rule that looks at it, and to one that reads no status, such as an exemption.
+func byUser(own *rule.Rule, object *unstructured.Unstructured) Verdict {
+	if own.Mentions("status") && !own.Mentions("observedGeneration") {
+		s, _ := readStatus(object) // The rule may well understand a status of another shape.
+		if why := s.outdated(); why != "" {
+			return verdict(Progressing, ByGeneration, "%s", why)
+		}
+	}
+	outcome, err := own.Run(object.Object)
 	switch {
-	case object.GroupVersionKind().GroupKind() == podKind:
-		return ofPod(object, result)
 	case err != nil:
-		// A custom resource may have a status of any shape. One that follows no convention is as good as none.
-		return Healthy, ""
-	case result.Status == status.FailedStatus:
-		return Failed, result.Message
-	case object.GroupVersionKind().GroupKind() == jobKind:
-		// kstatus takes a Job to be ready once it has started, which is neither of Helm's meanings.
-		if options.WaitForJobs && !hasCondition(object, map[string]string{"type": "Complete", "status": "True"}) {
-			return Progressing, "the Job has not completed"
-		}
-		return Healthy, ""
-	case result.Status == status.CurrentStatus:
-		return Healthy, ""
-	case result.Message == "":
-		return Progressing, "it is not ready"
-	default:
-		return Progressing, result.Message
+		return verdict(Progressing, ByUser, "the rule's %v", err)
+	case outcome == rule.None:
+		return verdict(Progressing, ByUser, "the rule's current is false: %s", own.Text(rule.Current))
 	}
+	return verdict(stateOf[outcome], ByUser, "the rule's %s is true: %s", outcome, own.Text(outcome))
 }
 
-// ofPod corrects kstatus, to which a Pod that has failed is current, and one that
-// may yet be restarted or scheduled has failed. It has no result for an unknown phase.
-func ofPod(pod *unstructured.Unstructured, result *status.Result) (State, string) {
-	switch phase, _, _ := unstructured.NestedString(pod.Object, "status", "phase"); {
-	case result == nil:
-		return Progressing, "the Pod's state is unknown"
-	case result.Status != status.CurrentStatus:
-		return Progressing, result.Message
-	case phase == string(corev1.PodFailed):
-		return Failed, result.Message
+var stateOf = map[rule.Outcome]State{rule.InProgress: Progressing, rule.Failed: Failed, rule.Current: Healthy, rule.None: Progressing}
+
+// general judges a kind by what most controllers' conditions and fields mean.
+func general(s status) Verdict {
+	if v := worse(byConditions(s), byFields(s)); v.State != Healthy {
+		return v
 	}
-	return Healthy, ""
-}
-
-// withoutConditions shares all that it does not change with the original.
-func withoutConditions(object *unstructured.Unstructured, ignored []map[string]string) *unstructured.Unstructured {
-	all := conditions(object)
-	if len(ignored) == 0 || len(all) == 0 {
-		return object
+	if len(s.fields) == 0 {
+		return verdict(Healthy, ByDefault, "it has no status, and its kind is not known to need one")
 	}
-	oldStatus, _ := object.Object["status"].(map[string]any)
-	newStatus := maps.Clone(oldStatus)
-	newStatus["conditions"] = slices.DeleteFunc(slices.Clone(all), func(condition any) bool {
-		return slices.ContainsFunc(ignored, func(pairs map[string]string) bool { return holds(condition, pairs) })
-	})
-	trimmed := maps.Clone(object.Object)
-	trimmed["status"] = newStatus
-	return &unstructured.Unstructured{Object: trimmed}
-}
-
-func conditions(object *unstructured.Unstructured) []any {
-	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
-	list, _ := field.([]any)
-	return list
-}
-
-func hasCondition(object *unstructured.Unstructured, pairs map[string]string) bool {
-	return slices.ContainsFunc(conditions(object), func(condition any) bool { return holds(condition, pairs) })
-}
-
-// holds is false for no pairs, so that an empty entry does not hide every condition.
-func holds(condition any, pairs map[string]string) bool {
-	fields, _ := condition.(map[string]any)
-	for key, want := range pairs {
-		if got, ok := fields[key]; !ok || fmt.Sprint(got) != want {
-			return false
-		}
+	if s.isTrue("Ready") {
+		return verdict(Healthy, ByConditions, "Ready is True")
 	}
-	return len(pairs) > 0
+	return verdict(Healthy, ByDefault, "nothing in its status shows trouble")
 }

@@ -62,7 +62,7 @@ func TestOf(t *testing.T) {
 		"all pairs must match":       {object: unready, options: ignoring(map[string]string{"type": "Ready", "reason": "Other"}), want: health.Progressing},
 		"an empty entry hides none":  {object: unready, options: ignoring(nil), want: health.Progressing},
 		"an object on its way out":   {object: "apiVersion: v1, kind: ConfigMap, metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'}", want: health.Progressing},
-		"conditions of another form": {object: "apiVersion: x.test/v1, kind: Widget, status: {conditions: {ready: true}}"},
+		"conditions of another form": {object: "apiVersion: x.test/v1, kind: Widget, status: {conditions: {ready: true}}", want: health.Progressing},
 	} {
 		t.Run(name, func(t *testing.T) {
 			object := parse(t, tt.object)

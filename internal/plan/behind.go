@@ -30,7 +30,7 @@ type Reported struct {
 	Set        digest.Digest
 	// Ready means that no release of the set is anything but ready or paused.
 	Ready bool
-	// TroubledAt is when the hub last heard that a release was unhealthy or failed.
+	// TroubledAt is when the hub last heard that a release had failed, or was unhealthy and not recovering.
 	TroubledAt time.Time
 }
 

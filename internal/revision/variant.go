@@ -156,6 +156,7 @@ func imposed(src source.Spec, b *resolved, layers []int, o bundle.Options) bundl
 	if custom.CorrectDrift == nil && src.CorrectDrift != nil && src.CorrectDrift.Enabled {
 		o.CorrectDrift = src.CorrectDrift
 	}
+	o.HealthCheckExprs = assignment.MergeHealthRules(src.HealthCheckExprs, o.HealthCheckExprs)
 	// Added, so that raising either one upgrades the release.
 	o.ForceSyncGeneration += src.ForceSyncGeneration
 	o.KeepResources = new(src.KeepResources || bundle.On(o.KeepResources))
@@ -190,6 +191,7 @@ func specOf(o bundle.Options, namespace string) assignment.Spec {
 		Keep:             assignment.Keep{Resources: on(o.KeepResources), DeleteCRDs: on(o.DeleteCRDResources), DeleteNamespaces: on(o.DeleteNamespace)},
 		Drift:            assignment.Drift{Correct: drift.Enabled, Force: drift.Enabled && drift.Force, ComparePatches: slices.Concat(o.Diff.ComparePatches)},
 		IgnoreConditions: o.Ignore.Conditions,
+		HealthRules:      o.HealthCheckExprs,
 		ForceSync:        o.ForceSyncGeneration,
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/digest"
 	"github.com/slipway-cd/slipway/internal/duration"
 	"github.com/slipway-cd/slipway/internal/target"
@@ -59,6 +60,8 @@ type Spec struct {
 	AllowEmpty bool `json:"allowEmpty,omitempty"`
 	// Adopt takes over releases and objects that someone else installed.
 	Adopt bool `json:"adopt,omitempty"`
+	// HealthCheckExprs apply to every bundle that has no rule of its own for the same kind.
+	HealthCheckExprs []assignment.HealthRule `json:"healthCheckExprs,omitempty"`
 
 	// ClientSecretName names the credential for Repo's host, and HelmSecretName
 	// the one for chart URLs that start with a match of HelmRepoURLRegex. Other

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slipway-cd/slipway/internal/health/rule"
 	"github.com/slipway-cd/slipway/internal/problem"
 	"github.com/slipway-cd/slipway/internal/window"
 )
@@ -71,6 +72,9 @@ func (s Spec) Validate() error {
 	}
 	for i, t := range s.Targets {
 		f.nested(fmt.Sprintf("targets[%d]", i), t.Validate())
+	}
+	for _, p := range rule.Check(s.HealthCheckExprs) {
+		f = append(f, errors.New(p.Error()))
 	}
 	s.Rollout.validate(&f)
 	return errors.Join(f...)

@@ -17,7 +17,7 @@ type Report struct {
 	Source    flow.Source
 	Summary   plan.Reported
 	Body      wire.SourceReport
-	// Trouble is the releases that were unhealthy or failed at Summary.TroubledAt.
+	// Trouble is the releases that were failed, or unhealthy and not recovering, at Summary.TroubledAt.
 	// A soak must see them even if they have recovered since.
 	Trouble []wire.ReleaseStatus
 }
@@ -108,7 +108,7 @@ func summarize(body wire.SourceReport, now time.Time) Report {
 			continue
 		}
 		r.Summary.Ready = false
-		if release.State == wire.StateNotReady || release.State == wire.StateFailed {
+		if release.State == wire.StateNotReady && !release.Recovering || release.State == wire.StateFailed {
 			r.Trouble, r.Summary.TroubledAt = append(r.Trouble, release), now
 		}
 	}

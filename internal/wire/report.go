@@ -41,6 +41,9 @@ type ReleaseStatus struct {
 	Revision int    `json:"revision,omitempty"`
 	State    State  `json:"state"`
 	Reason   Reason `json:"reason,omitempty"`
+	// Recovering goes with StateNotReady while the cause may be ordinary life, such as a
+	// scale-up or a drained node: nothing has failed or keeps crashing, and it has not lasted.
+	Recovering bool `json:"recovering,omitempty"`
 	// Message says what is wrong, or what is waited for.
 	Message string `json:"message,omitempty"`
 	// Since is when State or Reason last changed.

@@ -218,7 +218,7 @@ func (f facts) decideInPlace() decision {
 	}
 
 	d := f.judge(found)
-	d.status.Objects = slices.Clone(found.Unhealthy)
+	d.status.Objects, d.status.Recovering = slices.Clone(found.Unhealthy), found.Recovering
 	for _, object := range slices.Concat(found.Drifted, f.leftovers.objects) {
 		// A missing workload is in both lists.
 		d.status.Objects = slices.DeleteFunc(d.status.Objects, func(other wire.ObjectStatus) bool {

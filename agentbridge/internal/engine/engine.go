@@ -121,7 +121,6 @@ func Start(ctx context.Context, config Config) (*Engine, error) {
 		Config:       config,
 		life:         ctx,
 		store:        staging.New(config.Clients.Typed.CoreV1(), config.Namespace),
-		watcher:      monitor.NewWatcher(ctx, config.Clients, config.Resync, config.Helm.Rehearse),
 		helmSlots:    newSlots(helmConcurrency, config.Clients.Strained),
 		lightSlots:   newSlots(lightConcurrency, config.Clients.Strained),
 		previewSlots: newSlots(previewConcurrency, config.Clients.Strained),
@@ -132,6 +131,7 @@ func Start(ctx context.Context, config Config) (*Engine, error) {
 		writing:      map[assignment.Release]chan struct{}{},
 		changed:      make(chan struct{}),
 	}
+	e.watcher = monitor.NewWatcher(ctx, config.Clients, config.Resync, config.Helm.Rehearse, ledgerRuns{e})
 	records := e.startWatches(ctx)
 	e.workers.Go(func() { e.afterEachBurst(ctx, restAfter, new(memoryReturner).giveBack) })
 	err := retrying.Retry(ctx, func() error {

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/digest"
 	"github.com/slipway-cd/slipway/internal/drift"
 	"github.com/slipway-cd/slipway/internal/health"
+	"github.com/slipway-cd/slipway/internal/health/rule"
 	"github.com/slipway-cd/slipway/internal/kube"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
@@ -40,7 +41,9 @@ type Monitor struct {
 	release assignment.Release
 	changed func()
 	spec    assignment.Spec
+	rules   rule.Set
 	objects []*object
+	runs    runs
 }
 
 // Findings is how a release's objects stand.
@@ -49,6 +52,8 @@ type Findings struct {
 	Health    health.State
 	Unhealthy []wire.ObjectStatus
 	Drifted   []wire.ObjectStatus
+	// Recovering means that the release is not healthy, but that each unhealthy object is within its grace.
+	Recovering bool
 	// RepairAt is when the next repair may be made. It is zero if nothing has drifted.
 	RepairAt time.Time
 	// AgainAt, if set, is when to inspect again even if nothing changes.
@@ -77,14 +82,32 @@ func (m *Monitor) Track(ctx context.Context, spec assignment.Spec, desired, writ
 				return err
 			}
 		}
+		if runsToAnEnd(o.ref) {
+			if o.manifest, err = pack(manifest); err != nil {
+				return err
+			}
+		}
 		objects[i] = o
 	}
+	if m.runs.known == nil {
+		m.runs.load(m.watcher.store.Runs(m.release))
+	}
+	writes := make(map[kube.Ref]write, len(m.objects))
+	for _, o := range m.objects {
+		writes[o.ref] = o.write
+	}
 	for i, o := range objects {
-		o.feed = m.watcher.join(resources[i].GroupVersionResource)
+		o.feed, o.write = m.watcher.join(resources[i].GroupVersionResource), writes[o.ref]
 		if i >= len(written) || written[i] == nil {
 			continue
 		}
 		o.feed.Put(written[i])
+		o.write = o.write.written(time.Now(), written[i])
+		if runsToAnEnd(o.ref) {
+			m.runs.see(o.ref, written[i])
+			// It may have ended and expired before the watch began.
+			o.reread = true
+		}
 		// However the answer to a write differs from what was written, that is not drift.
 		o.isDrift = map[digest.Digest]bool{}
 		for _, change := range drift.Compare(manifests[i], written[i], spec.Drift.ComparePatches) {
@@ -92,7 +115,11 @@ func (m *Monitor) Track(ctx context.Context, spec assignment.Spec, desired, writ
 		}
 	}
 	m.leave()
-	m.spec, m.objects = spec, objects
+	m.spec, m.rules, m.objects = spec, rule.NewSet(spec.HealthRules), objects
+	if desired != nil {
+		m.runs.keepOnly(objects)
+	}
+	m.saveRuns(ctx) // If that fails, Inspect tries again.
 	return nil
 }
 
@@ -141,6 +168,7 @@ func (m *Monitor) Reread() {
 // if final is set.
 func (m *Monitor) Inspect(ctx context.Context, final bool) Findings {
 	var found Findings
+	troubled := false
 	for _, o := range m.objects {
 		explainable := len(found.Unhealthy) < maxExplained
 		// Before blaming the object, rule out a watch that has stalled.
@@ -149,25 +177,29 @@ func (m *Monitor) Inspect(ctx context.Context, final bool) Findings {
 		if o.failures > 0 {
 			found.AgainAt = Earliest(found.AgainAt, o.retryAt)
 		}
-		if o.health != health.Healthy {
-			state := o.health
-			if state == health.Failed && time.Now().Before(o.failsAt) {
-				state, found.AgainAt = health.Progressing, Earliest(found.AgainAt, o.failsAt)
-			}
+		if state, trouble, until := o.standing(time.Now(), final); state != health.Healthy {
 			found.Health = max(found.Health, state)
+			found.AgainAt = Earliest(found.AgainAt, until)
+			if o.health != health.Healthy {
+				recovering, againAt := m.recovering(ctx, o)
+				troubled = troubled || !recovering
+				found.AgainAt = Earliest(found.AgainAt, againAt)
+			}
 			if explainable && o.wantsExplaining(final) {
 				m.explain(ctx, o, final)
 			}
-			if explainable && !o.missing {
+			if explainable && !o.missing && o.health != health.Healthy {
 				found.AgainAt = Earliest(found.AgainAt, o.explainAt)
 			}
-			found.Unhealthy = append(found.Unhealthy, o.status(o.trouble, o.explanation))
+			found.Unhealthy = append(found.Unhealthy, o.status(trouble, o.explanation))
 		}
 		if o.drifted() {
 			found.Drifted = append(found.Drifted, o.driftStatus())
 			found.RepairAt = Earliest(found.RepairAt, o.repairAt)
 		}
 	}
+	found.Recovering = found.Health == health.Progressing && !troubled
+	found.AgainAt = Earliest(found.AgainAt, m.saveRuns(ctx))
 	return found
 }
 

@@ -30,6 +30,8 @@ type object struct {
 	// desired is nil if only health is followed.
 	desired      packed
 	mayBeMissing bool
+	// manifest is set for a Job or a Pod, which is still judged when it is gone.
+	manifest packed
 
 	// The verdict stands while the feed has version seen, which is empty for none.
 	judged bool
@@ -50,7 +52,9 @@ type object struct {
 	autoscaled bool
 
 	// failsAt is when a Deployment's failure starts to count.
-	failsAt time.Time
+	failsAt    time.Time
+	write      write
+	disruption disruption
 
 	explanation    []string
 	explanations   int
@@ -120,10 +124,12 @@ func (m *Monitor) judge(ctx context.Context, o *object) {
 	}
 	o.reread = false
 	if err == nil {
-		m.judgeHealth(o, live)
+		err = m.judgeHealth(ctx, o, live)
+	}
+	if err == nil {
 		err = m.judgeDrift(ctx, o, live)
 	} else if !o.everJudged {
-		o.health, o.trouble = health.Progressing, "it cannot be read: "+err.Error()
+		o.setHealth(health.Progressing, "it cannot be read: "+err.Error(), nil)
 	}
 	if err == nil && feedErr == nil {
 		o.failures = 0
@@ -159,27 +165,6 @@ func (m *Monitor) read(ctx context.Context, o *object, fresh bool) (*unstructure
 	}
 	o.feed.Put(live)
 	return live, nil
-}
-
-func (m *Monitor) judgeHealth(o *object, live *unstructured.Unstructured) {
-	was := o.health
-	switch {
-	case live != nil:
-		o.health, o.trouble = health.Of(live, health.Options{IgnoreConditions: m.spec.IgnoreConditions, WaitForJobs: m.spec.Helm.WaitForJobs})
-	case o.ref.Group == "apps" && !o.mayBeMissing:
-		// Any other missing object is only drift, but a workload that is gone runs nothing.
-		o.health, o.trouble = health.Progressing, Missing
-	default:
-		o.health, o.trouble = health.Healthy, ""
-	}
-	if o.health == health.Failed && was != health.Failed && o.ref.Group == "apps" {
-		o.failsAt = time.Now().Add(staleFailure)
-	}
-	if o.health != was || live == nil {
-		o.explanation, o.explanations, o.explainedFinal = nil, 0, false
-		o.explainAt = time.Now().Add(explaining.First)
-	}
-	o.everJudged = true
 }
 
 func (m *Monitor) judgeDrift(ctx context.Context, o *object, live *unstructured.Unstructured) error {

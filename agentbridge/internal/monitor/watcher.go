@@ -31,6 +31,7 @@ type Watcher struct {
 	clients  *kube.Clients
 	resync   time.Duration
 	rehearse drift.Rehearse
+	store    RunStore
 
 	mu       sync.Mutex
 	feeds    map[schema.GroupVersionResource]*feed
@@ -44,6 +45,11 @@ type feed struct {
 	resource schema.GroupVersionResource
 	stop     context.CancelFunc
 	users    int
+
+	// hasStatus is what the kind's CRD said, at definitionRead.
+	definitionMu   sync.Mutex
+	definitionRead time.Time
+	hasStatus      bool
 }
 
 // snapshot is a live object at one version.
@@ -54,9 +60,9 @@ type snapshot struct {
 }
 
 // NewWatcher returns a watcher whose watches end with ctx, and list everything again each resync.
-func NewWatcher(ctx context.Context, clients *kube.Clients, resync time.Duration, rehearse drift.Rehearse) *Watcher {
+func NewWatcher(ctx context.Context, clients *kube.Clients, resync time.Duration, rehearse drift.Rehearse, store RunStore) *Watcher {
 	return &Watcher{
-		life: ctx, clients: clients, resync: resync, rehearse: rehearse,
+		life: ctx, clients: clients, resync: resync, rehearse: rehearse, store: store,
 		feeds:    map[schema.GroupVersionResource]*feed{},
 		monitors: map[assignment.Release][]*Monitor{},
 	}

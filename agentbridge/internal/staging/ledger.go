@@ -9,10 +9,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/health"
 	"github.com/slipway-cd/slipway/internal/kube"
 )
 
@@ -28,6 +30,8 @@ type Ledger struct {
 	// Releases has, by source, what this agent was assigned and may still run. It
 	// tells them from those of another agent's source of the same name.
 	Releases map[string][]assignment.Release `json:"releases,omitempty"`
+	// Runs has, by release, the Jobs and Pods that are not known to have succeeded.
+	Runs map[string][]Run `json:"runs,omitempty"`
 	// Paused and PausedSources are the hub's last word on pauses.
 	Paused        bool     `json:"paused,omitempty"`
 	PausedSources []string `json:"pausedSources,omitempty"`
@@ -41,6 +45,17 @@ type Entry struct {
 	Approved []string `json:"approved,omitempty"`
 }
 
+// Run is what is known of a Job or a Pod, which may be deleted before its release is.
+type Run struct {
+	Object kube.Ref  `json:"object"`
+	UID    types.UID `json:"uid,omitempty"`
+	// Version is a resource version at which the object existed.
+	Version string     `json:"version,omitempty"`
+	End     health.End `json:"end"`
+	// Gone means that the object was deleted, and that End is all that could be found out.
+	Gone bool `json:"gone,omitempty"`
+}
+
 // Equal reports whether two entries say the same.
 func (e Entry) Equal(other Entry) bool {
 	return e.Generation == other.Generation && e.Set == other.Set && slices.Equal(e.Approved, other.Approved)
@@ -49,6 +64,25 @@ func (e Entry) Equal(other Entry) bool {
 // With returns a copy of the ledger that has a new entry for a source.
 func (l Ledger) With(source string, entry Entry, releases []assignment.Release) Ledger {
 	l.Sources, l.Releases = with(l.Sources, source, entry), with(l.Releases, source, releases)
+	// Runs are forgotten with their release.
+	runs := map[string][]Run{}
+	for _, names := range l.Releases {
+		for _, name := range names {
+			if kept, ok := l.Runs[name.String()]; ok {
+				runs[name.String()] = kept
+			}
+		}
+	}
+	l.Runs = runs
+	return l
+}
+
+// WithRuns returns a copy of the ledger that has these runs for a release, and no others.
+func (l Ledger) WithRuns(release assignment.Release, runs []Run) Ledger {
+	l.Runs = with(l.Runs, release.String(), runs)
+	if len(runs) == 0 {
+		delete(l.Runs, release.String())
+	}
 	return l
 }
 
