@@ -69,11 +69,12 @@ func TestHealthFindsAClaimsClassAmongTheObjects(t *testing.T) {
 func TestHealthRefusesBadInput(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "there is no object to judge",
-		"{apiVersion: v1, kind: List, items: []}": "there is no object to judge",
-		upWidget + "\n---\nname: a":               "objects.yaml:3",
-		upWidget + "\n" + downWidget[:40]:         "not valid YAML",
-		"NAME READY\nweb 1/1":                     "needs an apiVersion and a kind",
-		"kind: Secret\ndata: {a: *hunter2}":       "put each secret in quotes",
+		"{apiVersion: v1, kind: List, items: []}":  "there is no object to judge",
+		upWidget + "\n---\nname: a":                "objects.yaml:3",
+		upWidget + "\n" + downWidget[:40]:          "not valid YAML",
+		"{apiVersion: v1, kind: List., items: []}": "needs an apiVersion and a kind",
+		"NAME READY\nweb 1/1":                      "needs an apiVersion and a kind",
+		"kind: Secret\ndata: {a: *hunter2}":        "put each secret in quotes",
 	} {
 		got := runLine(t, "health -f", writeFile(t, "objects.yaml", text))
 		assert.Equal(t, 2, got.code, text)

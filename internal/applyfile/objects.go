@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slipway-cd/slipway/internal/problem"
 	"github.com/slipway-cd/slipway/internal/yamlfile"
@@ -87,13 +88,13 @@ func flatten(value any, list *unstructured.Unstructured) ([]*unstructured.Unstru
 			object.SetAPIVersion(list.GetAPIVersion())
 			object.SetKind(strings.TrimSuffix(list.GetKind(), "List"))
 		}
-		if object.GroupVersionKind().Version == "" || object.GetKind() == "" {
+		if object.GroupVersionKind().Version == "" || len(validation.IsDNS1035Label(strings.ToLower(object.GetKind()))) > 0 {
 			return nil, problem.Problem{
-				Severity: problem.Error, Message: "this is not a Kubernetes object: it needs an apiVersion and a kind",
+				Severity: problem.Error, Message: "this is not a Kubernetes object: it needs an apiVersion and a kind, such as apps/v1 and Deployment",
 				Fix: "give what `kubectl get -o yaml` prints",
 			}
 		}
-		if !strings.HasSuffix(object.GetKind(), "List") || object.GetName() != "" {
+		if !strings.HasSuffix(strings.ToLower(object.GetKind()), "list") || object.GetName() != "" {
 			return []*unstructured.Unstructured{object}, nil
 		}
 		if items, isList = fields["items"].([]any); !isList && fields["items"] != nil {
