@@ -89,16 +89,22 @@ func TestHealthOfJobsThatExpire(t *testing.T) {
 		assert.NotContains(t, edge.ConfigMap("slipway-system", "slipway-agent-ledger").Data["ledger.json"], "runs")
 	})
 
-	t.Run("Helm's wait sees how it ended", func(t *testing.T) {
-		s := newStaged(t, fleet, "atomic")
-		push(s, "helm: {waitForJobs: true, atomic: true}")
-		s.deploy(0, "")
-		awaitExpiry(s)
-		defer edge.Break(harness.Namespace, s.name)()
-		push(s, "helm: {waitForJobs: true, timeoutSeconds: 60}", "forceSyncGeneration: 1")
-		s.deploy(1, "")
-		assert.Zero(t, edge.Deployed(harness.Namespace)[s.name])
-	})
+	for name, option := range map[string]string{"timed": "timeoutSeconds: 60", "atomic": "atomic: true"} {
+		t.Run("one that fails Helm's wait runs again only when asked, with "+option, func(t *testing.T) {
+			s := newStaged(t, fleet, name)
+			mend := edge.Break(harness.Namespace, s.name)
+			push(s, "helm: {waitForJobs: true, "+option+"}")
+			rollout := s.deploy(1, "")
+			awaitExpiry(s)
+			mend()
+			restart(t, forgetEvents)
+			awaitHeld(s, edge, "failed while Helm waited for it", "")
+			assert.Zero(t, edge.Deployed(harness.Namespace)[s.name])
+
+			s.exits(0, "rollout", "retry", rollout)
+			assert.Equal(t, "one", edge.Message(name+"-user"))
+		})
+	}
 
 	t.Run("one that ends and expires while the agent is down", func(t *testing.T) {
 		good, bad := newStaged(t, fleet, "unseen-good"), newStaged(t, fleet, "unseen-bad")

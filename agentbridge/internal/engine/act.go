@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/internal/health"
+	"github.com/slipway-cd/slipway/internal/kube"
 	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
@@ -55,12 +56,14 @@ func (o *owner) apply(ctx context.Context, g *goal, f facts) error {
 			return nil
 		}
 		o.noteFailure(g, f, run, err)
+		o.noteHalt(ctx, g, run.failedRun)
 		return nil
 	}
 
 	o.log.Debug("Helm ran", zap.String("action", string(result.Action)), zap.Int("revision", result.State.Deployed))
 	o.stored, o.applyFailure, o.attempted = result.State, nil, ""
 	o.wasHealthy = o.wasHealthy && result.Live == nil
+	o.noteHalt(ctx, g, kube.Ref{})
 	o.awaitOwnWrites()
 	o.leftovers = leftoversOf(result.Leftovers)
 	o.planTidying()

@@ -234,6 +234,8 @@ func (f facts) judge(found *monitor.Findings) decision {
 	switch {
 	case found.Health == health.Failed:
 		return f.rest(wire.StateNotReady, wire.ReasonUnhealthy, summary(found.Unhealthy), "Fix the cause and deploy again. The agent keeps watching.").settled()
+	case found.Recovering && f.late():
+		return f.rest(wire.StateNotReady, wire.ReasonUnhealthy, summary(found.Unhealthy), "The agent keeps watching. It fails a soak only if this lasts.").settled()
 	case found.Health != health.Healthy && f.late():
 		return f.rest(wire.StateNotReady, wire.ReasonUnhealthy, summary(found.Unhealthy), "Its time is up. The agent keeps watching, and reports it ready if it recovers.").settled()
 	case found.Health != health.Healthy:

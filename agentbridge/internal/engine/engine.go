@@ -182,6 +182,8 @@ func (e *Engine) load(ctx context.Context) error {
 		}
 	}
 
+	e.ledgerMu.Lock()
+	defer e.ledgerMu.Unlock()
 	e.ledger = ledger
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/health"
+	"github.com/slipway-cd/slipway/internal/kube"
 	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
@@ -22,6 +23,8 @@ type helmRun struct {
 	slot        *slot
 	// unhealthy has the objects that its first failed wait was for.
 	unhealthy []wire.ObjectStatus
+	// failedRun is the Job or Pod that ended that wait, if one did.
+	failedRun kube.Ref
 }
 
 func (r *helmRun) apply(ctx context.Context) (result release.Result, err error) {
@@ -106,7 +109,7 @@ func (r *helmRun) giveUp(ctx context.Context) error {
 		return nil
 	}
 	if r.unhealthy == nil {
-		r.unhealthy = found.Unhealthy
+		r.unhealthy, r.failedRun = found.Unhealthy, found.FailedRun
 	}
 	return errors.New(summary(found.Unhealthy))
 }

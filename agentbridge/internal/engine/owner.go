@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/monitor"
+	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
 	"github.com/slipway-cd/slipway/internal/assignment"
 	"github.com/slipway-cd/slipway/internal/digest"
 	"github.com/slipway-cd/slipway/internal/kube"
@@ -74,11 +75,14 @@ type memory struct {
 	leftovers leftovers
 	tidyings  int
 	tidyAt    time.Time
+	// halt is what the ledger holds of this release.
+	halt staging.Halt
 	// wasHealthy is what the last inspection found.
 	wasHealthy bool
 }
 
 // newOwner starts an owner, which waits for the caller to give it a goal and let go of mu.
+// The caller holds ledgerMu too.
 func (e *Engine) newOwner(source string, name assignment.Release) *owner {
 	ctx, cancel := context.WithCancel(e.life)
 	o := &owner{
@@ -86,7 +90,7 @@ func (e *Engine) newOwner(source string, name assignment.Release) *owner {
 		log:  e.Log.With(zap.String("source", source), zap.Stringer("release", name)),
 		node: node{source: source},
 	}
-	o.stored = e.watchedState(name)
+	o.stored, o.halt = e.watchedState(name), e.ledger.Halts[name.String()]
 	o.monitor = e.watcher.Open(name, o.wake)
 	e.workers.Go(func() { o.run(ctx) })
 	return o
@@ -175,7 +179,7 @@ func (o *owner) step(ctx context.Context) (wakeAt time.Time, err error) {
 // brings a fresh timeout and forgets past failures.
 func (o *owner) begin(interrupt context.CancelFunc) *goal {
 	o.engine.mu.Lock()
-	g := o.goal
+	g, requested := o.goal, o.requested
 	o.interrupt = interrupt
 	o.engine.mu.Unlock()
 
@@ -186,9 +190,13 @@ func (o *owner) begin(interrupt context.CancelFunc) *goal {
 		if o.valuesFailure != nil {
 			o.values = nil
 		}
+		restarted := o.pursued == nil && !requested
 		o.pursued, o.from, o.previewed = g, time.Now(), false
 		o.previewFailure, o.valuesFailure, o.applyFailure, o.attempted, o.objects = nil, nil, nil, "", nil
 		o.tidyings, o.tidyAt = 0, time.Time{}
+		if restarted {
+			o.recallHalt(g)
+		}
 	}
 	return g
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
 	"github.com/slipway-cd/slipway/internal/assignment"
+	"github.com/slipway-cd/slipway/internal/kube"
+	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 // ledgerRuns keeps the monitors' runs in the ledger. Its callers hold neither of the engine's locks.
@@ -27,4 +29,32 @@ func (l ledgerRuns) SaveRuns(ctx context.Context, name assignment.Release, runs 
 		e.Log.Warn("cannot note how a release's Jobs ended: trying again", zap.Stringer("release", name), zap.Error(err))
 	}
 	return err
+}
+
+// noteHalt records that a failed Job or Pod ended a Helm run, or with the zero one, that none did.
+func (o *owner) noteHalt(ctx context.Context, g *goal, failed kube.Ref) {
+	var halt staging.Halt
+	if failed != (kube.Ref{}) {
+		halt = staging.Halt{Generation: g.generation, Hash: o.attempted, Object: failed}
+	}
+	if halt == o.halt {
+		return
+	}
+	e := o.engine
+	e.ledgerMu.Lock()
+	defer e.ledgerMu.Unlock()
+	if err := e.writeLedger(ctx, e.ledger.WithHalt(o.release, halt)); err != nil {
+		o.log.Warn("cannot note how Helm's run ended: a restart may run it again", zap.Error(err))
+		return
+	}
+	o.halt = halt
+}
+
+// recallHalt keeps a restart from running a failed Job again. A delivery does, and so do new values.
+func (o *owner) recallHalt(g *goal) {
+	if o.halt.Generation != g.generation {
+		return
+	}
+	o.attempted = o.halt.Hash
+	o.applyFailure = failedAgain(nil, permanent(wire.ReasonUnhealthy, "%s failed while Helm waited for it", o.halt.Object))
 }

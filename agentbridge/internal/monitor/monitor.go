@@ -54,6 +54,8 @@ type Findings struct {
 	Drifted   []wire.ObjectStatus
 	// Recovering means that the release is not healthy, but that each unhealthy object is within its grace.
 	Recovering bool
+	// FailedRun is a Job or a Pod that has failed, if any has.
+	FailedRun kube.Ref
 	// RepairAt is when the next repair may be made. It is zero if nothing has drifted.
 	RepairAt time.Time
 	// AgainAt, if set, is when to inspect again even if nothing changes.
@@ -180,6 +182,9 @@ func (m *Monitor) Inspect(ctx context.Context, final bool) Findings {
 		if state, trouble, until := o.standing(time.Now(), final); state != health.Healthy {
 			found.Health = max(found.Health, state)
 			found.AgainAt = Earliest(found.AgainAt, until)
+			if state == health.Failed && runsToAnEnd(o.ref) {
+				found.FailedRun = o.ref
+			}
 			if o.health != health.Healthy {
 				recovering, againAt := m.recovering(ctx, o)
 				troubled = troubled || !recovering

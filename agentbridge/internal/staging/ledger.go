@@ -32,6 +32,8 @@ type Ledger struct {
 	Releases map[string][]assignment.Release `json:"releases,omitempty"`
 	// Runs has, by release, the Jobs and Pods that are not known to have succeeded.
 	Runs map[string][]Run `json:"runs,omitempty"`
+	// Halts has, by release, the Helm runs that a failed Job ended.
+	Halts map[string]Halt `json:"halts,omitempty"`
 	// Paused and PausedSources are the hub's last word on pauses.
 	Paused        bool     `json:"paused,omitempty"`
 	PausedSources []string `json:"pausedSources,omitempty"`
@@ -56,6 +58,14 @@ type Run struct {
 	Gone bool `json:"gone,omitempty"`
 }
 
+// Halt is a Helm run that a failed Job or Pod ended. Running Helm again would run that again.
+type Halt struct {
+	// Generation and Hash are those that Helm ran with.
+	Generation int64         `json:"generation"`
+	Hash       digest.Digest `json:"hash"`
+	Object     kube.Ref      `json:"object"`
+}
+
 // Equal reports whether two entries say the same.
 func (e Entry) Equal(other Entry) bool {
 	return e.Generation == other.Generation && e.Set == other.Set && slices.Equal(e.Approved, other.Approved)
@@ -64,16 +74,29 @@ func (e Entry) Equal(other Entry) bool {
 // With returns a copy of the ledger that has a new entry for a source.
 func (l Ledger) With(source string, entry Entry, releases []assignment.Release) Ledger {
 	l.Sources, l.Releases = with(l.Sources, source, entry), with(l.Releases, source, releases)
-	// Runs are forgotten with their release.
-	runs := map[string][]Run{}
-	for _, names := range l.Releases {
-		for _, name := range names {
-			if kept, ok := l.Runs[name.String()]; ok {
-				runs[name.String()] = kept
+	l.Runs, l.Halts = ofReleases(l.Runs, l.Releases), ofReleases(l.Halts, l.Releases)
+	return l
+}
+
+// ofReleases returns the notes of the releases that may still run.
+func ofReleases[V any](notes map[string]V, bySource map[string][]assignment.Release) map[string]V {
+	kept := map[string]V{}
+	for _, releases := range bySource {
+		for _, release := range releases {
+			if note, ok := notes[release.String()]; ok {
+				kept[release.String()] = note
 			}
 		}
 	}
-	l.Runs = runs
+	return kept
+}
+
+// WithHalt returns a copy of the ledger that has a release's halt, or none for the zero one.
+func (l Ledger) WithHalt(release assignment.Release, halt Halt) Ledger {
+	l.Halts = with(l.Halts, release.String(), halt)
+	if halt == (Halt{}) {
+		delete(l.Halts, release.String())
+	}
 	return l
 }
 
