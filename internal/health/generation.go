@@ -19,7 +19,7 @@ func (s status) outdated() string {
 	if stated && (observed < generation || observed > generation && !isText) {
 		return fmt.Sprintf("its status is of generation %d, and it is at %d", observed, generation)
 	}
-	if s.isTrue("Ready") {
+	if ready, _ := s.find("Ready"); ready.generation > 0 {
 		return ""
 	}
 	// A step that was done once, such as Initialized, keeps its old generation for good.

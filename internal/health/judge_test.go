@@ -79,6 +79,7 @@ func TestAnOlderGenerationCountsForNothing(t *testing.T) {
 		"observedGeneration: 5f9c, " + conditions("Ready=True"): healthy,
 		"observedGeneration: '7781', phase: Running":            healthy,
 		conditions("Ready=True@1"):                              progressing,
+		conditions("Ready=True Synced=True@1"):                  progressing,
 		conditions("Stalled=True@1"):                            progressing,
 		conditions("Accepted=True@2 Programmed=True@1"):         progressing,
 		conditions("Ready=True@2 Stalled=True@1"):               healthy,
