@@ -31,6 +31,7 @@ var meets = map[string][]string{
 	"hand-edits":    {"custom-resources", "others-entries"},
 	"bad-addition":  {"invalid-additions"},
 	"odd-input":     {"list-hooks"},
+	"newer-helm":    {"as-helm-4", "history"},
 	"refusal":       {"first-refusal"},
 	"unknown-field": {"as-helm-3"},
 }

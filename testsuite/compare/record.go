@@ -54,8 +54,8 @@ func (t *trial) readRelease(ctx context.Context, l *lane, state *verdict.State) 
 		verdict.FieldHistory: strings.Join(history, " "),
 		"chart":              newest.Chart.Metadata.Name + " " + newest.Chart.Metadata.Version,
 	}
-	if l != t.lab.helm3 {
-		return nil // Only the referee's manifest is evidence.
+	if l == t.lab.slipway {
+		return nil // Only a referee's manifest is evidence.
 	}
 	state.Manifest, err = t.parseManifest(newest.Manifest)
 	if err != nil {

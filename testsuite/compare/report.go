@@ -109,10 +109,7 @@ func writeFailures(out *strings.Builder, round verdict.Round, verbose bool) {
 
 // withoutProgress cuts what Slipway's CLI prints before it names a failure.
 func withoutProgress(output string) string {
-	if _, failure, found := strings.Cut(output, "✗ "); found {
-		return failure
-	}
-	return output
+	return output[max(0, strings.LastIndex(output, "✗ ")):]
 }
 
 func writeDifference(out *strings.Builder, d verdict.Difference) {

@@ -64,7 +64,7 @@ func (t *trial) run(ctx context.Context) error {
 		if t.verdict.Parted != "" {
 			return nil
 		}
-		if err := checkReferee(t.life.Rounds[len(t.life.Rounds)-1]); err != nil {
+		if err := t.checkReferee(); err != nil {
 			return err
 		}
 	}
@@ -72,14 +72,19 @@ func (t *trial) run(ctx context.Context) error {
 }
 
 // checkReferee refuses a life that would agree only because nothing happened in it.
-func checkReferee(round verdict.Round) error {
+func (t *trial) checkReferee() error {
+	round := t.life.Rounds[len(t.life.Rounds)-1]
+	referee := round.Helm3
+	if t.verdict.Helm4Referees {
+		referee = round.Helm4
+	}
 	switch round.Step {
 	case verdict.Install, verdict.Upgrade:
-		if round.Helm3.Failed {
-			return fmt.Errorf("the %s fails with Helm too: %s", round.Step, round.Helm3.Output)
+		if referee.Failed {
+			return fmt.Errorf("the %s fails with Helm too: %s", round.Step, referee.Output)
 		}
 	case verdict.FailedUpgrade:
-		if !round.Helm3.Failed {
+		if !referee.Failed {
 			return fmt.Errorf("the %s version does not fail", failingVersion)
 		}
 	default:
@@ -100,27 +105,29 @@ func (t *trial) round(ctx context.Context, step verdict.Step, act func(*lane) (o
 	for i, l := range lanes {
 		activities[i] = activity{toolRequests: l.tool.Record(), editorRequests: l.editor.Record()}
 	}
-	var acting errgroup.Group
-	acting.Go(func() (err error) {
-		activities[helm4Lane].outcome, err = act(t.lab.helm4)
-		return err
-	})
-	acting.Go(func() (err error) {
-		// Helm 3 goes before Slipway, which has to be told of the kinds that the step brings.
-		if activities[helm3Lane].outcome, err = act(t.lab.helm3); err != nil {
+	// The Helms go first, since Slipway has to be told of the kinds that the step brings.
+	for _, together := range [][]int{{helm3Lane, helm4Lane}, {slipwayLane}} {
+		var acting errgroup.Group
+		for _, i := range together {
+			acting.Go(func() (err error) {
+				activities[i].outcome, err = act(lanes[i])
+				return err
+			})
+		}
+		if err := acting.Wait(); err != nil {
 			return err
 		}
-		if _, err := t.noteWrites(activities[helm3Lane].toolRequests); err != nil {
-			return err
+		for _, i := range together {
+			if _, err := t.noteWrites(activities[i].toolRequests); err != nil {
+				return err
+			}
 		}
-		activities[slipwayLane].outcome, err = act(t.lab.slipway)
-		return err
-	})
-	if err := acting.Wait(); err != nil {
-		return err
 	}
+	return t.settle(ctx, step, activities)
+}
 
-	// Controllers act a moment after the tools, so a difference counts only if it lasts.
+// settle observes the lanes until they agree. Controllers act a moment after the tools, so a difference counts only if it lasts.
+func (t *trial) settle(ctx context.Context, step verdict.Step, activities []activity) error {
 	past, known := t.life.Rounds, len(t.verdict.Unexplained())
 	deadline := time.Now().Add(settleTime)
 	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {

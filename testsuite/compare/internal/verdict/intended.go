@@ -12,6 +12,7 @@ func (r Rule) Compared() bool { return r.covers != nil }
 
 // The IDs of the rules whose differences have consequences in later steps.
 const (
+	asHelm4       = "as-helm-4"
 	othersEntries = "others-entries"
 	dataKept      = "data-kept"
 	latePrune     = "late-prune"
@@ -56,5 +57,8 @@ var Intended = []Rule{
 	{"renamed-release", nil},
 	{"history", historyIsShorter},
 	{"running-helm", nil},
+
+	{asHelm4, rendersAsHelm4},
+	{"helmignore", nil},
 	{"render-limits", nil},
 }

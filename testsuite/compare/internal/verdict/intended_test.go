@@ -124,6 +124,13 @@ func TestRulesCoverNoMoreThanTheySay(t *testing.T) {
 			faulty:  []Round{round(Rollback, live(settings, "revision", "3", "2")), round(Rollback, live(settings, "mode", "other", "safe"))},
 		},
 		{
+			id: asHelm4,
+			covered: round(Install, live(settings, "a", "4", "3", "4"), rendered(settings, Fields{"a": `"3"`}),
+				func(r *Round) { r.Helm4.Manifest[settings] = Fields{"a": `"4"`} }),
+			faulty: []Round{round(Install, live(settings, "a", "4", "3", "4"), rendered(settings, anything),
+				func(r *Round) { r.Helm4.Manifest[settings] = anything })},
+		},
+		{
 			id:      "leftover-hook",
 			covered: round(Upgrade, helmsFail(`pre-upgrade hooks failed: jobs.batch "migrate" already exists`)),
 			faulty:  []Round{round(Upgrade, helmsFail("pre-upgrade hooks failed: job migrate failed"))},

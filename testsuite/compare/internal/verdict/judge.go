@@ -28,6 +28,8 @@ type Verdict struct {
 	Differences []Difference
 	// Parted is the step at which Slipway and Helm 3 had different outcomes, if any. Nothing later can be compared.
 	Parted Step
+	// Helm4Referees means that Helm 3 cannot render the chart, so Helm 4 has taken its place.
+	Helm4Referees bool
 	// Objects, Hooks and Random count what was compared: Helm 3's objects, its hook runs, and its random values.
 	Objects, Hooks, Random int
 }
@@ -49,6 +51,16 @@ func Judge(life Life) Verdict {
 		control  = true
 	)
 	for _, round := range life.Rounds {
+		if round.Step == Install && round.onlyHelm4Renders() {
+			verdict.Helm4Referees, control = true, false
+			verdict.Differences = append(verdict.Differences, Difference{
+				Step: Install, Object: Release, Field: FieldOutcome, Slipway: succeeded, Helm3: failed, Helm4: succeeded, Intended: asHelm4,
+			})
+		}
+		if verdict.Helm4Referees {
+			round.Helm3 = round.Helm4
+		}
+
 		var found []Difference
 		if outcome, differs := compareOutcomes(round, control); differs {
 			found = append(found, outcome)
@@ -91,6 +103,11 @@ func Judge(life Life) Verdict {
 	}
 	verdict.Objects, verdict.Random = len(objects), len(labeller.helm3)
 	return verdict
+}
+
+// Helm stores no revision of a chart that it cannot render.
+func (r Round) onlyHelm4Renders() bool {
+	return r.Helm3.Failed && r.Helm3.Objects[Release] == nil && !r.Helm4.Failed && !r.Slipway.Failed
 }
 
 func (d Difference) differs() bool { return d.Slipway != d.Helm3 || d.Helm3 != d.Helm4 }

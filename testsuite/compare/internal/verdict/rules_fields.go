@@ -10,6 +10,24 @@ import (
 
 func asHelm3(e evidence) bool { return e.Slipway == e.Helm3 }
 
+// Siding with Helm 4 is right only in what is rendered, and not in how it is written.
+func rendersAsHelm4(e evidence) bool {
+	if e.Slipway != e.Helm4 || e.Object == Release {
+		return false
+	}
+	helm3, helm4 := e.manifest(), e.now().Helm4.Manifest[e.Object]
+	if e.now().Helm4.ranAsHook(e.Object) || (helm3 == nil) != (helm4 == nil) || helm3[e.Field] != helm4[e.Field] {
+		return true
+	}
+	// The field may be a default within something that only one of them renders.
+	for i, character := range e.Field {
+		if parent := e.Field[:i]; (character == '.' || character == '[') && helm3.has(parent) != helm4.has(parent) {
+			return true
+		}
+	}
+	return false
+}
+
 // Helm 3 patches a custom resource with what changed between two manifests, and does not look at the live one.
 func customResourceIsReset(e evidence) bool {
 	if scheme.Scheme.IsGroupRegistered(e.Object.Group) || !e.edited() || e.manifest() == nil {

@@ -1,0 +1,3 @@
+size: small
+---
+version: "2"
