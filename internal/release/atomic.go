@@ -107,7 +107,7 @@ func (c *call) rollBack(ctx context.Context, history record.History, failed *dra
 	if target.Stamp.Revision > 0 {
 		back.record.Stamp.Revision = revision.Version
 	}
-	c.scaled, c.dropping = scaledBy(back.objects), setOf(ledger.Leftovers)
+	c.scaled, c.dropping = ScaledBy(desiredOf(back.objects)), setOf(ledger.Leftovers)
 	// It was deployed once as it is, so an unknown field must not stop it now.
 	c.lenient = true
 

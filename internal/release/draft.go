@@ -59,8 +59,6 @@ type draft struct {
 	labelsNamespace bool
 	// resumed says that an earlier attempt began the revision.
 	resumed bool
-	// installsAgain says that it is an install over what another revision left.
-	installsAgain bool
 }
 
 // draft returns the revision to deploy, and refuses one that is empty or too large.
@@ -71,10 +69,9 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	}
 	d := &draft{past: before, copies: c.copies(), record: found.attemptAt(hash)}
 	if d.resumed = d.record != nil; !d.resumed {
-		d.record = c.newRecord(found, hash)
+		d.record = c.newRecord(found)
 	}
 	progress := d.record.Ledger.Progress
-	d.installsAgain = progress.Operation == record.Install && d.record.Release.Version > 1 && len(found.history.InEffect()) > 0
 	c.fromFleet = found.fleet
 
 	rendered, err := c.renderFor(ctx, d)
@@ -98,6 +95,11 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	d.labelsNamespace = len(c.Spec.Namespace.Labels)+len(c.Spec.Namespace.Annotations) > 0 ||
 		slices.ContainsFunc(found.history.InEffect(), func(r *record.Record) bool { return r.Ledger.NamespaceMetadata })
 	revision := d.record.Release
+	if undone := found.rolledBack(); !d.resumed && undone != nil && isAttempt(undone, hash) {
+		progress.Passed = passedIn(undone, rendered.Hooks)
+	} else if progress.RenderAgain {
+		progress.Passed, progress.RenderAgain = passedIn(d.record, rendered.Hooks), false
+	}
 	revision.Chart, revision.Info.Notes = withoutFleet(rendered.Chart), rendered.Notes
 	revision.Manifest, revision.Hooks = rendered.Manifest, rendered.Hooks
 	d.record.Stamp = found.stampFor(c.Input, hash, revision.Version)
@@ -110,15 +112,15 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 		TimeoutSeconds:    c.Spec.Helm.TimeoutSeconds,
 		Progress:          progress,
 	}
-	c.scaled, c.dropping = scaledBy(d.objects), setOf(d.record.Ledger.Leftovers)
+	c.scaled, c.dropping = ScaledBy(desiredOf(d.objects)), setOf(d.record.Ledger.Leftovers)
 	return d, d.record.Fits()
 }
 
 // newRecord returns the next revision, with nothing rendered yet.
-func (c *call) newRecord(found *stored, hash digest.Digest) *record.Record {
+func (c *call) newRecord(found *stored) *record.Record {
 	now := helmtime.Now()
 	info := &helmrelease.Info{FirstDeployed: now, LastDeployed: now}
-	progress := found.newProgress(hash)
+	progress := found.newProgress()
 	for _, r := range found.history.InEffect() {
 		info.FirstDeployed = r.Release.Info.FirstDeployed
 		progress.Adopting = progress.Adopting || r.Stamp.Source == "" || r.Ledger.Progress != nil && r.Ledger.Progress.Adopting
@@ -146,7 +148,6 @@ func (c *call) renderFor(ctx context.Context, d *draft) (*manifest.Rendered, err
 		kept.CRDs = rendered.CRDs
 		return kept, nil
 	}
-	progress.RenderAgain = false
 	return rendered, nil
 }
 

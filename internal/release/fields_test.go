@@ -142,6 +142,11 @@ func TestReplicasAreTheAutoscalers(t *testing.T) {
 	assert.EqualValues(t, 8, upgrade(app("args: [x]", "", "replicas: 3")))
 	assert.EqualValues(t, 0, upgrade(app("", "", "replicas: 0")), "Git stops it")
 	assert.EqualValues(t, 2, upgrade(app("", "", "replicas: 2")), "and starts it")
+
+	replaced := w.raw("web", strings.ReplaceAll(app("", "", ""), "app: a", "app: b"))
+	replaced.Spec.Helm.Force = true
+	w.apply(replaced)
+	assert.EqualValues(t, 2, w.field(deploymentKind, "web", "spec", "replicas"), "a replacement starts with them")
 }
 
 func aggregatedRole(name string) string {

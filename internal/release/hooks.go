@@ -1,12 +1,10 @@
 package release
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
 	helmtime "helm.sh/helm/v3/pkg/time"
@@ -15,32 +13,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
-
-// hook is one of a revision's hooks, at one event.
-type hook struct {
-	*helmrelease.Hook
-
-	// id is the same in every rendering of an assignment, which a hook's name need not be.
-	id string
-}
-
-// hooksAt returns the hooks of an event, in Helm's order: by weight, then name, then kind.
-func hooksAt(all []*helmrelease.Hook, event helmrelease.HookEvent) []hook {
-	var hooks []hook
-	inFile := map[string]int{}
-	for _, h := range all {
-		if slices.Contains(h.Events, event) {
-			inFile[h.Path]++
-			hooks = append(hooks, hook{Hook: h, id: fmt.Sprintf("%s %s %d", event, h.Path, inFile[h.Path])})
-		}
-	}
-	slices.SortStableFunc(hooks, func(a, b hook) int { return cmp.Or(cmp.Compare(a.Weight, b.Weight), cmp.Compare(a.Name, b.Name)) })
-	return hooks
-}
-
-func (h hook) deletedAt(policy helmrelease.HookDeletePolicy) bool {
-	return slices.Contains(h.DeletePolicies, policy) || len(h.DeletePolicies) == 0 && policy == helmrelease.HookBeforeHookCreation
-}
 
 // runHooks runs the hooks of an event one after the other, but for those that an earlier attempt saw pass.
 func (r *run) runHooks(ctx context.Context, event helmrelease.HookEvent) error {
@@ -81,7 +53,7 @@ func (r *run) afterFailure(ctx context.Context, passed []hook, failed hook, fail
 		return failure
 	}
 	started := r.progress().Started == failed.id
-	r.progress().Started = ""
+	r.progress().Started, r.progress().Awaited = "", nil
 	failed.LastRun.Phase, failed.LastRun.CompletedAt = helmrelease.HookPhaseFailed, helmtime.Now()
 	if started {
 		failure = alsoFailed(failure, r.deleteHooks(ctx, []hook{failed}, helmrelease.HookFailed))
@@ -111,13 +83,14 @@ func (r *run) runHook(ctx context.Context, h hook) error {
 			}
 		}
 		// From here on, an object of the hook's name is this run's.
-		progress.Started = h.id
+		progress.Started, progress.Awaited = h.id, nil
 		h.LastRun = helmrelease.HookExecution{StartedAt: helmtime.Now(), Phase: helmrelease.HookPhaseRunning}
 		if err := r.store.Save(ctx, r.record); err != nil {
 			return err
 		}
 	}
 	for _, o := range objects {
+		recallAwaited(o, progress.Awaited)
 		if err := r.writeHook(ctx, o); err != nil {
 			return err
 		}
@@ -130,7 +103,7 @@ func (r *run) runHook(ctx context.Context, h hook) error {
 	if err := r.establish(ctx, filtered(objects, isCRD)); err != nil {
 		return err
 	}
-	progress.Started, progress.Passed = "", append(progress.Passed, h.id)
+	progress.Started, progress.Awaited, progress.Passed = "", nil, append(progress.Passed, h.id)
 	h.LastRun.Phase, h.LastRun.CompletedAt = helmrelease.HookPhaseSucceeded, helmtime.Now()
 	return nil
 }
@@ -143,7 +116,7 @@ func (r *run) restoreHook(ctx context.Context, h hook) error {
 		return err
 	}
 	for _, o := range objects {
-		if o.live != nil || o.ref.Name == "" || takesTime(o) {
+		if o.live != nil || o.desired.GetGenerateName() != "" || takesTime(o) {
 			continue
 		}
 		if err := r.writeHook(ctx, o); err != nil {
@@ -155,7 +128,7 @@ func (r *run) restoreHook(ctx context.Context, h hook) error {
 
 // readHook returns a hook's objects, with those that exist.
 func (r *run) readHook(ctx context.Context, h hook) ([]*object, error) {
-	objects, err := r.locate(ctx, h.Manifest+"\n")
+	objects, err := r.objectsOfHook(ctx, h)
 	if err != nil {
 		return nil, err
 	}
@@ -164,11 +137,8 @@ func (r *run) readHook(ctx context.Context, h hook) ([]*object, error) {
 			return nil, fmt.Errorf("%s: %w", o.ref, o.unserved)
 		}
 		o.strict, o.unknownPast = r.isStrict(o), true
-		// The items of a List have no annotation of their own, by which the guard would know them.
-		events := strings.Join(mapped(h.Events, helmrelease.HookEvent.String), ",")
-		o.desired.SetAnnotations(merged(map[string]string{helmrelease.HookAnnotation: events}, o.desired.GetAnnotations()))
 	}
-	return objects, each(ctx, filtered(objects, func(o *object) bool { return o.ref.Name != "" }), r.read)
+	return objects, each(ctx, objects, r.read)
 }
 
 // makeWay deals with an object that an earlier revision left under a hook's name.
@@ -180,7 +150,7 @@ func (r *run) makeWay(ctx context.Context, h hook, o *object) error {
 	if lasting && r.holdsData(h, o) && madeByHook(o.live) && !terminating(o) {
 		return nil
 	}
-	if !lasting || h.deletedAt(helmrelease.HookBeforeHookCreation) {
+	if !lasting || h.deletedAt(helmrelease.HookBeforeHookCreation) || r.progress().InstallsAgain {
 		outcome, err := r.newGuard(clearingHook).remove(ctx, o)
 		if err != nil {
 			return err
@@ -194,17 +164,11 @@ func (r *run) makeWay(ctx context.Context, h hook, o *object) error {
 
 // holdsData reports whether a hook's object is to be kept, where its policy would have it made anew.
 func (r *run) holdsData(h hook, o *object) bool {
-	// Helm would upgrade a release whose install failed, and so leave these alone.
-	leftByUpgrade := r.installsAgain && !slices.Contains(h.Events, helmrelease.HookPreUpgrade)
-	switch o.ref.GroupKind() {
-	case manifest.Secret:
-		return leftByUpgrade
-	case manifest.Namespace:
-		return true
-	case manifest.Claim, volumeKind:
-		return leftByUpgrade || !r.Spec.Keep.DeleteClaims
+	if o.ref.GroupKind() == manifest.Secret {
+		// Helm would upgrade a release whose install failed, and so leave this alone.
+		return r.progress().InstallsAgain && !slices.Contains(h.Events, helmrelease.HookPreUpgrade)
 	}
-	return false
+	return protected(o.ref)
 }
 
 // writeHook creates one of a hook's objects. Of those that exist, it updates the kinds that are not made anew.
@@ -222,7 +186,7 @@ func (r *run) writeHook(ctx context.Context, o *object) error {
 	if err != nil {
 		return explain(o, err)
 	}
-	o.live, o.ref.Name = answer, answer.GetName()
+	o.live = answer
 	return nil
 }
 
@@ -233,11 +197,11 @@ func (r *run) deleteHooks(ctx context.Context, hooks []hook, policy helmrelease.
 		if !h.deletedAt(policy) {
 			continue
 		}
-		objects, err := r.locate(ctx, h.Manifest+"\n")
+		objects, err := r.objectsOfHook(ctx, h)
 		if err != nil {
 			return err
 		}
-		for _, o := range filtered(objects, func(o *object) bool { return o.unserved == nil && o.ref.Name != "" }) {
+		for _, o := range filtered(objects, func(o *object) bool { return o.unserved == nil }) {
 			if err := guard.removeAndWait(ctx, o); err != nil {
 				return fmt.Errorf("hook %s: %w", h.Path, err)
 			}

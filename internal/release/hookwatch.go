@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/release/internal/record"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 
@@ -35,12 +36,12 @@ type hookWatch struct {
 }
 
 // awaitHook returns nil only if it has seen the Job or Pod succeed.
-func (c *call) awaitHook(ctx context.Context, o *object) error {
-	timeout := c.Spec.Helm.Timeout()
+func (r *run) awaitHook(ctx context.Context, o *object) error {
+	timeout := r.Spec.Helm.Timeout()
 	watching, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// It watches as the agent, which may watch all that it deploys.
-	w := &hookWatch{api: c.agentAPI(o), last: o.live, version: o.live.GetResourceVersion()}
+	w := &hookWatch{api: r.agentAPI(o), last: o.live, version: o.live.GetResourceVersion()}
 	var unseen error
 	err := poll(ctx, timeout, func(ctx context.Context) (bool, error) {
 		if !w.ended() && watching.Err() == nil {
@@ -48,12 +49,16 @@ func (c *call) awaitHook(ctx context.Context, o *object) error {
 			unseen = w.follow(watching)
 		}
 		if !w.ended() && unseen != nil {
-			if unseen = c.read(ctx, o); unseen == nil && o.live != nil {
+			if unseen = r.read(ctx, o); unseen == nil && o.live != nil {
 				w.see(o.live)
 			}
 		}
 		return w.ended(), nil
 	})
+	if errors.Is(err, errTimeout) {
+		w.catchUp(ctx)
+		r.progress().Awaited = &record.Awaited{Object: o.ref, UID: w.last.GetUID(), Version: w.version}
+	}
 	switch passed, failure := outcomeOf(w.last); {
 	case passed:
 		return nil
@@ -67,6 +72,28 @@ func (c *call) awaitHook(ctx context.Context, o *object) error {
 		return passing(wire.ReasonHookFailed, "%s %w", o.ref, err)
 	}
 	return err
+}
+
+// recallAwaited stands in for a hook's object that has gone since an attempt
+// stopped waiting for it. A watch from where that one ended still tells how it went.
+func recallAwaited(o *object, awaited *record.Awaited) {
+	if o.live == nil && awaited != nil && awaited.Object == o.ref {
+		o.live = nameOnly(o.desired)
+		o.live.SetUID(awaited.UID)
+		o.live.SetResourceVersion(awaited.Version)
+	}
+}
+
+// catchUp moves the version up to now, so that the API server still has the changes since then at the next attempt.
+func (w *hookWatch) catchUp(ctx context.Context) {
+	if list, err := w.api.List(ctx, w.named()); err == nil && len(list.Items) == 1 {
+		w.see(&list.Items[0])
+		w.version = list.GetResourceVersion()
+	}
+}
+
+func (w *hookWatch) named() metav1.ListOptions {
+	return metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", w.last.GetName()).String()}
 }
 
 func (w *hookWatch) ended() bool {
@@ -87,13 +114,12 @@ func (w *hookWatch) see(object *unstructured.Unstructured) {
 func (w *hookWatch) follow(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, watchTerm)
 	defer cancel()
-	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", w.last.GetName()).String()}
-	err := w.watch(ctx, named)
+	err := w.watch(ctx, w.named())
 	if !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 		return err
 	}
 	// The API server no longer has the changes since that version.
-	list, err := w.api.List(ctx, named)
+	list, err := w.api.List(ctx, w.named())
 	if err != nil {
 		return err
 	}

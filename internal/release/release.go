@@ -95,6 +95,8 @@ type Siblings struct {
 	// takes it in place, and drops the fields that only the owner set. Otherwise
 	// nothing is written, and the error is wire.ReasonNotOwned: passing for NotYet.
 	Yields func(ctx context.Context, object kube.Ref, owner assignment.Release) Answer
+	// Scales says whether another bundle is about to bring an autoscaler for a workload, which is named as ScaledBy does.
+	Scales func(ctx context.Context, workload kube.Ref) bool
 	// Leaving says whether another release is being uninstalled, and does not wait for this one.
 	Leaving func(other assignment.Release) bool
 }

@@ -25,33 +25,68 @@ func isAttempt(r *record.Record, hash digest.Digest) bool {
 }
 
 // newProgress returns the progress with which a new revision begins.
-func (s *stored) newProgress(hash digest.Digest) *record.Progress {
-	progress := &record.Progress{Operation: record.Install}
-	installed := slices.ContainsFunc(s.history.InEffect(), pastInstallHooks) && s.Status != helmrelease.StatusUninstalling.String()
+func (s *stored) newProgress() *record.Progress {
+	effective := s.history.InEffect()
+	installed := slices.ContainsFunc(effective, pastInstallHooks) && s.Status != helmrelease.StatusUninstalling.String()
 	if s.Deployed > 0 || installed {
-		progress.Operation = record.Upgrade
+		return &record.Progress{Operation: record.Upgrade}
 	}
-	if undone := s.rolledBack(); undone != nil && isAttempt(undone, hash) {
-		for _, h := range hooksAt(undone.Release.Hooks, helmrelease.HookPreUpgrade) {
-			if slices.Contains(undone.Ledger.Progress.Passed, h.id) {
-				progress.Passed = append(progress.Passed, h.id)
-			}
-		}
-	}
-	return progress
+	return &record.Progress{Operation: record.Install, InstallsAgain: len(effective) > 0}
+}
+
+// passedIn returns those of a new rendering's hooks that passed in an attempt, before its objects were written.
+func passedIn(attempt *record.Record, hooks []*helmrelease.Hook) []string {
+	progress := attempt.Ledger.Progress
+	event := operations[progress.Operation].before
+	return stillPassed(progress.Passed, hooksAt(attempt.Release.Hooks, event), hooksAt(hooks, event))
 }
 
 // pastInstallHooks reports whether a revision has left a release to upgrade. Helm
 // upgrades any failed install, and so never runs a pre-install hook again that did not pass.
 func pastInstallHooks(r *record.Record) bool {
 	progress := r.Ledger.Progress
-	if progress != nil && progress.Operation == record.Upgrade {
-		return true
+	if progress == nil || progress.Operation == record.Uninstall {
+		progress = progressByLastRuns(r, record.Install)
 	}
-	return !slices.ContainsFunc(hooksAt(r.Release.Hooks, helmrelease.HookPreInstall), func(h hook) bool {
-		passed := progress != nil && slices.Contains(progress.Passed, h.id)
-		return !passed && h.LastRun.Phase != helmrelease.HookPhaseSucceeded
-	})
+	pending := func(h hook) bool { return !slices.Contains(progress.Passed, h.id) }
+	return progress.Operation != record.Install || !slices.ContainsFunc(hooksAt(r.Release.Hooks, helmrelease.HookPreInstall), pending)
+}
+
+// inferProgress gives its progress to the newest revision, if that is an unfinished one of Slipway's with none in its ledger.
+func (s *stored) inferProgress() {
+	latest := s.history.Latest()
+	if latest == nil || latest.Release == nil || latest.Ledger.Progress != nil || latest.Stamp.Revision == 0 {
+		return
+	}
+	status := record.Status(&latest.Meta)
+	rollback := status == helmrelease.StatusPendingRollback || strings.HasPrefix(latest.Release.Info.Description, "Rollback")
+	switch {
+	case rollback, !status.IsPending() && status != helmrelease.StatusFailed:
+	case s.Deployed > 0:
+		latest.Ledger.Progress = progressByLastRuns(latest, record.Upgrade)
+	default:
+		latest.Ledger.Progress = progressByLastRuns(latest, record.Install)
+	}
+}
+
+// progressByLastRuns reads a revision's progress from what Helm's format notes
+// of each hook. That is one run for all its events, so it counts for the first.
+func progressByLastRuns(r *record.Record, operation record.Operation) *record.Progress {
+	progress := &record.Progress{Operation: operation, InstallsAgain: operation == record.Install, Adopting: r.Stamp.Created == 0}
+	op := operations[operation]
+	after := filtered(hooksAt(r.Release.Hooks, op.after), func(h hook) bool { return !slices.Contains(h.Events, op.before) })
+	gotPast := slices.ContainsFunc(after, func(h hook) bool { return !h.LastRun.StartedAt.IsZero() })
+	for _, h := range hooksAt(r.Release.Hooks, op.before) {
+		if gotPast || h.LastRun.Phase == helmrelease.HookPhaseSucceeded {
+			progress.Passed = append(progress.Passed, h.id)
+		}
+	}
+	for _, h := range after {
+		if h.LastRun.Phase == helmrelease.HookPhaseSucceeded {
+			progress.Passed = append(progress.Passed, h.id)
+		}
+	}
+	return progress
 }
 
 // rolledBack returns the failed revision that the newest one took back, unless

@@ -200,10 +200,11 @@ func TestAFirstInstallThatFailsKeepsItsData(t *testing.T) {
 		check := func(image string) string {
 			return job("check", image, `helm.sh/hook: pre-install, helm.sh/hook-weight: "1"`)
 		}
-		w.fails(w.chart("web", database(check("broken")), nil), wire.ReasonHookFailed, true)
+		account := annotated("account", "helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-failed")
+		w.fails(w.chart("web", database(check("broken"), account), nil), wire.ReasonHookFailed, true)
 		before := w.databaseData()
 		w.fails(w.chart("web", database(check("broken"), configMap("unrelated", "")), nil), wire.ReasonHookFailed, true)
-		assert.Equal(t, release.Installed, w.apply(w.chart("web", database(check("app")), nil)).Action)
+		assert.Equal(t, release.Installed, w.apply(w.chart("web", database(check("app"), account), nil)).Action)
 		assert.Equal(t, before, w.databaseData())
 	})
 }
@@ -239,6 +240,61 @@ func TestASlowHookIsWaitedForAgain(t *testing.T) {
 	assert.Equal(t, uid, w.get(jobKind, "slow").GetUID())
 }
 
+func TestASlowHookThatEndsBetweenTwoAttemptsIsJudgedByItsEnd(t *testing.T) {
+	t.Parallel()
+	for image, passes := range map[string]bool{"app": true, "broken": false} {
+		w := newWorld(t)
+		finish := server.Hold(w.namespace, "")
+		in := w.raw("web", strings.Replace(job("slow-", "app", "helm.sh/hook: pre-install"), "{name: slow-", "{generateName: slow-", 1), configMap("web", ""))
+		in.Spec.Helm.TimeoutSeconds = 1
+		w.fails(in, wire.ReasonHookFailed, false)
+		w.fails(in, wire.ReasonHookFailed, false)
+		require.Len(t, w.names(jobKind), 1)
+
+		name := w.names(jobKind)[0]
+		if !passes {
+			t.Cleanup(server.Break(w.namespace, name))
+		}
+		finish()
+		w.eventually(func() bool { return w.field(jobKind, name, "status", "conditions") != nil }, "the Job does not end")
+		require.NoError(t, w.api(jobKind).Delete(t.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}))
+		in.Spec.Helm.TimeoutSeconds = 0
+		_, err := w.Apply(t.Context(), in)
+		assert.Equal(t, passes, err == nil, "%s: %v", image, err)
+		assert.Empty(t, w.names(jobKind))
+	}
+}
+
+func TestAHookIsKnownAgainInAnotherRendering(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	in := w.chart("web", map[string]string{"templates/all.yaml": strings.Join([]string{
+		`{{ if not (lookup "v1" "ConfigMap" "NS" "a") }}` + annotated("a", "helm.sh/hook: pre-install") + "{{ end }}",
+		job("b-{{ randAlpha 5 | lower }}", "backup", "helm.sh/hook: pre-install"), job("c", "broken", "helm.sh/hook: pre-install"),
+	}, "\n---\n")}, nil)
+	w.fails(in, wire.ReasonHookFailed, true)
+	_, writes := w.during(func() { assert.Contains(t, w.fails(in, wire.ReasonHookFailed, true).text, "/c failed") })
+	assert.Equal(t, 1, creations(writes, "jobs"))
+}
+
+// A record of format version 1 has no progress in its ledger.
+func TestARevisionWithNoProgressIsContinuedByItsHooksLastRuns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	in := w.chart("web", database(job("init", "app", "helm.sh/hook: pre-install"), job("seed", "app", "helm.sh/hook: post-install")), nil)
+	mend := server.Break(w.namespace, "seed")
+	w.fails(in, wire.ReasonHookFailed, true)
+	w.edit("Secret", "sh.helm.release.v1.web.v1", "{data: {slipway: null}}")
+	before := append(w.databaseData(), w.get(jobKind, "init").GetUID())
+
+	mend()
+	w.restart()
+	w.apply(in)
+	assert.Equal(t, before, append(w.databaseData(), w.get(jobKind, "init").GetUID()))
+	assert.NotNil(t, w.field(jobKind, "seed", "status", "completionTime"))
+	assert.Equal(t, []string{"1 deployed"}, w.statuses())
+}
+
 func TestAHooksClaimOrNamespaceIsNotMadeAnew(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -247,7 +303,7 @@ func TestAHooksClaimOrNamespaceIsNotMadeAnew(t *testing.T) {
 	uids := func() []any { return []any{w.get(claimKind, "data").GetUID(), w.get("Namespace", "NS-more").GetUID()} }
 	w.apply(in)
 	before := uids()
-	in.Spec.ForceSync++
+	in.Spec.ForceSync, in.Spec.Keep.DeleteClaims = 1, true
 	w.apply(in)
 	w.uninstall(w.removal("web"))
 	w.apply(in)

@@ -88,10 +88,13 @@ func (c *call) autoscaled(ctx context.Context, o *object) (bool, error) {
 		return true, nil
 	}
 	scalers, err := drift.Autoscalers(ctx, c.manager.clients.Typed.AutoscalingV2(), o.ref)
-	if err != nil {
-		return false, unlessForbidden(err)
+	if err := unlessForbidden(err); err != nil {
+		return false, err
 	}
-	return slices.ContainsFunc(scalers, func(scaler kube.Ref) bool { return !c.dropping[scaler] }), nil
+	if slices.ContainsFunc(scalers, func(scaler kube.Ref) bool { return !c.dropping[scaler] }) {
+		return true, nil
+	}
+	return !declared && c.Siblings.Scales != nil && c.Siblings.Scales(ctx, targetOf(o.ref)), nil
 }
 
 func replicasOf(object *unstructured.Unstructured) (count int64, set bool) {
@@ -99,22 +102,22 @@ func replicasOf(object *unstructured.Unstructured) (count int64, set bool) {
 	return count, set
 }
 
-// scaledBy returns the targets of the autoscalers among objects, KEDA's included.
-func scaledBy(objects []*object) map[kube.Ref]bool {
+// ScaledBy returns the targets of the autoscalers among objects, KEDA's included. Their Group is left empty.
+func ScaledBy(objects []*unstructured.Unstructured) map[kube.Ref]bool {
 	targets := map[kube.Ref]bool{}
 	for _, o := range objects {
-		if o.ref.Kind != "HorizontalPodAutoscaler" && o.ref.Kind != "ScaledObject" {
+		if o.GetKind() != "HorizontalPodAutoscaler" && o.GetKind() != "ScaledObject" {
 			continue
 		}
 		target := map[string]string{"kind": "Deployment"}
-		given, _, _ := unstructured.NestedStringMap(o.desired.Object, "spec", "scaleTargetRef")
+		given, _, _ := unstructured.NestedStringMap(o.Object, "spec", "scaleTargetRef")
 		maps.Copy(target, given)
-		targets[kube.Ref{Kind: target["kind"], Namespace: o.ref.Namespace, Name: target["name"]}] = true
+		targets[kube.Ref{Kind: target["kind"], Namespace: o.GetNamespace(), Name: target["name"]}] = true
 	}
 	return targets
 }
 
-// targetOf names an object as scaledBy does.
+// targetOf names an object as ScaledBy does.
 func targetOf(ref kube.Ref) kube.Ref {
 	ref.Group = ""
 	return ref

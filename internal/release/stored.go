@@ -41,6 +41,7 @@ func (c *call) find(ctx context.Context) (*stored, error) {
 		found.exposed = union(found.exposed, r.Ledger.Secrets)
 	}
 	c.secrets = mask.Of(union(c.Spec.Secrets, found.exposed)...)
+	found.inferProgress()
 	if undone := found.rolledBack(); undone != nil && undone.Stamp.Revision > 0 {
 		return found, c.store.Open(ctx, undone)
 	}

@@ -183,8 +183,13 @@ func edit(ctx context.Context, api dynamic.ResourceInterface, o *object, change 
 // recreate deletes an object that refused a change, and makes it anew. If the
 // guard spares it, the refusal stands.
 func (c *call) recreate(ctx context.Context, o *object, refusal error) (*unstructured.Unstructured, error) {
+	// The new object starts with the replicas that an autoscaler gave the old one.
+	sides, err := c.sidesOf(ctx, o)
+	if err != nil {
+		return nil, err
+	}
 	// An object that is wrong in other ways too must not cost the one that runs.
-	_, err := c.api(o).Create(ctx, o.desired, metav1.CreateOptions{DryRun: dryRun, FieldValidation: o.validation()})
+	_, err = c.api(o).Create(ctx, sides.Desired, metav1.CreateOptions{DryRun: dryRun, FieldValidation: o.validation()})
 	if invalid(err) && o.ref.Kind != "Service" {
 		return nil, err
 	}
@@ -198,7 +203,7 @@ func (c *call) recreate(ctx context.Context, o *object, refusal error) (*unstruc
 	if err := c.awaitGone(ctx, o, c.Spec.Helm.Timeout()); err != nil {
 		return nil, err
 	}
-	return c.create(ctx, o, o.desired)
+	return c.create(ctx, o, sides.Desired)
 }
 
 // explain names the object, and an immutable field, in the API server's refusal.

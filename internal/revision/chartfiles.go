@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"helm.sh/helm/v3/pkg/ignore"
+	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/slipway-cd/slipway/internal/bundle"
 	"github.com/slipway-cd/slipway/internal/problem"
@@ -89,7 +90,7 @@ func (b *builder) localChart(dir string, files tree.Tree) (tree.Tree, error) {
 	return files, nil
 }
 
-// applyHelmIgnore drops what .helmignore lists, but nothing that Helm reads:
+// applyHelmIgnore drops what .helmignore lists, but nothing that Helm could deploy:
 // Fleet does not read .helmignore, and a move from it must not lose objects.
 func (b *builder) applyHelmIgnore(dir string, files tree.Tree) error {
 	name := path.Join(dir, ignore.HelmIgnore)
@@ -126,7 +127,7 @@ func (b *builder) applyHelmIgnore(dir string, files tree.Tree) error {
 	for _, file := range files.Paths() {
 		switch {
 		case !listed(file):
-		case !helmReads(file):
+		case !helmReads(file), strings.HasPrefix(file, "crds/") && slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file)):
 			delete(files, file)
 		case strings.HasPrefix(file, "templates/") || strings.HasPrefix(file, "crds/"):
 			warn(file+" is deployed, as in Fleet, though helm would skip it", "to skip it, list it in .fleetignore")

@@ -62,12 +62,12 @@ func TestKustomizeChosenOnlyByCustomizations(t *testing.T) {
 func TestAChartCarriesNothingOfOtherClusters(t *testing.T) {
 	r := build(t, repo{
 		"fleet.yaml":   "helm: {valuesFiles: [common.yaml]}" + forProd("kustomize: {dir: k/prod}, helm: {valuesFiles: [env/values.yaml]}"),
-		".helmignore":  "docs/\n*.tgz\ntests/\n",
+		".helmignore":  "docs/\n*.tgz\ntests/\ncrds/kustomization.yaml\n",
 		"Chart.yaml":   "\uFEFF" + chartYAML,
 		"values.yaml":  "own: 1",
 		"common.yaml":  "common: 1",
 		"files/a.conf": "", "templates/a.yaml": "\xff\xfea\x00", "templates/tests/b.yaml": "", "charts/sub.tgz": "",
-		"docs/a.md": "", "env/values.yaml": "prod: 1", "overlays/x/a.yaml": "", "other/Chart.yaml": chartYAML,
+		"docs/a.md": "", "crds/kustomization.yaml": "resources: []", "env/values.yaml": "prod: 1", "overlays/x/a.yaml": "", "other/Chart.yaml": chartYAML,
 		"k/prod/kustomization.yaml": "resources: [../base]", "k/prod/unused.yaml": "",
 		"k/base/kustomization.yaml": "resources: [a.yaml]", "k/base/a.yaml": configMap("a"),
 	}, everywhere())

@@ -126,6 +126,19 @@ func TestASlowFirstInstallKeepsItsPasswordAndItsRevision(t *testing.T) {
 	assert.Contains(t, strings.Join(ready.Warnings, "\n"), "replicaz")
 }
 
+func TestReplicasWaitForAnAutoscalerThatAnotherBundleBrings(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	web := s.deployment("web", "")
+	s.commit(s.raw("web", "", strings.Replace(web, "spec: {", "spec: {replicas: 5, ", 1)))
+	s.deploy(0)
+	s.commit(s.raw("web", "", web), s.raw("scaler", "dependsOn: [{name: web}]", `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler,
+  metadata: {name: scaler}, spec: {minReplicas: 2, maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`))
+	s.deploy(0)
+	assert.Equal(t, "5", s.get(edge, "deployment/web", ".spec.replicas"))
+}
+
 func TestConfigurationOutlastsThePodsThatUseIt(t *testing.T) {
 	t.Parallel()
 	group, err := cluster.Start(t.Context(), 1, cluster.WithControllerManager())

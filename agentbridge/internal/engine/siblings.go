@@ -27,6 +27,8 @@ type rendering struct {
 
 type rendered struct {
 	objects map[kube.Ref]bool
+	// scaled has the targets of a preview's autoscalers. Those of a deployed revision are in the cluster.
+	scaled map[kube.Ref]bool
 	// doubt is why there may be others: the chart failed, or its values are not all there yet.
 	doubt *release.Error
 	at    time.Time
@@ -62,7 +64,7 @@ func (e *Engine) renders(ctx context.Context, g *goal) *rendered {
 		return before
 	}
 	objects, err := e.preview(ctx, g)
-	fresh := &rendered{objects: refsOf(g, objects), at: time.Now()}
+	fresh := &rendered{objects: refsOf(g, objects), scaled: release.ScaledBy(objects), at: time.Now()}
 	if err != nil {
 		fresh.doubt = classify(err)
 	}
@@ -176,6 +178,9 @@ func (e *Engine) siblingsOf(source string, self assignment.Release, view func() 
 				return release.NotYet
 			}
 			return release.No
+		},
+		Scales: func(ctx context.Context, workload kube.Ref) bool {
+			return slices.ContainsFunc(view().goals, func(g *goal) bool { return g.Release != self && e.renders(ctx, g).scaled[workload] })
 		},
 		Yields: func(ctx context.Context, object kube.Ref, holder assignment.Release) release.Answer {
 			goals := view().goals

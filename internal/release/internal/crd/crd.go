@@ -17,30 +17,30 @@ import (
 // Advance returns the definition to write over live. If desired is the older of
 // the two it returns nil, and says why.
 //
-// The API versions decide first, then a schema that only adds, then a version in
-// the labels or annotations. With none of these, no field is taken away.
+// A version that objects are stored in decides first, then a release number in
+// the labels or annotations, then the API versions, then the schemas. With none
+// of these, no field is taken away.
 func Advance(live, desired *unstructured.Unstructured) (next *unstructured.Unstructured, older string) {
 	have, want := versionsOf(live), versionsOf(desired)
 	if len(have) == 0 || len(want) == 0 {
 		return desired, ""
 	}
-	switch order := compareVersions(newest(want), newest(have)); {
-	case order < 0:
-		return nil, "lacks the version " + newest(have)
+	marker, byMarker := compareMarkers(desired, live)
+	byVersion := compareVersions(newest(want), newest(have))
+	lost, gained := missingFrom(want, have), missingFrom(have, want)
+	onlyGains := len(lost) == 0 && len(gained) > 0
+	switch {
+	case compareVersions(newest(want), stored(have)) < 0:
+		return nil, "lacks the version " + stored(have)
+	case byMarker < 0:
+		return nil, "has a lower " + marker
+	case byMarker > 0:
+		return desired, ""
 	case compareVersions(stored(want), stored(have)) < 0:
 		return nil, "does not store the version " + stored(have)
-	case order > 0:
-		return desired, ""
-	}
-
-	lost, gained := missingFrom(want, have), missingFrom(have, want)
-	marker, order := compareMarkers(desired, live)
-	switch {
-	case len(lost) == 0 && len(gained) > 0, order > 0:
-		return desired, ""
-	case order < 0:
-		return nil, "has a lower " + marker
-	case len(lost) == 0:
+	case byVersion < 0 && !onlyGains:
+		return nil, "lacks the version " + newest(have)
+	case len(lost) == 0, byVersion > 0, newerGenerator(desired, live):
 		return desired, ""
 	case len(gained) == 0:
 		return nil, "lacks " + lost[0]
@@ -106,7 +106,7 @@ func compareVersions(a, b string) int {
 func compareMarkers(a, b *unstructured.Unstructured) (marker string, order int) {
 	ours, theirs := markersOf(a), markersOf(b)
 	for _, key := range slices.Sorted(maps.Keys(ours)) {
-		if theirs[key] == nil {
+		if theirs[key] == nil || key == generator {
 			continue
 		}
 		switch this := ours[key].Compare(theirs[key]); {
@@ -117,6 +117,14 @@ func compareMarkers(a, b *unstructured.Unstructured) (marker string, order int) 
 		}
 	}
 	return marker, order
+}
+
+// generator has the version of the tool that wrote a definition. A project may go back to an older one.
+const generator = "controller-gen.kubebuilder.io/version"
+
+func newerGenerator(a, b *unstructured.Unstructured) bool {
+	ours, theirs := markersOf(a)[generator], markersOf(b)[generator]
+	return ours != nil && theirs != nil && ours.GreaterThan(theirs)
 }
 
 // chartLabel is Helm's convention for a chart's name and version.

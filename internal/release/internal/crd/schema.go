@@ -24,14 +24,14 @@ func missingFields(schema, other map[string]any, path string) []string {
 	}
 	var missing []string
 	open := keepsUnknown(schema)
-	if keepsUnknown(other) && !open && len(child(schema, "properties")) == 0 {
+	if keepsUnknown(other) && !open {
 		missing = append(missing, "the free fields of "+path)
 	}
 	for name := range child(other, "properties") {
 		own := child(child(schema, "properties"), name)
 		if own != nil {
 			missing = append(missing, missingFields(own, child(child(other, "properties"), name), path+"."+name)...)
-		} else if !open && schema["additionalProperties"] == nil {
+		} else if schema["additionalProperties"] == nil && (!open || !keepsUnknown(other)) {
 			missing = append(missing, "the field "+path+"."+name)
 		}
 	}
@@ -52,6 +52,9 @@ func missingFields(schema, other map[string]any, path string) []string {
 
 // keepFields adds to a schema the fields that only other has.
 func keepFields(schema, other map[string]any) {
+	if schema != nil && keepsUnknown(other) {
+		schema[preserveUnknown] = true
+	}
 	properties := child(schema, "properties")
 	for name, field := range child(other, "properties") {
 		if own := child(properties, name); own != nil {
@@ -70,8 +73,10 @@ func keepFields(schema, other map[string]any) {
 // elementKeys hold the schema of a list's or a map's elements.
 var elementKeys = []string{"items", "additionalProperties"}
 
+const preserveUnknown = "x-kubernetes-preserve-unknown-fields"
+
 func keepsUnknown(schema map[string]any) bool {
-	keeps, _ := schema["x-kubernetes-preserve-unknown-fields"].(bool)
+	keeps, _ := schema[preserveUnknown].(bool)
 	return keeps
 }
 

@@ -5,6 +5,7 @@ import (
 
 	"helm.sh/helm/v3/pkg/release"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/slipway-cd/slipway/internal/kube"
 )
@@ -26,11 +27,15 @@ type Progress struct {
 	// Generation is that of the removal, in an uninstall.
 	Generation int64 `json:"generation,omitempty"`
 
+	// InstallsAgain says that an earlier install may have left its hooks' objects.
+	InstallsAgain bool `json:"installsAgain,omitempty"`
 	// SkipHooks is for an adoption that changes nothing, and for the uninstall of a release that was handed over.
 	SkipHooks bool `json:"skipHooks,omitempty"`
 	// Passed names the hooks that succeeded, and Started the one whose objects may be running.
 	Passed  []string `json:"passed,omitempty"`
 	Started string   `json:"started,omitempty"`
+	// Awaited is set if that hook outlasted its timeout.
+	Awaited *Awaited `json:"awaited,omitempty"`
 	// Finished has the events whose hooks have all passed and been cleaned up.
 	Finished []release.HookEvent `json:"finished,omitempty"`
 
@@ -44,6 +49,13 @@ type Progress struct {
 	Adopting bool `json:"adopting,omitempty"`
 	// Adopted has the objects that existed and were not the release's, which a failure must not delete.
 	Adopted []kube.Ref `json:"adopted,omitempty"`
+}
+
+// Awaited is a hook's Job or Pod, and the resource version up to which it was watched.
+type Awaited struct {
+	Object  kube.Ref  `json:"object"`
+	UID     types.UID `json:"uid"`
+	Version string    `json:"version"`
 }
 
 // annotationWarnings holds a warning on each line. It is in the metadata, so that a watch of that shows it.
