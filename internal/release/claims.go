@@ -32,14 +32,21 @@ var (
 
 // ownedClaim is a claim, with all whose delete would reach it.
 type ownedClaim struct {
-	ref kube.Ref
-	// lines has one entry for each owner of the claim: that owner, its own owners, and so on.
-	lines [][]metav1.OwnerReference
+	// lines has one entry for each owner of the claim, or of its namespace.
+	lines []line
 }
 
-// linesThrough returns the lines of owners that have one that matches.
-func (c ownedClaim) linesThrough(match func(metav1.OwnerReference) bool) [][]metav1.OwnerReference {
-	return filtered(c.lines, func(line []metav1.OwnerReference) bool { return slices.ContainsFunc(line, match) })
+// line is one way for a delete to reach a claim.
+type line struct {
+	// start is the claim, or its Namespace.
+	start kube.Ref
+	// owners has an owner of start, then that one's owners, and so on.
+	owners []metav1.OwnerReference
+}
+
+// linesThrough returns the lines that have an owner that matches.
+func (c ownedClaim) linesThrough(match func(metav1.OwnerReference) bool) []line {
+	return filtered(c.lines, func(l line) bool { return slices.ContainsFunc(l.owners, match) })
 }
 
 func is(o *object) func(metav1.OwnerReference) bool {
@@ -64,39 +71,56 @@ func (g *guard) listClaims(ctx context.Context, namespace string) ([]ownedClaim,
 	if err != nil {
 		return nil, fmt.Errorf("look for claims: %w", err)
 	}
+	// Only what is cluster-scoped can own a Namespace.
+	namespaceOwners := map[string][]metav1.OwnerReference{}
+	if namespace == "" && len(list.Items) > 0 {
+		all, err := g.manager.clients.Metadata.Resource(namespaces.GroupVersionResource).List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("look for the claims' namespaces: %w", err)
+		}
+		for i := range all.Items {
+			namespaceOwners[all.Items[i].Name] = all.Items[i].OwnerReferences
+		}
+	}
+
 	var found []ownedClaim
-	above := map[types.UID][]metav1.OwnerReference{}
+	known := map[types.UID][]metav1.OwnerReference{}
 	for i := range list.Items {
 		item := &list.Items[i]
-		claim := ownedClaim{ref: kube.Ref{Kind: manifest.Claim.Kind, Namespace: item.Namespace, Name: item.Name}}
-		for _, owner := range item.OwnerReferences {
+		if item.DeletionTimestamp != nil {
+			continue
+		}
+		var claim ownedClaim
+		for start, owners := range map[kube.Ref][]metav1.OwnerReference{
 			// A pod's own claim is scratch space, which is meant to go with it.
-			if kindOf(owner) == manifest.Pod {
-				continue
+			{Kind: manifest.Claim.Kind, Namespace: item.Namespace, Name: item.Name}: filtered(item.OwnerReferences, isNoPod),
+			{Kind: manifest.Namespace.Kind, Name: item.Namespace}:                   namespaceOwners[item.Namespace],
+		} {
+			for _, owner := range owners {
+				above, err := g.ownersFrom(ctx, item.Namespace, owner, known)
+				if err != nil {
+					return nil, fmt.Errorf("find the owners of %s: %w", start, err)
+				}
+				claim.lines = append(claim.lines, line{start: start, owners: above})
 			}
-			line, err := g.lineOf(ctx, item.Namespace, owner, above)
-			if err != nil {
-				return nil, fmt.Errorf("find the owners of %s: %w", claim.ref, err)
-			}
-			claim.lines = append(claim.lines, line)
 		}
-		if item.DeletionTimestamp == nil {
-			found = append(found, claim)
-		}
+		found = append(found, claim)
 	}
 	return found, nil
 }
 
-// lineOf returns an owner, and then all that own it. Known has the lines that were found before.
-func (g *guard) lineOf(ctx context.Context, namespace string, owner metav1.OwnerReference, known map[types.UID][]metav1.OwnerReference) ([]metav1.OwnerReference, error) {
-	if line, ok := known[owner.UID]; ok {
-		return line, nil
+func isNoPod(owner metav1.OwnerReference) bool { return kindOf(owner) != manifest.Pod }
+
+// ownersFrom returns an owner, and then all that own it. Known has those that were found before.
+func (g *guard) ownersFrom(ctx context.Context, namespace string, owner metav1.OwnerReference, known map[types.UID][]metav1.OwnerReference) ([]metav1.OwnerReference, error) {
+	if owners, ok := known[owner.UID]; ok {
+		return owners, nil
 	}
-	line := []metav1.OwnerReference{owner}
-	known[owner.UID] = line // This ends a cycle of owners.
+	owners := []metav1.OwnerReference{owner}
+	known[owner.UID] = owners // This ends a cycle of owners.
 	resource, err := g.resource(ctx, kindOf(owner).WithVersion(""))
 	if meta.IsNoMatchError(err) {
-		return line, nil
+		return owners, nil
 	}
 	if err != nil {
 		return nil, err
@@ -106,20 +130,20 @@ func (g *guard) lineOf(ctx context.Context, namespace string, owner metav1.Owner
 	}
 	live, err := g.manager.clients.Metadata.Resource(resource.GroupVersionResource).Namespace(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		return line, nil
+		return owners, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, next := range live.OwnerReferences {
-		rest, err := g.lineOf(ctx, namespace, next, known)
+		rest, err := g.ownersFrom(ctx, namespace, next, known)
 		if err != nil {
 			return nil, err
 		}
-		line = append(line, rest...)
+		owners = append(owners, rest...)
 	}
-	known[owner.UID] = line
-	return line, nil
+	known[owner.UID] = owners
+	return owners, nil
 }
 
 // spareClaimsIn spares a Namespace that has a claim, and a CRD whose objects own one.
@@ -183,8 +207,13 @@ func (g *guard) holdForClaims(ctx context.Context, o *object) error {
 	if apierrors.IsForbidden(err) && deletesClaims(o.live) {
 		return permanent(wire.ReasonForbidden, "it would take its claims with it: let the agent list and patch claims, or set deleteClaims on the source")
 	}
-	if !slices.ContainsFunc(found, func(claim ownedClaim) bool { return len(claim.linesThrough(is(o))) > 0 }) {
+	if err != nil {
 		return unlessForbidden(err)
+	}
+	// A StatefulSet may come to own its claims between this look and the delete.
+	owns := slices.ContainsFunc(found, func(claim ownedClaim) bool { return len(claim.linesThrough(is(o))) > 0 })
+	if !owns && !deletesClaims(o.live) {
+		return nil
 	}
 	return g.setFinalizers(ctx, o, append(o.live.GetFinalizers(), keepClaims))
 }
@@ -235,9 +264,9 @@ func (g *guard) takeClaims(ctx context.Context, o *object) (taken int, err error
 		return 0, err
 	}
 	for _, claim := range found {
-		for _, line := range claim.linesThrough(is(o)) {
+		for _, l := range claim.linesThrough(is(o)) {
 			taken++
-			if err := g.disown(ctx, claim.ref, line[0], is(o)(line[0])); err != nil && !apierrors.IsNotFound(err) {
+			if err := g.disown(ctx, l.start, l.owners[0], is(o)(l.owners[0])); err != nil && !apierrors.IsNotFound(err) {
 				return taken, err
 			}
 		}
@@ -245,17 +274,21 @@ func (g *guard) takeClaims(ctx context.Context, o *object) (taken int, err error
 	return taken, nil
 }
 
-// disown takes one owner off a claim. A StatefulSet that is not itself being deleted yet is first told to retain its claims.
-func (g *guard) disown(ctx context.Context, claim kube.Ref, owner metav1.OwnerReference, ownerIsGoing bool) error {
+// disown takes one owner off a claim or its Namespace. A StatefulSet that is not itself being deleted yet is first told to retain its claims.
+func (g *guard) disown(ctx context.Context, owned kube.Ref, owner metav1.OwnerReference, ownerIsGoing bool) error {
 	options := metav1.PatchOptions{FieldManager: kube.FieldManager}
 	if kindOf(owner) == statefulSetKind && !ownerIsGoing {
 		retain := []byte(`{"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Retain"}}}`)
-		_, err := g.manager.clients.Typed.AppsV1().StatefulSets(claim.Namespace).Patch(ctx, owner.Name, types.MergePatchType, retain, options)
+		_, err := g.manager.clients.Typed.AppsV1().StatefulSets(owned.Namespace).Patch(ctx, owner.Name, types.MergePatchType, retain, options)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}
 	}
 	without := fmt.Appendf(nil, `{"metadata": {"ownerReferences": [{"$patch": "delete", "uid": %q}]}}`, owner.UID)
-	_, err := g.manager.clients.Typed.CoreV1().PersistentVolumeClaims(claim.Namespace).Patch(ctx, claim.Name, types.StrategicMergePatchType, without, options)
+	resource := claims
+	if owned.GroupKind() == manifest.Namespace {
+		resource = namespaces
+	}
+	_, err := g.agentAPI(&object{ref: owned, resource: resource}).Patch(ctx, owned.Name, types.StrategicMergePatchType, without, options)
 	return err
 }

@@ -95,6 +95,21 @@ func TestNoDeleteCascadesToAClaim(t *testing.T) {
 		w.collected()
 		assert.NotNil(t, w.get(claimKind, "data-db-0"))
 	})
+	t.Run("by way of a Namespace", func(t *testing.T) {
+		t.Parallel()
+		w := newManagedWorld(t)
+		tenant := w.raw("web", partRole)
+		tenant.Release.Namespace += "-home"
+		w.apply(tenant)
+		owned := w.ownerReference(roleKind, w.expand("NS-part"))
+		w.put("operator", strings.Replace(namespace("NS"), "name: NS", "name: NS, "+owned, 1))
+		w.put("someone", claim("data", "fast"))
+		w.put("operator", strings.Replace(configMap("witness", ""), "name: witness", "name: witness, "+owned, 1))
+		w.uninstall(assignment.Removal{Release: tenant.Release, Generation: 10})
+		w.eventually(func() bool { return w.get("ConfigMap", "witness") == nil }, "the garbage collector does not come")
+		assert.Empty(t, w.get("Namespace", "NS").GetOwnerReferences())
+		assert.NotNil(t, w.get(claimKind, "data"))
+	})
 	t.Run("unless the source allows it", func(t *testing.T) {
 		t.Parallel()
 		w := newManagedWorld(t)
@@ -204,6 +219,21 @@ func TestAnOperatorOutlastsWhatItFinalizes(t *testing.T) {
 		}
 		w.uninstall(w.removal("web"))
 		assert.Nil(t, w.get(deploymentKind, "web"))
+	})
+	t.Run("that one of its own owns", func(t *testing.T) {
+		t.Parallel()
+		w := newWorld(t)
+		w.apply(w.raw("web", widgetCRD("a"), widget("w", ""), configMap("used", ""), app("", "", "")))
+		w.put("operator", strings.Replace(widget("child", ""), "name: child", "name: child, finalizers: [example.com/cleanup], "+w.ownerReference(widgetKind, "w"), 1))
+		assert.False(t, w.tryUninstall(w.removal("web"), release.Siblings{}).Gone)
+		assert.NotNil(t, w.get(deploymentKind, "web"))
+	})
+	t.Run("but not what Kubernetes holds until its users are gone", func(t *testing.T) {
+		t.Parallel()
+		w := newWorld(t)
+		w.apply(w.raw("web", configMap("used", ""), app("", "", "")))
+		w.edit("ConfigMap", "used", "{metadata: {finalizers: [kubernetes.io/use-protection]}}")
+		assert.True(t, w.tryUninstall(w.removal("web"), release.Siblings{}).Gone)
 	})
 	t.Run("in another release", func(t *testing.T) {
 		t.Parallel()

@@ -74,7 +74,7 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	progress := d.record.Ledger.Progress
 	c.fromFleet = found.fleet
 
-	rendered, err := c.renderFor(ctx, d)
+	rendered, err := c.renderFor(ctx, d, found.earlierAttempt(hash))
 	if err != nil {
 		return nil, err
 	}
@@ -95,11 +95,6 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	d.labelsNamespace = len(c.Spec.Namespace.Labels)+len(c.Spec.Namespace.Annotations) > 0 ||
 		slices.ContainsFunc(found.history.InEffect(), func(r *record.Record) bool { return r.Ledger.NamespaceMetadata })
 	revision := d.record.Release
-	if undone := found.rolledBack(); !d.resumed && undone != nil && isAttempt(undone, hash) {
-		progress.Passed = passedIn(undone, rendered.Hooks)
-	} else if progress.RenderAgain {
-		progress.Passed, progress.RenderAgain = passedIn(d.record, rendered.Hooks), false
-	}
 	revision.Chart, revision.Info.Notes = withoutFleet(rendered.Chart), rendered.Notes
 	revision.Manifest, revision.Hooks = rendered.Manifest, rendered.Hooks
 	d.record.Stamp = found.stampFor(c.Input, hash, revision.Version)
@@ -131,24 +126,33 @@ func (c *call) newRecord(found *stored) *record.Record {
 	}
 }
 
-// renderFor renders a draft. One that is resumed keeps what it rendered before, so its generated passwords stay.
-func (c *call) renderFor(ctx context.Context, d *draft) (*manifest.Rendered, error) {
-	revision, progress := d.record.Release, d.record.Ledger.Progress
+// renderFor renders a draft. One that follows an earlier attempt, which may be
+// nil, keeps that one's rendering where it can, so that its generated passwords stay.
+func (c *call) renderFor(ctx context.Context, d *draft, earlier *record.Record) (*manifest.Rendered, error) {
+	progress := d.record.Ledger.Progress
 	keep := d.resumed && !progress.RenderAgain
-	kept := &manifest.Rendered{Chart: revision.Chart, Manifest: revision.Manifest, Hooks: revision.Hooks, Notes: revision.Info.Notes}
 	if keep && len(d.record.Ledger.Definitions) == 0 {
-		return kept, nil
+		return renderingOf(earlier, ""), nil
 	}
-	rendered, err := c.render(ctx, revision.Version, progress.Operation == record.Upgrade)
-	if err != nil {
-		return nil, err
+	fresh, err := c.render(ctx, d.record.Release.Version, progress.Operation == record.Upgrade)
+	if err != nil || earlier == nil {
+		return fresh, err
 	}
 	if keep {
-		// Helm does not store the files of crds/.
-		kept.CRDs = rendered.CRDs
-		return kept, nil
+		return renderingOf(earlier, fresh.CRDs), nil
 	}
-	return rendered, nil
+	// A hook that passed may share a generated value with the objects, and is not written again.
+	if passedHookDiffers(earlier, fresh.Hooks) {
+		fresh = renderingOf(earlier, fresh.CRDs)
+	}
+	progress.Passed, progress.RenderAgain = passedIn(earlier, fresh.Hooks), false
+	return fresh, nil
+}
+
+// renderingOf takes the files of crds/ too, which Helm does not store.
+func renderingOf(r *record.Record, crds string) *manifest.Rendered {
+	revision := r.Release
+	return &manifest.Rendered{Chart: revision.Chart, Manifest: revision.Manifest, Hooks: revision.Hooks, Notes: revision.Info.Notes, CRDs: crds}
 }
 
 func hasObjects(r *record.Record) bool {

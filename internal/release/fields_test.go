@@ -74,6 +74,17 @@ func TestAnUpgradeEndsAsAFreshInstallWould(t *testing.T) {
 	}
 }
 
+func TestFieldsGoWhenTheAPIVersionChangesToo(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const kind = "HorizontalPodAutoscaler.autoscaling"
+	w.apply(w.raw("web", strings.NewReplacer("/v2", "/v1", "maxReplicas", "targetCPUUtilizationPercentage: 44, maxReplicas").Replace(autoscaler("web"))))
+	w.edit(kind, "web", "{metadata: {labels: {theirs: x}}}")
+	w.apply(w.raw("web", autoscaler("web")))
+	assert.NotContains(t, fmt.Sprint(w.field(kind, "web", "spec")), "44")
+	assert.Contains(t, w.get(kind, "web").GetLabels(), "theirs")
+}
+
 func TestWhatOthersAddedStaysUnlessItIsInTheWay(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

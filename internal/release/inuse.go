@@ -134,7 +134,10 @@ func neededBy(pod *corev1.Pod) []kube.Ref {
 			refs = append(refs, kube.Ref{Kind: kind, Namespace: pod.Namespace, Name: name})
 		}
 	}
-	need("ServiceAccount", pod.Spec.ServiceAccountName, nil)
+	// Kubernetes makes the default account again.
+	if account := pod.Spec.ServiceAccountName; account != "default" {
+		need("ServiceAccount", account, nil)
+	}
 	for _, secret := range pod.Spec.ImagePullSecrets {
 		need("Secret", secret.Name, nil)
 	}

@@ -31,6 +31,13 @@ func poll(ctx context.Context, timeout time.Duration, done func(context.Context)
 	}
 }
 
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}
+
 // awaitGone waits for the end of an object that is being deleted.
 func (c *call) awaitGone(ctx context.Context, o *object, timeout time.Duration) error {
 	if o.live == nil {

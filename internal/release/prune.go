@@ -20,8 +20,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
 )
 
-// remnantLag is how long the aggregation controller may take to make a role again that was just deleted.
-const remnantLag = 300 * time.Millisecond
+// controllerLag is how long one of Kubernetes's controllers usually takes to act on a delete.
+const controllerLag = 300 * time.Millisecond
 
 var definitions = kube.Resource{GroupVersionResource: manifest.CRD.WithVersion("v1").GroupVersion().WithResource("customresourcedefinitions")}
 
@@ -36,6 +36,9 @@ func (c *call) prune(ctx context.Context, refs []kube.Ref, kept []*object) ([]Le
 // sweep is one pass over objects that are to go.
 type sweep struct {
 	*guard
+
+	// gone has the objects that the first round deleted.
+	gone []*object
 
 	mu        sync.Mutex
 	leftovers []Leftover
@@ -61,6 +64,11 @@ func (g *guard) removeAll(ctx context.Context, refs []kube.Ref, defined []kube.R
 	if blocker == "" && slices.ContainsFunc(rest, s.mayGo) {
 		blocker = s.awaitedElsewhere(ctx, slices.Concat(refsOf(filtered(found, isCRD)), defined))
 	}
+	if blocker == "" && s.Siblings.Finalizing != nil && slices.ContainsFunc(filtered(rest, isWorkload), s.mayGo) {
+		if object, found := s.Siblings.Finalizing(ctx); found {
+			blocker = fmt.Sprintf("it is deleted after %s of another bundle, which may need it", object)
+		}
+	}
 	if blocker == "" {
 		s.removeEach(ctx, rest)
 		s.removeRemnants(ctx, aggregated)
@@ -78,7 +86,9 @@ func (s *sweep) mayGo(o *object) bool { return judge(s.Input, o.live, s.why) == 
 
 // goesFirst reports whether a controller may have work to do when an object is deleted.
 func goesFirst(o *object) bool {
-	return !protected(o.ref) && (!builtIn(o.ref) || len(o.live.GetFinalizers()) > 0 || aggregates(o.live))
+	// Kubernetes's own finalizers need nothing of the release, and hold an object until its users have gone.
+	finalized := slices.ContainsFunc(o.live.GetFinalizers(), func(name string) bool { return !strings.HasPrefix(name, "kubernetes.io/") })
+	return !protected(o.ref) && (!builtIn(o.ref) || finalized || aggregates(o.live))
 }
 
 func builtIn(ref kube.Ref) bool {
@@ -148,7 +158,8 @@ func (s *sweep) removeEach(ctx context.Context, objects []*object) (gone []*obje
 
 // removeFirst deletes the first round, and says why the second must wait, if it must.
 func (s *sweep) removeFirst(ctx context.Context, objects []*object) (blocker string) {
-	finalizing := filtered(s.removeEach(ctx, objects), func(o *object) bool { return len(o.live.GetFinalizers()) > 0 })
+	s.gone = s.removeEach(ctx, objects)
+	finalizing := filtered(s.gone, func(o *object) bool { return len(o.live.GetFinalizers()) > 0 })
 	deadline := time.Now().Add(briefWait)
 	_ = each(ctx, finalizing, func(ctx context.Context, o *object) error {
 		err := s.awaitGone(ctx, o, time.Until(deadline))
@@ -163,7 +174,8 @@ func (s *sweep) removeFirst(ctx context.Context, objects []*object) (blocker str
 	// An object that could not even be read may be one with a finalizer too.
 	held := setOf(refsOf(finalizing))
 	var blockers []string
-	for _, left := range s.leftovers {
+	for i, left := range s.leftovers {
+		s.leftovers[i].Finalizing = held[left.Object]
 		if held[left.Object] || left.Err != nil && !builtIn(left.Object) && !errors.Is(left.Err, kube.ErrUnavailable) {
 			blockers = append(blockers, left.Object.String())
 		}
@@ -177,6 +189,10 @@ func (s *sweep) removeFirst(ctx context.Context, objects []*object) (blocker str
 // awaitedElsewhere says why the second round must wait for an object of another
 // release, if it must: the object is of one of these CRDs, has a finalizer, and is on its way out.
 func (s *sweep) awaitedElsewhere(ctx context.Context, crds []kube.Ref) (blocker string) {
+	if len(crds) > 0 && len(s.gone) > 0 {
+		// The garbage collector has yet to delete what those objects owned.
+		pause(ctx, controllerLag)
+	}
 	for _, crd := range without(crds, nil) {
 		objects, err := s.objectsOfCRD(ctx, crd.Name)
 		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
@@ -185,13 +201,20 @@ func (s *sweep) awaitedElsewhere(ctx context.Context, crds []kube.Ref) (blocker 
 		for i := range objects {
 			object := &objects[i]
 			leaving := s.Siblings.Leaving != nil && OwnerOf(object) != s.Release && s.Siblings.Leaving(OwnerOf(object))
-			if len(object.Finalizers) > 0 && (object.DeletionTimestamp != nil || leaving) {
+			orphaned := slices.ContainsFunc(object.OwnerReferences, s.justDeleted)
+			if len(object.Finalizers) > 0 && (object.DeletionTimestamp != nil || leaving || orphaned) {
 				name := kube.Ref{Kind: crd.Name, Namespace: object.Namespace, Name: object.Name}
 				return fmt.Sprintf("it is deleted after %s, which may need it for the finalizer %s", name, strings.Join(object.Finalizers, ", "))
 			}
 		}
 	}
 	return ""
+}
+
+func (s *sweep) justDeleted(owner metav1.OwnerReference) bool {
+	return slices.ContainsFunc(s.gone, func(o *object) bool {
+		return o.ref.GroupKind() == kindOf(owner) && o.ref.Name == owner.Name && (o.live == nil || is(o)(owner))
+	})
 }
 
 // objectsOfCRD lists in the version that is stored, which needs no conversion webhook.
@@ -222,10 +245,7 @@ func (s *sweep) removeRemnants(ctx context.Context, roles []*object) {
 	if len(roles) == 0 {
 		return
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(remnantLag):
-	}
+	pause(ctx, controllerLag)
 	s.removeEach(ctx, filtered(roles, func(o *object) bool { return s.read(ctx, o) == nil && o.live != nil && isRemnant(o.live) }))
 }
 

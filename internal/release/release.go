@@ -97,6 +97,8 @@ type Siblings struct {
 	Yields func(ctx context.Context, object kube.Ref, owner assignment.Release) Answer
 	// Scales says whether another bundle is about to bring an autoscaler for a workload, which is named as ScaledBy does.
 	Scales func(ctx context.Context, workload kube.Ref) bool
+	// Finalizing names an object that another bundle is deleting, or is about to, and whose controller this release may be.
+	Finalizing func(ctx context.Context) (object kube.Ref, found bool)
 	// Leaving says whether another release is being uninstalled, and does not wait for this one.
 	Leaving func(other assignment.Release) bool
 }
@@ -108,6 +110,8 @@ type Leftover struct {
 	// Err is why the delete failed, and Waits what it waits for. Neither is set if Siblings.Claims said NotYet.
 	Err   error
 	Waits string
+	// Finalizing says that it is being deleted, and a finalizer holds it.
+	Finalizing bool
 }
 
 // Action is what Apply did.

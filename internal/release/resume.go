@@ -19,6 +19,14 @@ func (s *stored) attemptAt(hash digest.Digest) *record.Record {
 	return nil
 }
 
+// earlierAttempt is attemptAt, or else an attempt at the hash that was just rolled back.
+func (s *stored) earlierAttempt(hash digest.Digest) *record.Record {
+	if undone := s.rolledBack(); undone != nil && isAttempt(undone, hash) {
+		return undone
+	}
+	return s.attemptAt(hash)
+}
+
 func isAttempt(r *record.Record, hash digest.Digest) bool {
 	progress := r.Ledger.Progress
 	return r.Stamp.Hash == hash && progress != nil && (progress.Operation == record.Install || progress.Operation == record.Upgrade)
@@ -39,6 +47,17 @@ func passedIn(attempt *record.Record, hooks []*helmrelease.Hook) []string {
 	progress := attempt.Ledger.Progress
 	event := operations[progress.Operation].before
 	return stillPassed(progress.Passed, hooksAt(attempt.Release.Hooks, event), hooksAt(hooks, event))
+}
+
+// passedHookDiffers reports whether a new rendering changes a hook that passed in an attempt.
+func passedHookDiffers(attempt *record.Record, hooks []*helmrelease.Hook) bool {
+	progress := attempt.Ledger.Progress
+	event := operations[progress.Operation].before
+	fresh := hooksAt(hooks, event)
+	return slices.ContainsFunc(hooksAt(attempt.Release.Hooks, event), func(old hook) bool {
+		changed := slices.ContainsFunc(fresh, func(h hook) bool { return h.id == old.id && h.Manifest != old.Manifest })
+		return changed && slices.Contains(progress.Passed, old.id)
+	})
 }
 
 // pastInstallHooks reports whether a revision has left a release to upgrade. Helm

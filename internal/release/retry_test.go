@@ -277,6 +277,37 @@ func TestAHookIsKnownAgainInAnotherRendering(t *testing.T) {
 	assert.Equal(t, 1, creations(writes, "jobs"))
 }
 
+func TestAHookThatPassedKeepsTheValueThatItSharesWithTheObjects(t *testing.T) {
+	t.Parallel()
+	for _, atomic := range []bool{false, true} {
+		w := newWorld(t)
+		w.apply(w.raw("web", configMap("app", "")))
+		in := w.chart("web", map[string]string{"templates/all.yaml": strings.Join([]string{
+			"{{ $token := randAlpha 12 }}# {{ .Capabilities.KubeVersion }}\n" + configMap("app", "token: x{{ $token }}"),
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: hook, annotations: {helm.sh/hook: pre-upgrade}}, data: {token: x{{ $token }} }}",
+			job("migrate", "app", "helm.sh/hook: pre-upgrade"),
+		}, "\n---\n")}, nil)
+		in.Spec.Helm.Atomic = atomic
+		mend := server.Break(w.namespace, "migrate")
+		w.fails(in, wire.ReasonHookFailed, true)
+		mend()
+		w.apply(in)
+		assert.Equal(t, w.field("ConfigMap", "hook", "data"), w.field("ConfigMap", "app", "data"))
+	}
+}
+
+func TestAnInstallOverAClaimThatWasKeptKeepsItsPassword(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	in := w.chart("web", database(greedySet("", "1Gi")), nil)
+	w.apply(in)
+	w.put("controller", claim("data-db-0", "fast"))
+	before := w.databaseData()
+	w.uninstall(w.removal("web"))
+	w.apply(in)
+	assert.Equal(t, before, w.databaseData())
+}
+
 // A record of format version 1 has no progress in its ledger.
 func TestARevisionWithNoProgressIsContinuedByItsHooksLastRuns(t *testing.T) {
 	t.Parallel()

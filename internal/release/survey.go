@@ -7,8 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/assignment"
+	"github.com/slipway-cd/slipway/internal/kube"
 	"github.com/slipway-cd/slipway/internal/release/internal/fields"
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/release/internal/record"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 
@@ -38,12 +40,40 @@ func (c *call) survey(ctx context.Context, d *draft) error {
 			progress.Adopted = append(progress.Adopted, o.ref)
 		}
 	}
+	if progress.Operation == record.Install && !d.resumed && len(d.record.Release.Hooks) > 0 && !progress.InstallsAgain {
+		var err error
+		if progress.InstallsAgain, err = c.leftData(ctx, d.objects); err != nil {
+			return err
+		}
+	}
 	c.lenient = progress.Adopting
 	for _, o := range slices.Concat(d.crds, d.objects) {
 		d.past.recall(o)
 		o.strict = c.isStrict(o)
 	}
 	return nil
+}
+
+// leftData reports whether an earlier install, whose records are gone, left objects or a StatefulSet's claim.
+func (c *call) leftData(ctx context.Context, objects []*object) (bool, error) {
+	for _, o := range objects {
+		if c.owns(o) && !isCRD(o) && o.ref.GroupKind() != manifest.Namespace {
+			return true, nil
+		}
+		if o.ref.GroupKind() != statefulSetKind {
+			continue
+		}
+		templates, _, _ := unstructured.NestedSlice(o.desired.Object, "spec", "volumeClaimTemplates")
+		for _, template := range templates {
+			entries, _ := template.(map[string]any)
+			name, _, _ := unstructured.NestedString(entries, "metadata", "name")
+			first := &object{resource: claims, ref: kube.Ref{Kind: manifest.Claim.Kind, Namespace: o.ref.Namespace, Name: name + "-" + o.ref.Name + "-0"}}
+			if err := unlessForbidden(c.read(ctx, first)); err != nil || first.live != nil {
+				return err == nil, err
+			}
+		}
+	}
+	return false, nil
 }
 
 // takeOver decides whether the release may write an object that exists. Inherited says that an earlier revision had it.

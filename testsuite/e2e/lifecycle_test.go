@@ -63,6 +63,32 @@ func TestARemovalWaitsForAFinalizerAndKeepsItsOperator(t *testing.T) {
 	assert.Nil(t, edge.Deployment(harness.Namespace, "operator"))
 }
 
+func TestAnOperatorOutlastsAnObjectThatAnotherBundleDrops(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	finalizers := func(name, list string) {
+		edge.Kubectl("patch", "widget", name, "--namespace", harness.Namespace, "--type=merge", "-p", `{"metadata": {"finalizers": `+list+`}}`)
+	}
+	s.commit(s.raw("crd", "", s.crd("Widget", "a")), s.raw("removed", "", s.deployment("removed", "")),
+		s.raw("pruned", "", s.deployment("pruned", ""), s.configMap("pruned", "")),
+		s.raw("db", "dependsOn: [{name: crd}, {name: pruned}, {name: removed}]", s.custom("Widget", "db", ""), s.configMap("db", "")))
+	s.deploy(0)
+	finalizers("db", `["example.test/backup"]`)
+
+	s.repo.Delete("Remove an operator", "removed")
+	s.commit(s.raw("pruned", "", s.configMap("pruned", "")), s.raw("db", "dependsOn: [{name: pruned}]", s.configMap("db", "")))
+	rollout := s.begin()
+	assert.Contains(t, s.awaitStatus(edge, "removed", wire.StateWaiting, wire.ReasonDeletePending).Message, "Widget")
+	assert.NotNil(t, edge.Deployment(harness.Namespace, "removed"))
+	assert.NotNil(t, edge.Deployment(harness.Namespace, "pruned"))
+
+	finalizers("db", "null")
+	s.Must("rollout", "watch", rollout)
+	assert.Nil(t, edge.Deployment(harness.Namespace, "removed"))
+	s.Await("the other operator is pruned", func() bool { return edge.Deployment(harness.Namespace, "pruned") == nil })
+}
+
 func TestTheAgentRepairsOnlyAfterHelmHasFinished(t *testing.T) {
 	t.Parallel()
 	s := newPromiseSite(t, harness.New(t))

@@ -66,6 +66,7 @@ func (o *owner) apply(ctx context.Context, g *goal, f facts) error {
 	o.noteHalt(ctx, g, kube.Ref{})
 	o.awaitOwnWrites()
 	o.leftovers = leftoversOf(result.Leftovers)
+	o.noteFinalizing(result.Leftovers)
 	o.planTidying()
 	if !result.State.Holds(g.input(o.values)) {
 		return errors.New("the release was applied, but its Secrets do not say so")

@@ -60,6 +60,7 @@ func (r *helmRun) apply(ctx context.Context) (result release.Result, err error) 
 	}
 	in.Stored, in.Wait = new(r.stored), r.wait
 	in.Siblings = e.siblingsOf(g.source, g.Release, e.currentSet(g.source))
+	in.Siblings.Finalizing = r.finalizingInDependents
 	return e.Helm.Apply(ctx, in)
 }
 

@@ -34,6 +34,8 @@ type owner struct {
 	interrupt context.CancelFunc
 	// owns has the objects of the deployed revision.
 	owns map[kube.Ref]bool
+	// finalizing, if set, is a dropped object that a finalizer holds.
+	finalizing kube.Ref
 	// valuesTouched means that a supplier has written since the values were read.
 	valuesTouched bool
 	// recheckAt, if set, is when to compare stored with what the watch of Helm's Secrets says.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/internal/assignment"
+	"github.com/slipway-cd/slipway/internal/kube"
 	"github.com/slipway-cd/slipway/internal/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
@@ -253,6 +254,7 @@ func (e *Engine) uninstall(ctx context.Context, r *removal) (result release.Unin
 	ctx, cancel := context.WithTimeout(ctx, 3*assignment.DefaultTimeout)
 	defer cancel()
 	siblings := e.siblingsOf(r.source, r.Release, e.currentSet(r.source))
+	siblings.Finalizing = func(context.Context) (kube.Ref, bool) { return e.finalizingIn(r.source) }
 	siblings.Leaving = func(name assignment.Release) bool { return e.leavesBefore(name, r) }
 	return e.Helm.Uninstall(ctx, r.source, r.Removal, siblings)
 }

@@ -53,8 +53,8 @@ func Advance(live, desired *unstructured.Unstructured) (next *unstructured.Unstr
 }
 
 type version struct {
-	storage bool
-	schema  map[string]any
+	storage              bool
+	schema, subresources map[string]any
 }
 
 // versionsOf shares the schemas with the definition.
@@ -66,7 +66,7 @@ func versionsOf(definition *unstructured.Unstructured) map[string]version {
 		fields, _ := entry.(map[string]any)
 		name, _ := fields["name"].(string)
 		storage, _ := fields["storage"].(bool)
-		versions[name] = version{storage: storage, schema: child(child(fields, "schema"), "openAPIV3Schema")}
+		versions[name] = version{storage: storage, schema: child(child(fields, "schema"), "openAPIV3Schema"), subresources: child(fields, "subresources")}
 	}
 	return versions
 }

@@ -10,8 +10,15 @@ import (
 func missingFrom(versions, others map[string]version) []string {
 	var missing []string
 	for name, other := range others {
-		if own, ok := versions[name]; ok {
-			missing = append(missing, missingFields(own.schema, other.schema, name)...)
+		own, ok := versions[name]
+		if !ok {
+			continue
+		}
+		missing = append(missing, missingFields(own.schema, other.schema, name)...)
+		for subresource := range other.subresources {
+			if own.subresources[subresource] == nil {
+				missing = append(missing, "the subresource "+name+"/"+subresource)
+			}
 		}
 	}
 	slices.Sort(missing)

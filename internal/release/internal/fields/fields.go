@@ -34,6 +34,11 @@ func Released(object *unstructured.Unstructured) bool {
 // OfReleases returns the fields that Slipway, Fleet or the helm CLI holds.
 func OfReleases(object *unstructured.Unstructured) *fieldpath.Set { return union(object, byRelease) }
 
+// OfOthers returns the fields that any other manager holds.
+func OfOthers(object *unstructured.Unstructured) *fieldpath.Set {
+	return union(object, func(entry metav1.ManagedFieldsEntry) bool { return !byRelease(entry) })
+}
+
 // OfAnyone returns the fields that any manager holds.
 func OfAnyone(object *unstructured.Unstructured) *fieldpath.Set {
 	return union(object, func(metav1.ManagedFieldsEntry) bool { return true })

@@ -53,6 +53,13 @@ func Object(s Sides) *unstructured.Unstructured {
 		root.released = fields.OfReleases(s.Live)
 	}
 	m := merger{Sides: s, untracked: root.managed.Empty()}
+	// Another API version may have had other names for the fields. All that no one else holds was then the manifest's.
+	converted := slices.ContainsFunc(s.Former, func(former *unstructured.Unstructured) bool {
+		return former.GetAPIVersion() != s.Desired.GetAPIVersion()
+	})
+	if converted && !m.untracked {
+		root.ofOthers = fields.OfOthers(s.Live)
+	}
 	merged := m.entries(root)
 	dropAccountAlias(merged, s)
 	return &unstructured.Unstructured{Object: merged}
@@ -73,6 +80,8 @@ type field struct {
 	former        []any
 	// managed and released are the managed fields below it: everyone's, and those of releases. They may be nil.
 	managed, released *fieldpath.Set
+	// ofOthers has the rest, and is set only if it is to tell what was released.
+	ofOthers *fieldpath.Set
 	// wasReleased says that a release manages the field, or a part of it.
 	wasReleased bool
 
@@ -216,6 +225,11 @@ func (f field) below(step fieldpath.PathElement) field {
 	if f.released != nil {
 		child.released, _ = f.released.Children.Get(step)
 		child.wasReleased = child.released != nil || f.released.Members.Has(step)
+	}
+	keptAsIs := len(f.Names) == 0 && (*step.FieldName == "metadata" || *step.FieldName == "status")
+	if f.ofOthers != nil && !keptAsIs {
+		child.ofOthers = f.ofOthers.WithPrefix(step)
+		child.wasReleased = child.ofOthers.Empty() && !f.ofOthers.Members.Has(step)
 	}
 	return child
 }
