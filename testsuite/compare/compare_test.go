@@ -60,6 +60,9 @@ func TestSlipwayDoesAsHelmDoes(t *testing.T) {
 		})
 	}
 
+	// It goes first, since each fault has to outlast the time for settling.
+	run("planted-faults", func(t *testing.T) { testPlantedFaultsAreFound(t, l) })
+
 	own, err := readInputs("testdata/charts", regexp.MustCompile(""))
 	require.NoError(t, err)
 	require.Len(t, own, len(meets))
@@ -75,7 +78,6 @@ func TestSlipwayDoesAsHelmDoes(t *testing.T) {
 			assert.Empty(t, r.verdict.Parted, "generated edits keep every step valid")
 		})
 	}
-	run("planted-faults", func(t *testing.T) { testPlantedFaultsAreFound(t, l) })
 	require.NoError(t, tests.Wait())
 }
 
