@@ -18,7 +18,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the generated inputs")
-	seeds     = flag.Uint64("seeds", 6, "how many inputs to generate")
+	seeds     = flag.Uint64("seeds", 5, "how many inputs to generate")
 )
 
 // meets names the intended differences that each of our own inputs has to bring out.

@@ -52,6 +52,7 @@ var Intended = []Rule{
 	{"slow-hook", nil},
 	{"leftover-hook", leftoverHookIsReplaced},
 	{"hook-data", hookDataIsKept},
+	{"generated-names", generatedHookIsDeleted},
 	{"list-hooks", listItemIsMarkedAsHook},
 	{"delete-hook-timeout", nil},
 	{"renamed-release", nil},

@@ -21,12 +21,16 @@ func (r renamer) label(round Round) Round {
 	for n, key := range writtenAlone(round.Helm3, r.helm3, round.Helm4, round.Slipway) {
 		sibling := func(other Key) bool { return pattern(other) == pattern(key) }
 		i, j := slices.IndexFunc(slipway, sibling), slices.IndexFunc(helm4, sibling)
-		if i < 0 || j < 0 {
+		if i < 0 || j < 0 && !round.Helm3.generated(key) {
 			continue
 		}
 		name := labelled(key, fmt.Sprintf("%s, name %d", round.Step, n+1))
-		r.helm3[key], r.slipway[slipway[i]], r.helm4[helm4[j]] = name, name, name
-		slipway, helm4 = slices.Delete(slipway, i, i+1), slices.Delete(helm4, j, j+1)
+		r.helm3[key], r.slipway[slipway[i]] = name, name
+		slipway = slices.Delete(slipway, i, i+1)
+		if j >= 0 {
+			r.helm4[helm4[j]] = name
+			helm4 = slices.Delete(helm4, j, j+1)
+		}
 	}
 	// In a rollback Slipway alone renders, and draws the names that are known to be random.
 	for n, key := range slipway {
@@ -38,6 +42,12 @@ func (r renamer) label(round Round) Round {
 	round.Helm3 = round.Helm3.renamed(using(r.helm3))
 	round.Helm4 = round.Helm4.renamed(using(r.helm4))
 	return round
+}
+
+// generated reports whether a hook has its name from a generateName. Helm 4 refuses those, so it is no control.
+func (s State) generated(hook Key) bool {
+	hook.AsRun = true
+	return s.Objects[hook]["metadata.generateName"] != ""
 }
 
 // writtenAlone returns the objects that only this tool created, and that have no shared name yet.

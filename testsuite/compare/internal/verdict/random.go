@@ -48,7 +48,7 @@ func (l labeller) label(round Round, control bool) Round {
 			label := fmt.Sprintf("%s%s, %s, %s>", randomPrefix, round.Step, key, field)
 			drawn := control && l.helm4[helm4] == "" && helm4 != slipway && alike(helm3, helm4)
 			_, rendered := round.Helm3.Manifest[key][field]
-			assigned := !rendered && (uuid.MatchString(helm3) || allocated.MatchString(field))
+			assigned := !rendered && (uuid.MatchString(helm3) || allocated.MatchString(field) || field == "metadata.name")
 			if !drawn && !assigned {
 				continue
 			}

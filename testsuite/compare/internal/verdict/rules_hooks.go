@@ -64,6 +64,10 @@ func hookDataIsKept(e evidence) bool {
 	return e.Object.AsRun || e.Slipway == before[e.Field] && strings.HasPrefix(e.Helm3, randomPrefix)
 }
 
+func generatedHookIsDeleted(e evidence) bool {
+	return e.onlyHelmFailed("resource name may not be empty")
+}
+
 func listItemIsMarkedAsHook(e evidence) bool {
 	return strings.HasPrefix(e.Field, fieldHook) && e.Helm3 == "" && e.now().Helm3.ranAsHook(e.Object) && e.manifest() == nil
 }

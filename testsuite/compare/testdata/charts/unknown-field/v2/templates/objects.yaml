@@ -10,3 +10,8 @@ spec:
         - name: web
           image: web:2
           colour: red
+---
+# Helm 4 refuses this too.
+apiVersion: v1
+kind: ConfigMap
+metadata: {generateName: note-, annotations: {helm.sh/hook: "pre-install,pre-upgrade", helm.sh/hook-delete-policy: hook-failed}}
