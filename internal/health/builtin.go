@@ -18,6 +18,7 @@ var (
 
 var (
 	claimKind       = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	serviceKind     = schema.GroupKind{Kind: "Service"}
 	deploymentKind  = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	daemonSetKind   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
 	statefulSetKind = schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
@@ -49,8 +50,18 @@ func builtIn(s status, options Options) (v Verdict, known bool) {
 		return verdict(Progressing, ByBuiltIn, "the budget cannot be computed: SyncFailed"), true
 	case kind == definitionKind && hasCondition(object, map[string]string{"type": "NonStructuralSchema", "status": "True"}):
 		return verdict(Progressing, ByBuiltIn, "its schema is not structural"), true
+	case kind == serviceKind && lacksAddress(object):
+		return verdict(Progressing, ByBuiltIn, "its load balancer has no address yet"), true
 	}
-	return byKstatus(object), true
+	if v = byKstatus(object); v.State != Healthy {
+		return v, true
+	}
+	return worse(v, byFirmConditions(s)), true
+}
+
+func lacksAddress(service *unstructured.Unstructured) bool {
+	addresses, _ := field(service, "status", "loadBalancer", "ingress").([]any)
+	return field(service, "spec", "type") == string(corev1.ServiceTypeLoadBalancer) && len(addresses) == 0
 }
 
 func byKstatus(object *unstructured.Unstructured) Verdict {

@@ -40,12 +40,20 @@ func OfGone(manifest *unstructured.Unstructured, end End, options Options) (Stat
 	last.Object["status"] = map[string]any{}
 	message := "it was deleted before it was seen to complete"
 	if end == Unsuccessful {
-		failed := map[string]any{"type": "Failed", "status": "True"}
-		last.Object["status"] = map[string]any{"phase": string(corev1.PodFailed), "conditions": []any{failed}}
+		last.Object["status"] = failedStatus(manifest)
 		message = "it failed, and has since been deleted"
 	}
 	if Judge(last, options).State == Healthy {
 		return Healthy, ""
 	}
 	return Failed, message + ": raise forceSyncGeneration to run it again"
+}
+
+// failedStatus has the marks of failure that a user's rule or ignored condition may go by.
+func failedStatus(manifest *unstructured.Unstructured) map[string]any {
+	if manifest.GroupVersionKind().GroupKind() == PodKind {
+		return map[string]any{"phase": string(corev1.PodFailed)}
+	}
+	failed := map[string]any{"type": "Failed", "status": "True"}
+	return map[string]any{"failed": int64(1), "conditions": []any{failed}}
 }

@@ -15,9 +15,9 @@ var (
 	// phaseKeys end the keys of fields that hold a phase, as in state and clusterStatus.
 	phaseKeys = newVocabulary(`health phase state status`)
 	// flagKeys are the keys of fields that must not be false.
-	flagKeys = newVocabulary(`available healthy ready readyToUse`)
+	flagKeys = newVocabulary(`applied available created healthy ready readyToUse synced valid`)
 	// errorKeys are the keys of fields that must be empty.
-	errorKeys = newVocabulary(`error errorMessage errorReason errors failureMessage failureReason lastError lastErrors`)
+	errorKeys = newVocabulary(`error errorMessage errorReason errors failureMessage failureReason lastError lastErrors problems validationErrors`)
 	// pastKeys mark what is not about the present.
 	pastKeys = newVocabulary(`conditions desired events histories history old previous target`)
 )
@@ -37,16 +37,34 @@ func byFields(s status) Verdict {
 		return worst
 	}
 	for path, part := range partsOf(s.fields) {
-		for _, key := range slices.Sorted(maps.Keys(part)) {
-			if phase, ok := part[key].(string); ok && phaseKeys.has(key) && isIll(phraseOf(phase)) {
-				return verdict(Progressing, ByFields, "%s.%s is %s", path, key, phase)
-			}
+		if why := troubleOfPart(path, part); why != "" {
+			return verdict(Progressing, ByFields, "%s", why)
 		}
 	}
 	if pods, counted := Replicas(s.object); counted && pods.Ready < pods.Wanted {
 		return verdict(Progressing, ByFields, "%s", pods)
 	}
 	return worst
+}
+
+// troubleOfPart says what is wrong with a part of a status, or returns "".
+func troubleOfPart(path string, part map[string]any) string {
+	// A part such as status.health or status.jobStatus holds the phase of the whole.
+	isPhase := strings.Count(path, ".") == 1 && !strings.HasSuffix(path, "]") && phraseOf(path).endsIn(phaseKeys)
+	for _, key := range slices.Sorted(maps.Keys(part)) {
+		phase, _ := part[key].(string)
+		if !phaseKeys.has(key) && (!isPhase || !phraseOf(key).endsIn(phaseKeys)) {
+			continue
+		}
+		if words := phraseOf(phase); isIll(words) || isPhase && phaseKeys.has(key) && words.busy() {
+			return fmt.Sprintf("%s.%s is %s", path, key, phase)
+		}
+	}
+	ready, hasReady := number(part["readyReplicas"])
+	if wanted, _ := number(part["replicas"]); hasReady && ready < wanted {
+		return join(path, Pods{Ready: ready, Wanted: wanted}.String())
+	}
+	return ""
 }
 
 func (s status) meaningOfField(key string) State {
@@ -59,7 +77,9 @@ func (s status) meaningOfField(key string) State {
 		return Failed
 	case isPhase && (isIll(words) || words.busy() && !s.isTrue("Ready")):
 		return Progressing
-	case flagKeys.has(key) && (strings.EqualFold(text(value), "false") || isShort(phase)):
+	case flagKeys.has(key) && (strings.EqualFold(text(value), "false") || isShort(phase) || isIll(words)):
+		return Progressing
+	case key == "failed" && value == true:
 		return Progressing
 	case errorKeys.has(key) && !isEmpty(value) && !s.saysReady():
 		return Progressing
@@ -74,14 +94,15 @@ func (s status) meaningOfField(key string) State {
 
 // isIll reports whether a phase says that something is wrong.
 func isIll(phase phrase) bool {
-	if phase.has(negations) {
-		denies := slices.Contains(phase, "not") && !phase.has(faultWords)
-		return (denies || phase.faulty()) && !phase.endsIn(needWords)
-	}
-	if phase.endsIn(doneWords) {
+	if phase.reaches(doneWords) {
 		return false
 	}
-	return phase.has(faultWords) || phase.has(illWords) && !phase.has(scaleWords)
+	stated, denied := phase.cutAtNegation()
+	if stated.has(faultWords) || stated.has(illWords) && !stated.has(scaleWords) {
+		return true
+	}
+	denies := slices.Contains(denied, "not") && !denied.has(faultWords)
+	return (denies || denied.faulty()) && !denied.endsIn(needWords)
 }
 
 var (
@@ -151,17 +172,17 @@ func (p Pods) String() string { return fmt.Sprintf("%d of %d pods are ready", p.
 
 // Replicas counts the pods of a workload, or of anything that reports them as one does.
 func Replicas(object *unstructured.Unstructured) (pods Pods, counted bool) {
-	first := func(paths ...[]string) (int64, bool) {
+	first := func(paths ...string) (int64, bool) {
 		for _, path := range paths {
-			if n, ok := number(field(object, path...)); ok {
+			if n, ok := number(field(object, strings.Split(path, ".")...)); ok {
 				return n, true
 			}
 		}
 		return 0, false
 	}
 	var hasWanted, hasReady bool
-	pods.Wanted, hasWanted = first([]string{"spec", "replicas"}, []string{"status", "desiredNumberScheduled"}, []string{"status", "replicas"})
-	pods.Ready, hasReady = first([]string{"status", "readyReplicas"}, []string{"status", "numberReady"}, []string{"status", "availableReplicas"})
+	pods.Wanted, hasWanted = first("spec.replicas", "status.desiredNumberScheduled", "status.replicas", "spec.instances")
+	pods.Ready, hasReady = first("status.readyReplicas", "status.numberReady", "status.availableReplicas", "status.readyInstances", "status.ready")
 	if unavailable, given := number(field(object, "status", "unavailableReplicas")); given && !hasReady {
 		pods.Ready, hasReady = max(pods.Wanted-unavailable, 0), true
 	}

@@ -54,11 +54,13 @@ func TestWhatCannotBeReadIsNotHealthy(t *testing.T) {
 	assertStates(t, health.ByShape, map[string]health.State{
 		"conditions: fine":    progressing,
 		"conditions: [Ready]": progressing,
-		"conditions: [{type: Ready, status: {is: true}}]": progressing,
-		"observedGeneration: [2]":                         progressing,
-		"conditions: {Ready: {status: 'True'}}":           healthy,
-		"conditions: [{type: Ready, status: true}]":       healthy,
-		"conditions: null":                                healthy,
+		"conditions: [{type: Ready, status: {is: true}}]":                 progressing,
+		conditions("Ready=True@[2]"):                                      progressing,
+		"parents: [{conditions: [{type: Accepted, status: 'False'}, 7]}]": progressing,
+		"observedGeneration: [2]":                                         progressing,
+		"conditions: {Ready: {status: 'True'}}":                           healthy,
+		"conditions: [{type: Ready, status: true}]":                       healthy,
+		"conditions: null":                                                healthy,
 	})
 	for _, object := range []string{
 		of("x.test/v1/Widget", "status: [ok]"),
@@ -78,6 +80,8 @@ func TestAnOlderGenerationCountsForNothing(t *testing.T) {
 		"observedGeneration: '2', " + conditions("Ready=True"):  healthy,
 		"observedGeneration: 5f9c, " + conditions("Ready=True"): healthy,
 		"observedGeneration: '7781', phase: Running":            healthy,
+		"lastObservedGeneration: 1, phase: Ready":               progressing,
+		"reconciledGeneration: 2, phase: Ready":                 healthy,
 		conditions("Ready=True@1"):                              progressing,
 		conditions("Ready=True Synced=True@1"):                  progressing,
 		conditions("Stalled=True@1"):                            progressing,
@@ -93,6 +97,9 @@ func TestConditions(t *testing.T) {
 	cases := map[string]health.State{
 		"observedGeneration: '2', " + conditions("Ready=False"):   progressing,
 		"observedGeneration: 5f9c, " + conditions("Ready=False"):  progressing,
+		"conditions: [{type: FetchError, message: no route}]":     progressing,
+		"conditions: [{name: Ready, status: 'False'}]":            progressing,
+		"conditions: [{reason: Error}]":                           progressing,
 		"conditions: [{type: Ready}]":                             progressing,
 		"conditions: [{type: Ready, status: false}]":              progressing,
 		"listeners: [{" + conditions("ResolvedRefs=False") + "}]": progressing,
@@ -107,12 +114,15 @@ func TestConditions(t *testing.T) {
 			"Ready=True Synced=False", "Ready=True Reconciled=Unknown", "Ready=True Installed=False", "Ready=True Deployed=False",
 			"Ready=True Anything=True/Error", "Ready=True Degraded=True", "Ready=True Reconciling=True", "Ready=True BackupFailed=True",
 			"NotReady=True", "DNSReady=False", "NoErrors=False", "Progressing=True/Starting", "Progressing=False/DeadlineExceeded",
-			"Complete=True/JobFailed", "Updating=True",
+			"Complete=True/JobFailed", "Updating=True", "Done=False Started=True", "Ready=True DiskPressure=True",
+			"Fetch=False/FailedNoCredentials", "Ready=True FailedToBeReady=True", "Progressing=True/WaitingForPodsReady",
 		},
 		healthy: {
 			"Ready=True", "Ready=True BackupSucceeded=False", "Available=True Progressing=True/NewReplicaSetAvailable",
 			"Available=True Progressing=False Degraded=False", "Failed=False", "SyncError=False/NoErrors", "NoErrors=True",
 			"Updating=False", "Paused=False", "TLSReady=False/Disabled", "Ready=True Warning=True", "Checked=True/NoFailures",
+			"Done=True Started=False", "Ready=True FailureDomainsReady=True", "ErrorFree=True", "MetricsReady=False/NotRequired",
+			"Available=True Progressing=True/ReconcileFinished",
 		},
 	} {
 		for _, list := range lists {
@@ -131,7 +141,11 @@ func TestFields(t *testing.T) {
 		"phase: Pending", "phase: Degraded", "state: ConfigError", "status: IN_PROGRESS", "phase: ScalingUp", "health: red",
 		"currentState: Waiting for pods to be ready", "clusterStatus: NotReady", "job: {state: FAILED}", "members: [{status: Unreachable}]",
 		"ready: false", "ready: 1/3", "error: {message: no room}", "failureMessage: no room", "replicas: 3, readyReplicas: 2",
-		"replicas: 1, unavailableReplicas: 1", "display: {error: true}",
+		"replicas: 1, unavailableReplicas: 1", "display: {error: true}", "phase: 'Failed: no disk'", "state: 'Error: not configured'",
+		"phase: FailedToComplete", "phase: WaitingForJobToComplete", "phase: NotCompleted", "phase: TimedOut", "state: ROLLED_BACK",
+		"phase: ImagePullBackOff", "sync: {status: OutOfSync}", "phase: Cancelled", "health: {status: Progressing}",
+		"connectionState: {lastState: TRANSIENT_FAILURE}", "applied: false", "valid: false", "failed: true", "ready: NotReady",
+		"problems: [no output]", "replicas: 3, ready: 0", "pools: [{replicas: 2, readyReplicas: 1}]",
 	} {
 		cases[status] = progressing
 	}
@@ -139,6 +153,7 @@ func TestFields(t *testing.T) {
 		"phase: Running", "phase: Active", "state: ProvisioningComplete", "phase: ScaledDown", "backupStatus: NotConfigured",
 		"phase: Cluster in healthy state", "ready: true", "ready: 3/3", "error: ''", "errors: []", "replicas: 3", "history: [{phase: Failed}]",
 		"previousState: Failed", "lastBackup: {state: Failed}, " + conditions("Ready=True"), "url: 'https://failed.test'",
+		"state: NoErrors", "failed: 0", "health: {status: Healthy}", "backup: {state: Pending}", "pools: [{replicas: 2}]",
 	} {
 		cases[status] = healthy
 	}
@@ -155,9 +170,13 @@ func TestKnownKinds(t *testing.T) {
 		collector    = "opentelemetry.io/v1beta1/OpenTelemetryCollector"
 		autoscaler   = "autoscaling/v2/HorizontalPodAutoscaler"
 		onDelete     = "spec: {replicas: 2, updateStrategy: {type: OnDelete}}, "
+		twoParents   = "spec: {parentRefs: [{name: a}, {name: b}]}, "
+		balanced     = "spec: {type: LoadBalancer, clusterIP: 10.0.0.1}, "
+		oneReady     = "observedGeneration: 2, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1, "
 		threeNodes   = "spec: {nodeSets: [{count: 1, podTemplate: {spec: {containers: [{env: [{name: a}]}]}}}, {count: 2}]}, "
 	)
 	with := func(list string) string { return "status: {" + conditions(list) + "}" }
+	parent := func(name, list string) string { return "{parentRef: {name: " + name + "}, " + conditions(list) + "}, " }
 	for _, tt := range []struct {
 		kind, fields string
 		want         health.State
@@ -173,6 +192,19 @@ func TestKnownKinds(t *testing.T) {
 		{route, "status: {parents: [{" + conditions("Accepted=True@2 ResolvedRefs=True@2") + "}]}", healthy},
 		{route, "status: {parents: [{" + conditions("Accepted=True@2 ResolvedRefs=False@2") + "}]}", progressing},
 		{route, "status: {parents: []}", progressing},
+		{route, "spec: {parentRefs: []}", healthy},
+		{route, twoParents + "status: {parents: [" + parent("a", "Accepted=True@2") + "]}", progressing},
+		{route, twoParents + "status: {parents: [" + parent("a", "Accepted=True@2") + parent("b", "Accepted=True@1") + "]}", progressing},
+		{route, twoParents + "status: {parents: [" + parent("a", "Accepted=True@2") + parent("b", "ResolvedRefs=True@2") + "]}", progressing},
+		{route, twoParents + "status: {parents: [" + parent("left", "Accepted=False@1") + parent("a", "Accepted=True@2") + parent("b", "Accepted=True@2") + "]}", healthy},
+		{"gateway.networking.k8s.io/v1/Gateway", "status: {listeners: [{" + conditions("ResolvedRefs=False") + "}], " + conditions("Accepted=True Programmed=True Ready=True") + "}", progressing},
+		{"cilium.io/v2/CiliumLoadBalancerIPPool", "status: {conditions: [{type: cilium.io/IPsAvailable, status: Unknown}]}", healthy},
+		{search, "status: {phase: Ready, health: green, " + conditions("Stalled=True") + "}", failed},
+		{collector, "status: {scale: {statusReplicas: 0/0}}", progressing},
+		{collector, "spec: {replicas: 0}, status: {scale: {statusReplicas: 0/0}}", healthy},
+		{collector, "spec: {mode: daemonset}, status: {version: '1'}", healthy},
+		{collector, "spec: {mode: daemonset}, status: {version: '1', scale: {statusReplicas: 1/2}}", progressing},
+		{"snapshot.storage.k8s.io/v1/VolumeSnapshot", "status: {readyToUse: true, error: {message: lost}}", progressing},
 		{"cert-manager.io/v1/Certificate", with("Ready=False/Expired"), progressing},
 		{"cert-manager.io/v1/Certificate", with("Ready=True Issuing=True"), healthy},
 		{scaled, with("Ready=True Active=False Fallback=False"), healthy},
@@ -200,7 +232,9 @@ func TestKnownKinds(t *testing.T) {
 		{collector, "status: {scale: {statusReplicas: 0/2}}", progressing},
 		{"snapshot.storage.k8s.io/v1/VolumeSnapshot", "status: {readyToUse: true}", healthy},
 		{"apiregistration.k8s.io/v1/APIService", with("Available=False/MissingEndpoints"), progressing},
-		{autoscaler, with("AbleToScale=True ScalingActive=False/FailedGetResourceMetric ScalingLimited=True"), healthy},
+		{autoscaler, with("AbleToScale=True ScalingActive=False/FailedGetResourceMetric"), progressing},
+		{autoscaler, with("AbleToScale=True ScalingActive=False/ScalingDisabled"), healthy},
+		{autoscaler, with("AbleToScale=True ScalingActive=True ScalingLimited=True"), healthy},
 		{autoscaler, with("AbleToScale=False/FailedGetScale"), progressing},
 		{"monitoring.coreos.com/v1/ServiceMonitor", "spec: {}", healthy},
 
@@ -211,6 +245,10 @@ func TestKnownKinds(t *testing.T) {
 		{"apps/v1/StatefulSet", onDelete + "status: {observedGeneration: 2, replicas: 2}", progressing},
 		{"apps/v1/Deployment", "spec: {paused: true, replicas: 2}, status: {observedGeneration: 2}", healthy},
 		{"v1/ReplicationController", "spec: {replicas: 1}, status: {observedGeneration: 2, replicas: 1}", progressing},
+		{"apps/v1/Deployment", "status: {" + oneReady + conditions("Available=True") + "}", healthy},
+		{"apps/v1/Deployment", "status: {" + oneReady + conditions("Available=True ReplicaFailure=True") + "}", progressing},
+		{"v1/Service", balanced + "status: {loadBalancer: {}}", progressing},
+		{"v1/Service", balanced + "status: {loadBalancer: {ingress: [{hostname: a.test}]}}", healthy},
 		{"v1/PersistentVolume", "status: {phase: Pending}", healthy},
 		{"v1/PersistentVolume", "status: {phase: Failed}", progressing},
 		{"policy/v1/PodDisruptionBudget", with("DisruptionAllowed=False/InsufficientPods"), healthy},
@@ -289,6 +327,8 @@ func TestAJobIsJudgedByItsEnd(t *testing.T) {
 		{health.Succeeded, waiting, healthy},
 		{health.Unsuccessful, health.Options{}, failed},
 		{health.Unsuccessful, exempt, healthy},
+		{health.Unsuccessful, ruling(assignment.HealthRule{APIVersion: "batch/v1", Kind: "Job", Current: "!has(status.failed)"}), failed},
+		{health.Unsuccessful, health.Options{IgnoreConditions: []map[string]string{{"type": "Failed"}}}, healthy},
 		{health.Unfinished, waiting, failed},
 		{health.Unfinished, health.Options{}, healthy},
 	} {

@@ -3,7 +3,7 @@
 #   needs               conditions that must be there, and True
 #   ignore              conditions that do not count, as in ignore.conditions
 #   inProgress, failed  CEL that overrules them when it is true
-#   current             CEL that takes their place
+#   current             CEL that takes their place, but for conditions that count even beside Ready
 #   wants               what the CEL looks for, to end the sentence "it needs ..."
 #   silent              no controller is expected to write a status
 #
@@ -17,16 +17,11 @@
   wants: any phase but Failed
   current: status.?phase.orValue('') != 'Failed'
 
-# New pods have no metrics yet, and a target with no replicas is not scaled. Neither harms the release.
-- group: autoscaling
-  kinds: [HorizontalPodAutoscaler]
-  ignore:
-    - {type: ScalingActive, reason: ScalingDisabled}
-    - {type: ScalingActive, reason: FailedGetResourceMetric}
-    - {type: ScalingActive, reason: FailedGetContainerResourceMetric}
-    - {type: ScalingActive, reason: FailedGetPodsMetric}
-    - {type: ScalingActive, reason: FailedGetObjectMetric}
-    - {type: ScalingActive, reason: FailedGetExternalMetric}
+# A target with no replicas is not scaled, on purpose.
+- {group: autoscaling, kinds: [HorizontalPodAutoscaler], ignore: [{type: ScalingActive, reason: ScalingDisabled}]}
+
+# This condition only carries a count, and is always Unknown.
+- {group: cilium.io, kinds: [CiliumLoadBalancerIPPool], ignore: [{type: cilium.io/IPsAvailable}]}
 
 - group: argoproj.io
   kinds: [Rollout]
@@ -45,13 +40,21 @@
   current: status.?phase.orValue('') in ['Succeeded', 'Initialized']
 
 - {group: gateway.networking.k8s.io, kinds: [GatewayClass], needs: [Accepted]}
-- {group: gateway.networking.k8s.io, kinds: [Gateway], needs: [Accepted, Programmed]}
+- group: gateway.networking.k8s.io
+  kinds: [Gateway]
+  needs: [Accepted, Programmed]
+  wants: all of its listeners working
+  inProgress: >-
+    status.?listeners.orValue([]).exists(l, l.?conditions.orValue([]).exists(c,
+      c.type in ['Accepted', 'Programmed', 'ResolvedRefs'] && c.status != 'True'))
 - group: gateway.networking.k8s.io
   kinds: [HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, UDPRoute]
-  wants: a status from its parents
+  wants: to be accepted by each of its parents
   inProgress: >-
-    size(status.?parents.orValue([])) == 0 && size(spec.?parentRefs.orValue([0])) > 0 ||
-    status.?parents.orValue([]).exists(p, size(p.?conditions.orValue([])) == 0)
+    !spec.?parentRefs.orValue([{}]).all(r, status.?parents.orValue([]).exists(p,
+      (!has(r.name) || p.?parentRef.?name.orValue(r.name) == r.name) &&
+      p.?conditions.orValue([]).exists(c, c.type == 'Accepted' &&
+        (c.?observedGeneration.orValue(0) in [0, null] || c.observedGeneration >= metadata.?generation.orValue(0)))))
 
 - {group: cert-manager.io, kinds: [Certificate, Issuer, ClusterIssuer], needs: [Ready]}
 - {group: external-secrets.io, kinds: [ExternalSecret, SecretStore, ClusterSecretStore], needs: [Ready]}
@@ -113,14 +116,17 @@
   failed: status.?PostgresClusterStatus.orValue('') in ['CreateFailed', 'Invalid']
   current: status.?PostgresClusterStatus.orValue('') == 'Running'
 
+# Older operators count no pods of a DaemonSet.
 - group: opentelemetry.io
   kinds: [OpenTelemetryCollector]
   wants: all of its replicas ready, or the mode sidecar
   current: >-
     spec.?mode.orValue('') == 'sidecar' ||
-    [status.?scale.?statusReplicas.orValue('').split('/')].all(n, size(n) == 2 && n[0] == n[1])
+    [status.?scale.?statusReplicas.orValue('').split('/')].all(n, spec.?mode.orValue('') == 'daemonset' ?
+      has(status.version) && size(n) < 2 || size(n) == 2 && n[0] == n[1] :
+      size(n) == 2 && n[0] == n[1] && (n[0] != '0' || spec.?replicas.orValue(1) == 0))
 
 - group: snapshot.storage.k8s.io
   kinds: [VolumeSnapshot]
-  wants: readyToUse set
-  current: status.?readyToUse.orValue(false)
+  wants: readyToUse set, and no error
+  current: status.?readyToUse.orValue(false) && !has(status.error)

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,10 +39,11 @@ type condition struct {
 func (c condition) is(status string) bool { return strings.EqualFold(c.status, status) }
 
 func (c condition) String() string {
+	name := cmp.Or(c.name, "a condition")
 	if c.status == "" {
-		return c.name + " has no status"
+		return join(name+" has no status", c.reason, c.message)
 	}
-	return join(c.name+" is "+c.status, c.reason, c.message)
+	return join(name+" is "+c.status, c.reason, c.message)
 }
 
 // readStatus returns all that it could read, even with an error.
@@ -63,22 +65,31 @@ func readStatus(object *unstructured.Unstructured) (status, error) {
 	if s.lists[0], err = readConditions(s.fields["conditions"], object.GetGeneration()); err != nil {
 		return s, err
 	}
-	switch s.fields["observedGeneration"].(type) {
-	case nil, string, int64, float64:
-	default:
-		return s, errors.New("observedGeneration is neither a number nor text")
+	if err := checkGeneration(s.fields); err != nil {
+		return s, err
 	}
 	if s.isTrue("Ready") {
 		return s, nil // The controller has summed the parts up.
 	}
 	for path, part := range partsOf(s.fields) {
 		list, err := readConditions(part["conditions"], object.GetGeneration())
-		if err == nil && len(list.current)+len(list.stale) > 0 {
+		if err != nil {
+			return s, fmt.Errorf("in %s, %w", path, err)
+		}
+		if len(list.current)+len(list.stale) > 0 {
 			list.part = path
 			s.lists = append(s.lists, list)
 		}
 	}
 	return s, nil
+}
+
+func checkGeneration(fields map[string]any) error {
+	switch fields["observedGeneration"].(type) {
+	case nil, string, int64, float64:
+		return nil
+	}
+	return errors.New("observedGeneration is neither a number nor text")
 }
 
 // readConditions takes a list of conditions, or a map of them by type.
@@ -120,7 +131,7 @@ func readConditions(value any, generation int64) (conditionList, error) {
 	var list conditionList
 	for _, c := range latest {
 		switch {
-		case c.name == "":
+		case c.name == "" && c.reason != "Error":
 		case c.generation > 0 && c.generation < generation:
 			list.stale = append(list.stale, c)
 		default:
@@ -131,7 +142,7 @@ func readConditions(value any, generation int64) (conditionList, error) {
 }
 
 func readCondition(fields map[string]any, name string) (condition, error) {
-	c := condition{name: name}
+	var c condition
 	for _, key := range []string{"type", "status"} {
 		switch fields[key].(type) {
 		case nil, string, bool:
@@ -139,14 +150,12 @@ func readCondition(fields map[string]any, name string) (condition, error) {
 			return c, fmt.Errorf("a condition's %s is not text", key)
 		}
 	}
-	if fields["type"] != nil {
-		c.name = text(fields["type"])
-	}
+	c.name = cmp.Or(text(fields["type"]), name, text(fields["name"]))
 	c.status, c.reason, c.message = text(fields["status"]), text(fields["reason"]), text(fields["message"])
 	c.severity = text(fields["severity"])
 	c.generation, _ = number(fields["observedGeneration"])
 	c.changed, _ = time.Parse(time.RFC3339, text(fields["lastTransitionTime"])) // The zero time is before all others.
-	return c, nil
+	return c, checkGeneration(fields)
 }
 
 // find returns one of the object's own current conditions.

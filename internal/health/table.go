@@ -78,7 +78,7 @@ func (e *entry) judge(s status, whole *unstructured.Unstructured) Verdict {
 	case err != nil:
 		return verdict(Progressing, ByShape, "its status cannot be read: %v", err)
 	case outcome == rule.Current:
-		return verdict(Healthy, ByTable, "it has %s", e.Wants)
+		return worse(verdict(Healthy, ByTable, "it has %s", e.Wants), byFirmConditions(s))
 	case outcome == rule.None && e.Current == "":
 		return e.judgeNeeds(usual, s, whole)
 	case usual.State != Healthy:

@@ -15,7 +15,7 @@ func TestEveryKindOfTheTableWaitsForItsController(t *testing.T) {
 	for kind, e := range table() {
 		object := &unstructured.Unstructured{}
 		object.SetGroupVersionKind(kind.WithVersion("v1"))
-		if v := Judge(object, Options{}); e.Silent || kind.Group == "" || kind.Group == "autoscaling" {
+		if v := Judge(object, Options{}); kind.Group == "" || len(e.Needs) == 0 && e.Wants == "" {
 			assert.Equal(t, Healthy, v.State, kind)
 		} else {
 			assert.Equal(t, unspoken, v, kind)

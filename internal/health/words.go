@@ -23,17 +23,18 @@ func (v vocabulary) has(word string) bool { return v[strings.ToLower(word)] }
 var (
 	// faultWords say that something went wrong.
 	faultWords = newVocabulary(`abort aborted backoff broken conflict conflicted crash crashed critical degraded denied err error errored errors
-		exceeded fail failed failing failure failures fatal faulted forbidden invalid lost misconfigured mismatch rejected stalled stuck
-		terminal timedout timeout unable unauthorized unavailable unhealthy unreachable unready unschedulable unsuccessful violations`)
+		exceeded fail failed failing failure failures fatal faulted forbidden invalid lost misconfigured mismatch pressure rejected stalled
+		stuck terminal timedout timeout unable unauthorized unavailable unhealthy unreachable unready unschedulable unsuccessful violations`)
 	// illWords say so only as a phase: as part of a condition's type, each is often a mere remark.
-	illWords = newVocabulary(`blocked cannot disconnected down expired missing offline red unsupported warn warning`)
+	illWords = newVocabulary(`blocked canceled cancelled cannot disconnected down expired missing offline outofsync red rolledback unsupported
+		warn warning`)
 	// goalWords name what a controller works towards.
 	goalWords = newVocabulary(`accepted admitted applied attached available bootstrapped bound complete completed configured connected created
-		deployed established healthy initialized installed launched ok programmed provisioned reachable ready reconciled registered released
+		deployed done established healthy initialized installed launched ok programmed provisioned reachable ready reconciled registered released
 		resolved running scheduled started succeeded succeeding success successful sync synced synchronized valid validated verified`)
 	// busyWords say that work is under way. So does any word that ends in -ing, but for steadyWords.
 	busyWords   = newVocabulary(`init inprogress new progress queued requested submitted unknown wait yellow`)
-	steadyWords = newVocabulary(`accepting existing following leading listening monitoring nothing operating passing receiving
+	steadyWords = newVocabulary(`accepting existing following forwarding leading listening monitoring nothing operating passing receiving
 		replicating running serving sleeping streaming succeeding watching working`)
 	// changeWords are the work under way that a condition may announce.
 	changeWords = newVocabulary(`creating deleting deploying initializing installing issuing pending progressing provisioning reconciling
@@ -70,24 +71,39 @@ func phraseOf(name string) phrase {
 		}
 		words = append(words, strings.ToLower(word))
 	}
-	return words
+	return strings.Fields(compounds.Replace(" " + strings.Join(words, " ") + " "))
 }
+
+// compounds mean as a whole what none of their words does.
+var compounds = strings.NewReplacer(" back off ", " backoff ", " timed out ", " timedout ", " rolled back ", " rolledback ", " out of sync ", " outofsync ")
 
 func (p phrase) has(v vocabulary) bool { return slices.ContainsFunc(p, v.has) }
 
 func (p phrase) endsIn(v vocabulary) bool { return len(p) > 0 && v.has(p[len(p)-1]) }
 
-// faulty is true of SyncFailed and NotReady, and false of NoErrors.
-func (p phrase) faulty() bool {
-	if p.has(negations) {
-		return p.has(goalWords) && !p.has(faultWords)
+// cutAtNegation parts what a phrase states from what it denies: "Failed: no disk" does not deny the failure.
+func (p phrase) cutAtNegation() (stated, denied phrase) {
+	at := slices.IndexFunc(p, negations.has)
+	if at < 0 {
+		return p, nil
 	}
-	return p.has(faultWords)
+	return p[:at], p[at:]
+}
+
+// faulty is true of SyncFailed and NotReady, and false of NoErrors and FailureDomainsReady.
+func (p phrase) faulty() bool {
+	stated, denied := p.cutAtNegation()
+	return stated.has(faultWords) && !p.reaches(soundWords) || denied.has(goalWords) && !denied.has(faultWords)
+}
+
+// reaches reports whether a phrase ends in one of the words as a fact, and not as the aim of FailedToComplete.
+func (p phrase) reaches(v vocabulary) bool {
+	return p.endsIn(v) && !p.has(negations) && !p.has(aimWords)
 }
 
 // busy is true of Pending and ScalingUp, and false of Running and ProvisioningComplete.
 func (p phrase) busy() bool {
-	if p.has(negations) || p.endsIn(goalWords) && !strings.HasSuffix(p[0], "ing") || p.endsIn(doneWords) {
+	if p.has(negations) || p.reaches(goalWords) && !strings.HasSuffix(p[0], "ing") || p.reaches(doneWords) {
 		return false
 	}
 	return slices.ContainsFunc(p, func(word string) bool {
@@ -95,5 +111,11 @@ func (p phrase) busy() bool {
 	})
 }
 
-// doneWords end the work that the words before them name.
-var doneWords = newVocabulary(`complete completed done finished succeeded successful`)
+var (
+	// doneWords end the work that the words before them name.
+	doneWords = newVocabulary(`complete completed done finished succeeded successful`)
+	// soundWords say that all is well with what the words before them name.
+	soundWords = newVocabulary(`available configured free healthy ready`)
+	// aimWords come before what is yet to be.
+	aimWords = newVocabulary(`for to until`)
+)

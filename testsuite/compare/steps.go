@@ -83,11 +83,12 @@ func (t *trial) take(ctx context.Context, l *lane, step verdict.Step) (outcome, 
 	}
 }
 
-// unattended returns the kinds written so far that would get their status from an operator or an aggregated API. None runs here.
+// unattended returns the kinds written so far that would get their status from an operator or an aggregated API,
+// as an autoscaler does its metrics. None runs here.
 func (t *trial) unattended() []metav1.TypeMeta {
 	kinds := map[string]metav1.TypeMeta{}
 	for key, resource := range t.written {
-		if !scheme.Scheme.IsGroupRegistered(key.Group) && key.Kind != "CustomResourceDefinition" {
+		if !scheme.Scheme.IsGroupRegistered(key.Group) && key.Kind != "CustomResourceDefinition" || key.Kind == "HorizontalPodAutoscaler" {
 			kinds[key.Group+"/"+key.Kind] = metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: key.Kind}
 		}
 	}
