@@ -198,6 +198,31 @@ func TestHealthOfCustomResources(t *testing.T) {
 		edge.AwaitAppMessage("issued-user", "one")
 	})
 
+	t.Run("deleting what has failed mends nothing, nor does a restart", func(t *testing.T) {
+		s := newStaged(t, fleet, "deleted")
+		s.push(widget.bundle(s.name, 1), dependent(s.name, "one"))
+		rollout := s.start("")
+		widget.report(s, s.name, 1, "phase: Failed")
+		s.watch(1, rollout)
+		finalize := func(list string) {
+			edge.Kubectl("patch", "widget", s.name, "-n", harness.Namespace, "--type=merge", "-p", `{"metadata": {"finalizers": `+list+`}}`)
+		}
+		finalize(`["health.test/cleanup"]`)
+		require.NoError(t, widget.api().Delete(t.Context(), s.name, metav1.DeleteOptions{}))
+		awaitHeld(s, edge, "it is being deleted", "")
+		require.NoError(t, edge.Agent.Stop())
+		finalize("[]")
+		edge.Start()
+		awaitHeld(s, edge, "it is missing", "")
+
+		s.push(widget.bundle(s.name, 1, "forceSyncGeneration: 1"), dependent(s.name, "one"))
+		rollout = s.start("")
+		widget.report(s, s.name, 1, readyTrue)
+		s.watch(0, rollout)
+		assert.Equal(t, "one", edge.Message("deleted-user"))
+		assert.NotContains(t, edge.ConfigMap("slipway-system", "slipway-agent-ledger").Data["ledger.json"], `Widget`)
+	})
+
 	t.Run("a restart that finds a release unhealthy writes nothing", func(t *testing.T) {
 		s := newStaged(t, fleet, "strict")
 		s.push(widget.bundle(s.name, 1, "correctDrift: {enabled: true}", "helm: {atomic: true}"), dependent(s.name, "one"))

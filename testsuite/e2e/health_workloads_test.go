@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/api"
 	"github.com/slipway-cd/slipway/internal/flow"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
+	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
@@ -186,6 +187,17 @@ func TestHealthOfWhatRollsNothingOut(t *testing.T) {
 
 		edge.Kubectl("annotate", "pvc", "spare", "-n", harness.Namespace, "volume.kubernetes.io/selected-node=only")
 		awaitHeld(s, edge, "not Bound", "one")
+	})
+
+	t.Run("a claim whose class comes later", func(t *testing.T) {
+		s := newStaged(t, fleet, "early")
+		s.push(dependent(s.name, "one"), rawBundle(s.name, `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: early},
+  spec: {storageClassName: later, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`))
+		s.start("")
+		awaitHeld(s, edge, "its StorageClass cannot be read", "")
+		edge.Kubectl("create", "-f", fleet.Folder(remotes.Files{"class.yaml": `{apiVersion: storage.k8s.io/v1, kind: StorageClass,
+  metadata: {name: later}, provisioner: health.test/disk, volumeBindingMode: WaitForFirstConsumer}`}))
+		edge.AwaitAppMessage("early-user", "one")
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// outageGrace is how long an object may be down, unless its bundle sets a timeout.
+	// outageGrace is how much longer an object may be down than it took to start, unless its bundle sets a timeout.
 	outageGrace = time.Minute
 	// forgiveness is how many seconds of health make up for one of being down. So short outages add up.
 	forgiveness = 10
@@ -20,11 +20,13 @@ var crashChecks = backoff.Policy{First: 500 * time.Millisecond, Max: 5 * time.Se
 
 // disruption tells ordinary life, such as a scale-up or a drained node, from trouble that must fail a soak.
 type disruption struct {
-	// since is when the object stopped being healthy. It is zero while it is.
+	// since is when the object stopped being healthy, or last had more pods ready than before. It is zero while it is healthy.
 	since time.Time
-	// wasHealthy says that it has been seen healthy, and had is how many pods were then ready.
+	// wasHealthy says that it has been seen healthy, and had is the most pods that have been ready since it last was.
 	wasHealthy bool
 	had        int64
+	// startup is how long it took to become healthy at first, which a pod that replaces another needs too.
+	startup time.Duration
 	// down means that it has lost most of its pods, or has none to count.
 	down bool
 	// downtime is what had not been made up for at the time of the last verdict.
@@ -45,9 +47,9 @@ func (d disruption) after(now time.Time, state health.State, pods *health.Pods) 
 	}
 	d.judgedAt = now
 	if state == health.Healthy {
-		healthy := disruption{wasHealthy: true, downtime: d.downtime, judgedAt: now}
-		if !d.wasHealthy {
-			healthy.downtime = 0 // Its start was no outage.
+		healthy := disruption{wasHealthy: true, startup: d.startup, downtime: d.downtime, judgedAt: now}
+		if !d.wasHealthy && !d.since.IsZero() {
+			healthy.startup, healthy.downtime = now.Sub(d.since), 0 // Its start was no outage.
 		}
 		if pods != nil {
 			healthy.had = pods.Ready
@@ -59,6 +61,9 @@ func (d disruption) after(now time.Time, state health.State, pods *health.Pods) 
 	}
 	d.down = true
 	if pods != nil {
+		if d.wasHealthy && pods.Ready > d.had {
+			d.since, d.had = now, pods.Ready // A scale-up may go on for long, as long as it gets on.
+		}
 		// Pods that a scale-up has yet to bring were never available.
 		expected := pods.Wanted
 		if d.wasHealthy {
@@ -78,7 +83,7 @@ func (d disruption) graceEnds(options assignment.Helm) time.Time {
 	if !d.down {
 		return ends
 	}
-	allowed := outageGrace
+	allowed := outageGrace + d.startup
 	if options.TimeoutSeconds > 0 {
 		allowed = options.Timeout()
 	}

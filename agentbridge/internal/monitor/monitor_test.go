@@ -38,17 +38,20 @@ func TestGrace(t *testing.T) {
 		timeout int
 		ends    int
 	}{
-		"a scale-up":                    {looks: []look{{0, 1, 1}, {10, 1, 8}}, ends: 310},
-		"a scale-up from nothing":       {looks: []look{{0, 0, 0}, {10, 0, 1}}, ends: 310},
-		"one pod of three is replaced":  {looks: []look{{0, 3, 3}, {10, 2, 3}}, ends: 310},
-		"the only pod is replaced":      {looks: []look{{0, 1, 1}, {10, 0, 1}}, ends: 70},
-		"most pods are lost":            {looks: []look{{0, 4, 4}, {10, 3, 4}, {20, 1, 4}}, ends: 80},
-		"the agent has just started":    {looks: []look{{10, 0, 2}}, ends: 70},
-		"outages add up":                {looks: []look{{0, 1, 1}, {10, 0, 1}, {50, 1, 1}, {60, 0, 1}}, ends: 81},
-		"an old outage is forgiven":     {looks: []look{{0, 1, 1}, {10, 0, 1}, {50, 1, 1}, {500, 0, 1}}, ends: 560},
-		"a slow start is no outage":     {looks: []look{{0, 0, 1}, {200, 1, 1}, {210, 0, 1}}, ends: 270},
-		"the bundle's timeout, if down": {looks: []look{{0, 1, 1}, {10, 0, 1}}, timeout: 600, ends: 610},
-		"the bundle's timeout, if not":  {looks: []look{{0, 1, 1}, {10, 1, 2}}, timeout: 20, ends: 30},
+		"a scale-up":                      {looks: []look{{0, 1, 1}, {10, 1, 8}}, ends: 310},
+		"a scale-up from nothing":         {looks: []look{{0, 0, 0}, {10, 0, 1}}, ends: 310},
+		"one pod of three is replaced":    {looks: []look{{0, 3, 3}, {10, 2, 3}}, ends: 310},
+		"the only pod is replaced":        {looks: []look{{0, 1, 1}, {10, 0, 1}}, ends: 70},
+		"most pods are lost":              {looks: []look{{0, 4, 4}, {10, 3, 4}, {20, 1, 4}}, ends: 80},
+		"the agent has just started":      {looks: []look{{10, 0, 2}}, ends: 70},
+		"outages add up":                  {looks: []look{{0, 1, 1}, {10, 0, 1}, {50, 1, 1}, {60, 0, 1}}, ends: 81},
+		"an old outage is forgiven":       {looks: []look{{0, 1, 1}, {10, 0, 1}, {50, 1, 1}, {500, 0, 1}}, ends: 560},
+		"a slow start is no outage":       {looks: []look{{0, 0, 1}, {200, 1, 1}, {210, 0, 1}}, ends: 470},
+		"a scale-up that gets on":         {looks: []look{{0, 2, 2}, {10, 2, 4}, {200, 4, 8}, {400, 7, 16}}, ends: 700},
+		"a scale-up that is lost":         {looks: []look{{0, 1, 1}, {10, 9, 10}, {20, 1, 10}}, ends: 80},
+		"a pod that flaps is no progress": {looks: []look{{0, 4, 4}, {10, 2, 4}, {100, 3, 4}, {150, 2, 4}, {200, 3, 4}}, ends: 310},
+		"the bundle's timeout, if down":   {looks: []look{{0, 1, 1}, {10, 0, 1}}, timeout: 600, ends: 610},
+		"the bundle's timeout, if not":    {looks: []look{{0, 1, 1}, {10, 1, 2}}, timeout: 20, ends: 30},
 	} {
 		var d disruption
 		for _, l := range tt.looks {
@@ -60,6 +63,12 @@ func TestGrace(t *testing.T) {
 		}
 		assert.Equal(t, at(tt.ends), d.graceEnds(assignment.Helm{TimeoutSeconds: tt.timeout}), name)
 	}
+}
+
+func TestAnAutoscalerWithNoMetricsIsNoOutage(t *testing.T) {
+	pods := podsOf(parse(t, "apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler"))
+	d := disruption{}.after(at(0), health.Healthy, pods).after(at(10), health.Progressing, pods)
+	assert.Equal(t, at(310), d.graceEnds(assignment.Helm{}))
 }
 
 func TestAStatusIsOldUntilItChanges(t *testing.T) {

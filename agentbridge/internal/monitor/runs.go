@@ -25,13 +25,13 @@ import (
 // replayTimeout bounds the reading of a deleted Job's last changes.
 const replayTimeout = 5 * time.Second
 
-// RunStore keeps, across restarts, the Jobs and Pods of a release that are not known to have succeeded.
+// RunStore keeps, across restarts, the Jobs and Pods of a release that are not known to have succeeded, and its other objects that have failed.
 type RunStore interface {
 	Runs(release assignment.Release) []staging.Run
 	SaveRuns(ctx context.Context, release assignment.Release, runs []staging.Run) error
 }
 
-// runs is how a release's Jobs and Pods ended, which must outlast them.
+// runs is how a release's Jobs and Pods ended, and which other objects have failed. That must outlast them.
 type runs struct {
 	// known is nil until the store has been read.
 	known map[kube.Ref]staging.Run
@@ -61,6 +61,16 @@ func (r *runs) load(stored []staging.Run) {
 func (r *runs) see(ref kube.Ref, live *unstructured.Unstructured) {
 	if old := r.known[ref]; old.UID != live.GetUID() || old.End == health.Unfinished && !old.Gone {
 		r.put(staging.Run{Object: ref, UID: live.GetUID(), Version: live.GetResourceVersion(), End: health.EndOf(live)})
+	}
+}
+
+// noteVerdict keeps the failure of an object of any other kind, for as long as it lasts.
+func (r *runs) noteVerdict(ref kube.Ref, state health.State) {
+	if state == health.Failed {
+		r.put(staging.Run{Object: ref, End: health.Unsuccessful})
+	} else if _, noted := r.known[ref]; noted {
+		delete(r.known, ref)
+		r.unsaved = true
 	}
 }
 

@@ -7,9 +7,12 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/slipway-cd/slipway/internal/health"
 )
+
+var autoscalerKind = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
 
 func (m *Monitor) options(ctx context.Context) health.Options {
 	return health.Options{
@@ -38,7 +41,7 @@ func (m *Monitor) judgeHealth(ctx context.Context, o *object, live *unstructured
 	case o.ref.Group == "apps" && !o.mayBeMissing:
 		// Any other missing object is only drift, but a workload that is gone runs nothing.
 		state, trouble = health.Progressing, Missing
-	case o.health == health.Failed:
+	case m.runs.known[o.ref].End == health.Unsuccessful && !m.exempts(o):
 		// No failure is mended by deleting its object.
 		state, trouble = health.Failed, Missing
 	}
@@ -56,11 +59,21 @@ func (m *Monitor) judgeLive(ctx context.Context, o *object, live *unstructured.U
 		o.write.waitUntil = time.Time{}
 	}
 	state, trouble := health.Of(live, m.options(ctx))
+	// While its finalizers run, an object's verdict no longer shows that it has failed.
+	if !runsToAnEnd(o.ref) && live.GetDeletionTimestamp() == nil {
+		m.runs.noteVerdict(o.ref, state)
+	}
 	if state == health.Failed && o.write.oldStatus != "" {
 		// This may be the very failure that the write is to mend.
 		state = health.Progressing
 	}
 	return state, trouble
+}
+
+// exempts reports whether the user's rule for an object's kind is one that no status can fail.
+func (m *Monitor) exempts(o *object) bool {
+	own := m.rules[o.ref.GroupKind()]
+	return own != nil && !own.Mentions("status")
 }
 
 // setHealth takes nil for an object that is gone, or cannot be read.
@@ -75,13 +88,22 @@ func (o *object) setHealth(state health.State, trouble string, live *unstructure
 	}
 	o.health, o.trouble = state, trouble
 
-	var pods *health.Pods
-	if live != nil {
-		if counts, counted := health.Replicas(live); counted {
-			pods = &counts
-		}
+	o.disruption = o.disruption.after(now, state, podsOf(live))
+}
+
+// podsOf returns nil for an object that is gone, or has no count of pods.
+func podsOf(live *unstructured.Unstructured) *health.Pods {
+	if live == nil {
+		return nil
 	}
-	o.disruption = o.disruption.after(now, state, pods)
+	if live.GroupVersionKind().GroupKind() == autoscalerKind {
+		// It lacks metrics for a while after pods are replaced, and that takes none of them down.
+		return &health.Pods{}
+	}
+	if pods, counted := health.Replicas(live); counted {
+		return &pods
+	}
+	return nil
 }
 
 // standing returns the verdict as it counts now, and when time alone changes that.

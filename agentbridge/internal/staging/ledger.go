@@ -30,7 +30,7 @@ type Ledger struct {
 	// Releases has, by source, what this agent was assigned and may still run. It
 	// tells them from those of another agent's source of the same name.
 	Releases map[string][]assignment.Release `json:"releases,omitempty"`
-	// Runs has, by release, the Jobs and Pods that are not known to have succeeded.
+	// Runs has, by release, the Jobs and Pods that are not known to have succeeded, and other objects that have failed.
 	Runs map[string][]Run `json:"runs,omitempty"`
 	// Halts has, by release, the Helm runs that a failed Job ended.
 	Halts map[string]Halt `json:"halts,omitempty"`
@@ -47,7 +47,7 @@ type Entry struct {
 	Approved []string `json:"approved,omitempty"`
 }
 
-// Run is what is known of a Job or a Pod, which may be deleted before its release is.
+// Run is what is known of a Job, a Pod or a failed object, which may be deleted before its release is.
 type Run struct {
 	Object kube.Ref  `json:"object"`
 	UID    types.UID `json:"uid,omitempty"`
