@@ -137,7 +137,8 @@ func TestWhatOthersMayChangeIsNoDrift(t *testing.T) {
 	edge.AwaitReported("web", wire.StateReady, "")
 	assert.Equal(t, wire.StateReady, edge.Reported("lenient").State)
 	for _, write := range edge.Writes()[before:] {
-		assert.Equal(t, "configmaps/web", write.Resource+"/"+write.Name)
+		// The ledger notes the gauge that has failed.
+		assert.Contains(t, []string{"configmaps/web", "configmaps/slipway-agent-ledger"}, write.Resource+"/"+write.Name)
 	}
 	assert.Equal(t, "theirs", edge.Message("tuned"))
 }
