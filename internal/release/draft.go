@@ -59,6 +59,8 @@ type draft struct {
 	labelsNamespace bool
 	// resumed says that an earlier attempt began the revision.
 	resumed bool
+	// jobsStarted says that an attempt has made the Jobs, and nobody has asked to run them again. One that is gone has run.
+	jobsStarted bool
 }
 
 // draft returns the revision to deploy, and refuses one that is empty or too large.
@@ -72,6 +74,7 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 		d.record = c.newRecord(found)
 	}
 	progress := d.record.Ledger.Progress
+	d.jobsStarted = progress.Written && (c.OwnRetry || record.Status(&d.record.Meta).IsPending())
 	c.fromFleet = found.fleet
 
 	rendered, err := c.renderFor(ctx, d, found.earlierAttempt(hash))

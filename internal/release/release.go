@@ -43,6 +43,8 @@ type Input struct {
 
 	// ApproveAdoption lets the adoption of Fleet's release change objects.
 	ApproveAdoption bool
+	// OwnRetry says that the caller tries again unasked. A Job that has run and expired is then not made again.
+	OwnRetry bool
 	// Stored, if set, is the release's state as a synced watch last saw it; the
 	// zero State says that there is no such release. It saves listing the
 	// namespace's Secrets, which takes longer the more there are. It may be stale.
@@ -51,9 +53,10 @@ type Input struct {
 	Siblings Siblings
 	// Wait returns nil once the objects are healthy, or an error that says why
 	// they are not when ctx ends. It gets them as the API server answered, Jobs
-	// only with WaitForJobs. It is called only if TimeoutSeconds or Atomic is
-	// set: before post-install and post-upgrade hooks, and after an atomic
-	// rollback. Its error fails the revision with wire.ReasonUnhealthy.
+	// only with WaitForJobs, and a Job that has run and expired as its manifest.
+	// It is called only if TimeoutSeconds or Atomic is set: before post-install
+	// and post-upgrade hooks, and after an atomic rollback. Its error fails the
+	// revision with wire.ReasonUnhealthy.
 	Wait func(ctx context.Context, objects []*unstructured.Unstructured) error
 }
 
@@ -134,7 +137,7 @@ type Result struct {
 	// Objects are what Manager.Objects would return.
 	Objects []*unstructured.Unstructured
 	// Live holds Objects as the API server answered their writes, in the same
-	// order. It is nil if no revision was made.
+	// order. It is nil if no revision was made. It has nil for a Job that has expired.
 	Live      []*unstructured.Unstructured
 	Leftovers []Leftover
 }

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/release/internal/record"
@@ -126,8 +128,8 @@ func (r *run) writeObjects(ctx context.Context) error {
 	if err := each(ctx, filtered(r.objects, func(o *object) bool { return terminating(o) || heldForClaims(o) }), r.outwait); err != nil {
 		return err
 	}
-	blocked := filtered(r.objects, terminating)
-	free := filtered(r.objects, func(o *object) bool { return !terminating(o) })
+	blocked := filtered(r.objects, func(o *object) bool { return terminating(o) && !r.hasRun(o) })
+	free := filtered(r.objects, func(o *object) bool { return !terminating(o) && !r.hasRun(o) })
 	if err := r.define(ctx, filtered(free, func(o *object) bool { return isCRD(o) && (o.existed || o.live == nil) })); err != nil {
 		return err
 	}
@@ -141,6 +143,13 @@ func (r *run) writeObjects(ctx context.Context) error {
 	r.record.Ledger.Secrets = exposedIn(r.objects, r.record.Ledger.Secrets)
 	return nil
 }
+
+// hasRun reports whether an object is a Job that an earlier attempt started, and that has expired since.
+func (r *run) hasRun(o *object) bool {
+	return r.jobsStarted && isJob(o) && (o.live == nil || terminating(o))
+}
+
+func isJob(o *object) bool { return o.ref.GroupKind() == manifest.Job }
 
 func terminating(o *object) bool { return o.live != nil && o.live.GetDeletionTimestamp() != nil }
 
@@ -176,10 +185,17 @@ func (r *run) awaitHealth(ctx context.Context) error {
 	if r.Wait == nil || options.TimeoutSeconds <= 0 && !options.Atomic {
 		return nil
 	}
-	awaited := filtered(r.objects, func(o *object) bool { return options.WaitForJobs || o.ref.GroupKind() != manifest.Job })
+	awaited := filtered(r.objects, func(o *object) bool { return options.WaitForJobs || !isJob(o) })
+	if slices.ContainsFunc(r.objects, isJob) {
+		// An attempt that follows a kill has to know that the Jobs were started.
+		if err := r.store.Save(ctx, r.record); err != nil {
+			return err
+		}
+	}
+	seen := mapped(awaited, func(o *object) *unstructured.Unstructured { return cmp.Or(o.live, o.desired) })
 	waiting, cancel := context.WithTimeout(ctx, options.Timeout())
 	defer cancel()
-	if err := r.Wait(waiting, liveOf(awaited)); err != nil {
+	if err := r.Wait(waiting, seen); err != nil {
 		return passing(wire.ReasonUnhealthy, "not ready within %s: %w", options.Timeout(), err)
 	}
 	if len(r.leftovers) == 0 {

@@ -107,25 +107,27 @@ func TestHealthOfJobsThatExpire(t *testing.T) {
 		})
 	}
 
-	t.Run("one that ends and expires while the agent is down", func(t *testing.T) {
-		good, bad := newStaged(t, fleet, "unseen-good"), newStaged(t, fleet, "unseen-bad")
-		finish := edge.Hold(harness.Namespace, good.name)
-		edge.Hold(harness.Namespace, bad.name)
-		for _, s := range []staged{good, bad} {
-			push(s, waitForJobs)
-			s.start("")
-			awaitHeld(s, edge, "has not completed", "")
-		}
-		restart(t, func() {
-			finish()
-			edge.Break(harness.Namespace, bad.name)
-			awaitExpiry(good)
-			awaitExpiry(bad)
-			forgetEvents()
+	for name, options := range map[string]string{"deployed": waitForJobs, "waiting": "helm: {waitForJobs: true, timeoutSeconds: 200}"} {
+		t.Run("one that ends and expires while the agent is down, "+name, func(t *testing.T) {
+			good, bad := newStaged(t, fleet, name+"-good"), newStaged(t, fleet, name+"-bad")
+			finish := edge.Hold(harness.Namespace, good.name)
+			edge.Hold(harness.Namespace, bad.name)
+			for _, s := range []staged{good, bad} {
+				push(s, options)
+				s.start("")
+				awaitHeld(s, edge, "has not completed", "")
+			}
+			restart(t, func() {
+				finish()
+				edge.Break(harness.Namespace, bad.name)
+				awaitExpiry(good)
+				awaitExpiry(bad)
+				forgetEvents()
+			})
+			edge.AwaitAppMessage(good.name+"-user", "one")
+			awaitHeld(bad, edge, "it failed, and has since been deleted", "")
 		})
-		edge.AwaitAppMessage("unseen-good-user", "one")
-		awaitHeld(bad, edge, "it failed, and has since been deleted", "")
-	})
+	}
 
 	t.Run("with no record, its events tell", func(t *testing.T) {
 		s := newStaged(t, fleet, "unrecorded")

@@ -58,7 +58,7 @@ func (r *helmRun) apply(ctx context.Context) (result release.Result, err error) 
 		r.slot = light
 		r.dequeued()
 	}
-	in.Stored, in.Wait = new(r.stored), r.wait
+	in.Stored, in.Wait, in.OwnRetry = new(r.stored), r.wait, !r.startsClock
 	in.Siblings = e.siblingsOf(g.source, g.Release, e.currentSet(g.source))
 	in.Siblings.Finalizing = r.finalizingInDependents
 	return e.Helm.Apply(ctx, in)

@@ -100,7 +100,8 @@ func (m *Monitor) Track(ctx context.Context, spec assignment.Spec, desired, writ
 	}
 	for i, o := range objects {
 		o.feed, o.write = m.watcher.join(resources[i].GroupVersionResource), writes[o.ref]
-		if i >= len(written) || written[i] == nil {
+		// A Job that has expired comes as nil, or as its manifest.
+		if i >= len(written) || written[i] == nil || written[i].GetUID() == "" {
 			continue
 		}
 		o.feed.Put(written[i])
