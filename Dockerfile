@@ -12,7 +12,7 @@ COPY . .
 ARG TARGETOS TARGETARCH
 ARG VERSION
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH
-ENV LDFLAGS="-s -w -X github.com/slipway-cd/slipway/internal/version.version=$VERSION"
+ENV LDFLAGS="-s -w -X github.com/slipway-cd/slipway/internal/base/version.version=$VERSION"
 
 FROM source AS build-worker
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \

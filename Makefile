@@ -60,4 +60,4 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
 dist:
-	go run ./internal/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
+	go run ./tools/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)

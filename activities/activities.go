@@ -10,9 +10,9 @@ import (
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/slipway-cd/slipway/internal/flow"
-	"github.com/slipway-cd/slipway/internal/planner"
-	"github.com/slipway-cd/slipway/internal/temporalsdk"
+	"github.com/slipway-cd/slipway/internal/base/temporalsdk"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // hub is what the activities work with.

@@ -10,13 +10,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/check"
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/fetch"
-	"github.com/slipway-cd/slipway/internal/flow"
-	"github.com/slipway-cd/slipway/internal/store"
-	"github.com/slipway-cd/slipway/internal/target"
+	"github.com/slipway-cd/slipway/internal/hub/check"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -6,11 +6,11 @@ import (
 
 	"go.temporal.io/sdk/temporal"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/fetch"
-	"github.com/slipway-cd/slipway/internal/flow"
-	"github.com/slipway-cd/slipway/internal/notify"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
+	"github.com/slipway-cd/slipway/internal/hub/notify"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // successors is how many of a source's newest rollouts are searched for one of the same commit.

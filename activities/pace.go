@@ -3,7 +3,7 @@ package activities
 import (
 	"context"
 
-	"github.com/slipway-cd/slipway/internal/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // largeRecord is the most clusters that are recorded without waiting in line.

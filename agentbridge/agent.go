@@ -16,9 +16,9 @@ import (
 	"github.com/slipway-cd/slipway/agentbridge/internal/engine"
 	"github.com/slipway-cd/slipway/agentbridge/internal/hub"
 	"github.com/slipway-cd/slipway/agentbridge/internal/lease"
-	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/release"
-	"github.com/slipway-cd/slipway/internal/telemetry"
+	"github.com/slipway-cd/slipway/internal/base/telemetry"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

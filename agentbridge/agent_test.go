@@ -22,11 +22,11 @@ import (
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/hub"
 	"github.com/slipway-cd/slipway/agentbridge/internal/lease"
-	"github.com/slipway-cd/slipway/internal/assignment"
+	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
-	"github.com/slipway-cd/slipway/internal/tree"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -21,10 +21,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
+	"github.com/slipway-cd/slipway/internal/base/program"
+	"github.com/slipway-cd/slipway/internal/base/telemetry"
+	"github.com/slipway-cd/slipway/internal/base/version"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/program"
-	"github.com/slipway-cd/slipway/internal/telemetry"
-	"github.com/slipway-cd/slipway/internal/version"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

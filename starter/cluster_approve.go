@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/program"
+	"github.com/slipway-cd/slipway/internal/base/program"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/hub"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )

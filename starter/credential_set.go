@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/program"
-	"github.com/slipway-cd/slipway/internal/yamlfile"
+	"github.com/slipway-cd/slipway/internal/base/program"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/starter/internal/hub"
 )
 

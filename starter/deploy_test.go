@@ -13,12 +13,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/duration"
-	"github.com/slipway-cd/slipway/internal/problem"
-	"github.com/slipway-cd/slipway/internal/source"
-	"github.com/slipway-cd/slipway/internal/target"
-	"github.com/slipway-cd/slipway/internal/tree"
+	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

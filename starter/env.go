@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/slipway-cd/slipway/internal/program"
+	"github.com/slipway-cd/slipway/internal/base/program"
 )
 
 // variable names a flag's variable after an alias, and says so in its help. It is

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/problem"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

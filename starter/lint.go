@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/problem"
-	"github.com/slipway-cd/slipway/internal/release"
-	"github.com/slipway-cd/slipway/internal/revision"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )

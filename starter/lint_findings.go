@@ -11,11 +11,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/slipway-cd/slipway/internal/problem"
-	"github.com/slipway-cd/slipway/internal/release"
-	"github.com/slipway-cd/slipway/internal/render"
-	"github.com/slipway-cd/slipway/internal/revision"
-	"github.com/slipway-cd/slipway/internal/yamlfile"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
+	"github.com/slipway-cd/slipway/internal/build/render"
+	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 )
 
 // findingReporter turns what was found in rendered objects into problems of the folder's files.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/duration"
+	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/starter/internal/hub"
 	"github.com/slipway-cd/slipway/starter/internal/screen"

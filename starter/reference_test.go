@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/program"
+	"github.com/slipway-cd/slipway/internal/base/program"
 )
 
 //go:generate go test . -run TestReferenceIsCurrent -update

@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/problem"
-	"github.com/slipway-cd/slipway/internal/release"
-	"github.com/slipway-cd/slipway/internal/revision"
-	"github.com/slipway-cd/slipway/internal/target"
-	"github.com/slipway-cd/slipway/internal/yamlfile"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
+	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

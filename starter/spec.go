@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/applyfile"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/source"
-	"github.com/slipway-cd/slipway/internal/tree"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/starter/internal/applyfile"
 	"github.com/slipway-cd/slipway/starter/internal/hub"
 )
 

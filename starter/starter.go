@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/slipway-cd/slipway/internal/version"
+	"github.com/slipway-cd/slipway/internal/base/version"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

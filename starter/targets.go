@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/slipway-cd/slipway/internal/program"
-	"github.com/slipway-cd/slipway/internal/target"
+	"github.com/slipway-cd/slipway/internal/base/program"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
 // targetFlags choose a source's clusters, in exactly one way.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/duration"
+	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 func readConfig(t *testing.T, file string) (config api.Config) {

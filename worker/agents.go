@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/slipway-cd/slipway/internal/planner"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/worker/internal/agents"
 	"github.com/slipway-cd/slipway/worker/internal/background"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/seal"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/hub/seal"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/worker/internal/embedded"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 )

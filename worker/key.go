@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/slipway-cd/slipway/internal/seal"
+	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 )
 

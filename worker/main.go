@@ -15,9 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/program"
-	"github.com/slipway-cd/slipway/internal/version"
+	"github.com/slipway-cd/slipway/internal/base/program"
+	"github.com/slipway-cd/slipway/internal/base/version"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/slipway-cd/slipway/internal/planner"
-	"github.com/slipway-cd/slipway/internal/prune"
-	"github.com/slipway-cd/slipway/internal/telemetry"
+	"github.com/slipway-cd/slipway/internal/base/telemetry"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/prune"
 	"github.com/slipway-cd/slipway/worker/internal/metrics"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )

@@ -17,7 +17,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/slipway-cd/slipway/internal/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // Each folder of testdata/histories holds what the real worker of one version

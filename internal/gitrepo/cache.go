@@ -17,9 +17,9 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/outbound"
-	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/slipway-cd/slipway/internal/outbound"
-	"github.com/slipway-cd/slipway/internal/tree"
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/base/tree"
 )
 
 const (

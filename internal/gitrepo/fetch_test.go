@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
-	"github.com/slipway-cd/slipway/internal/tree"
 )
 
 const password = "open-sesame"

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/outbound"
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 // Some hosts serve Git only to a user agent that begins with "git/".

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 // refusedPattern matches what Git hosts say of a repository that is missing or not ours to read.

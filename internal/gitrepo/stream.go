@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 
-	"github.com/slipway-cd/slipway/internal/credential"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 // handshakeTimeout bounds connecting, and then an SSH handshake.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/outbound"
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 // ValidateURL accepts https, http, ssh and git URLs, and user@host:path. It

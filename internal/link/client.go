@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
 )
 
 // serve returns a client with the token "old", and the pins of the server's handshakes.

@@ -1,8 +1,8 @@
 package wire
 
 import (
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 // The activities that an agent runs. All are safe to repeat, and heartbeat at

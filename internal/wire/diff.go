@@ -1,8 +1,8 @@
 package wire
 
 import (
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 const (

@@ -3,8 +3,8 @@ package wire
 import (
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 // Report is what runs in a cluster. Its text may quote values, though never

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
 )
 
 const joinTokenPrefix = "slipway-join-"

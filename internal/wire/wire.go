@@ -7,8 +7,8 @@ package wire
 import (
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/duration"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/duration"
 )
 
 // Every route but PathJoin and PathRenew takes the agent's credential as a bearer token.

@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/process"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"

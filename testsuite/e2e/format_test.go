@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/credential"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/internal/wire"
@@ -93,7 +93,7 @@ func TestSOPSFilesAreDecryptedOnTheHubAndABrokenBundleFailsOnlyItself(t *testing
 	fleet := harness.New(t)
 	edge := fleet.Join("edge")
 	sample := func(name string) string {
-		data, err := os.ReadFile("../../internal/sops/testdata/" + name)
+		data, err := os.ReadFile("../../internal/build/revision/internal/sops/testdata/" + name)
 		require.NoError(t, err)
 		return string(data)
 	}

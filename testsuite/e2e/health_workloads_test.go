@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/internal/wire"

@@ -21,7 +21,7 @@ import (
 	"go.temporal.io/api/temporalproto"
 	workflowpb "go.temporal.io/api/workflow/v1"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"

@@ -46,7 +46,7 @@ func TestImportRules(t *testing.T) {
 		programs = []string{"starter", "worker", "agentbridge"}
 		topLevel = append([]string{"cmd", "workflows", "activities"}, programs...)
 		product  = append([]string{"internal"}, topLevel...)
-		database = []string{"internal/store", "modernc.org/sqlite", "github.com/jackc/pgx"}
+		database = []string{"internal/hub/store", "modernc.org/sqlite", "github.com/jackc/pgx"}
 	)
 	rules := []struct {
 		name          string
@@ -65,10 +65,10 @@ func TestImportRules(t *testing.T) {
 			imports: []string{"activities", "os", "net", "io"}, link: append([]string{"helm.sh/helm"}, database...),
 		},
 		{
-			name: "deciding is pure", from: []string{"internal/bundle", "internal/values", "internal/plan"},
+			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/build/values", "internal/hub/plan"},
 			imports: []string{"os", "net/http", "go.temporal.io"}, link: database,
 		},
-		// The order of a release's steps is written out in internal/release. Helm only renders.
+		// The order of a release's steps is written out in internal/cluster/release. Helm only renders.
 		{name: "nothing runs Helm's actions", from: product, imports: []string{"helm.sh/helm/v3/pkg/action", "helm.sh/helm/v3/pkg/storage"}},
 		{name: "one package embeds Temporal", from: product, except: []string{"worker/internal/embedded"}, imports: []string{"go.temporal.io/server"}},
 		{name: "programs hold no test code", from: []string{"cmd"}, link: []string{"testsuite", "internal/testkit"}},

@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/release"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

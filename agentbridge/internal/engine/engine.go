@@ -23,10 +23,10 @@ import (
 	"github.com/slipway-cd/slipway/agentbridge/internal/monitor"
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
 	"github.com/slipway-cd/slipway/agentbridge/internal/watch"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/release"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 // firstLook bounds how long Start waits for the owners' first word.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/release"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 )
 
 // This file keeps an operator running while another bundle's objects wait for it to finalize them.

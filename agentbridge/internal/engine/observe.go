@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/release"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

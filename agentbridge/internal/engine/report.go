@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/mask"
+	"github.com/slipway-cd/slipway/internal/base/mask"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -6,8 +6,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/release"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 const (

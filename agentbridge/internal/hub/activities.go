@@ -14,8 +14,8 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
-	"github.com/slipway-cd/slipway/internal/release"
-	"github.com/slipway-cd/slipway/internal/temporalsdk"
+	"github.com/slipway-cd/slipway/internal/base/temporalsdk"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/version"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/version"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -3,7 +3,7 @@ package hub
 import (
 	"slices"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/wire"
 )

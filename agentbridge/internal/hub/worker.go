@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc"
 	grpcbackoff "google.golang.org/grpc/backoff"
 
-	"github.com/slipway-cd/slipway/internal/temporalsdk"
-	"github.com/slipway-cd/slipway/internal/version"
+	"github.com/slipway-cd/slipway/internal/base/temporalsdk"
+	"github.com/slipway-cd/slipway/internal/base/version"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/health"
+	"github.com/slipway-cd/slipway/internal/cluster/health"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 const (

@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/drift"
-	"github.com/slipway-cd/slipway/internal/health"
-	"github.com/slipway-cd/slipway/internal/health/rule"
-	"github.com/slipway-cd/slipway/internal/kube"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/cluster/drift"
+	"github.com/slipway-cd/slipway/internal/cluster/health"
+	"github.com/slipway-cd/slipway/internal/cluster/health/rule"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

@@ -17,9 +17,9 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/health"
-	"github.com/slipway-cd/slipway/internal/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/health"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 // replayTimeout bounds the reading of a deleted Job's last changes.

@@ -19,10 +19,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/watch"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/drift"
-	"github.com/slipway-cd/slipway/internal/kube"
-	"github.com/slipway-cd/slipway/internal/release"
+	"github.com/slipway-cd/slipway/internal/cluster/drift"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 // Watcher holds the watches that one cluster's monitors share.

@@ -21,8 +21,8 @@ import (
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/hub"
+	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/program"
 	"github.com/slipway-cd/slipway/internal/wire"
 )
 

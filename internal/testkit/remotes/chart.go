@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/tree"
+	"github.com/slipway-cd/slipway/internal/base/tree"
 )
 
 // PackChart returns a chart's tgz. Unless files has a Chart.yaml, it gets one.

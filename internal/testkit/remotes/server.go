@@ -24,7 +24,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/credential"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 // Hostname is a name, beside 127.0.0.1, that each certificate is valid for. It

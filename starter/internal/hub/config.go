@@ -12,9 +12,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/yamlfile"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // Open returns a client of the hub that a config file names. With no file, it

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
 	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 func TestOnlyAReadOfTheStoreGivesUpBeforeTheHubDoes(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // TokenVariable holds an encoded api.Config.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

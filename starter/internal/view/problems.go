@@ -5,7 +5,7 @@ package view
 import (
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/problem"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )

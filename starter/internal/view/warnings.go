@@ -3,7 +3,7 @@ package view
 import (
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // fewNames is how many names a line gives before it counts the rest.

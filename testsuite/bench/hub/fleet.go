@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/testkit/process"
 	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"

@@ -16,8 +16,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/api"
 	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )

@@ -11,10 +11,10 @@ import (
 	"github.com/coder/websocket"
 	"go.uber.org/zap"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/planner"
-	"github.com/slipway-cd/slipway/internal/store"
 	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"
 	"github.com/slipway-cd/slipway/worker/internal/identity"

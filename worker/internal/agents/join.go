@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/slipway-cd/slipway/internal/api"
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )

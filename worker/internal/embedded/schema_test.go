@@ -13,7 +13,7 @@ import (
 	temporalschema "go.temporal.io/server/schema"
 	"go.temporal.io/server/schema/sqlite"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
 )
 
 // Temporal has changed a schema and kept its version, so this pins the text too.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/store"
 )
 
 // holder is who opened a connection. It reaches the handlers as the remote address.

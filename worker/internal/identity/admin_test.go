@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/seal"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/hub/seal"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 func TestWorkersThatShareAStoreShareItsAdminToken(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/digest"
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/link"
 )
 

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/slipway-cd/slipway/internal/seal"
+	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
 
 // KeyFile is the name of the hub's key in a data folder.

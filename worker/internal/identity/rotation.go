@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // Spread is how long a rotation takes to reach every worker. A token that is made sooner may pin the old CA.

@@ -5,13 +5,13 @@ import (
 	"maps"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/digest"
-	"github.com/slipway-cd/slipway/internal/flow"
-	"github.com/slipway-cd/slipway/internal/plan"
-	"github.com/slipway-cd/slipway/internal/planner"
-	"github.com/slipway-cd/slipway/internal/store"
-	"github.com/slipway-cd/slipway/internal/telemetry"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/telemetry"
+	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // searched is how many of a source's newest rollouts are searched for one that has ended.

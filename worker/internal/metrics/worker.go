@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/slipway-cd/slipway/internal/telemetry"
+	"github.com/slipway-cd/slipway/internal/base/telemetry"
 )
 
 // Requests registers this worker's requests, and returns what counts one.

@@ -11,11 +11,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/flow"
-	"github.com/slipway-cd/slipway/internal/source"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 

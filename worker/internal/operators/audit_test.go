@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/credential"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 func TestAChangeIsRecordedBeforeItIsAnswered(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/store"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 func (a *API) setCredential(ctx context.Context, r request, c credential.Credential) (none, error) {

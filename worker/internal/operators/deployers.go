@@ -6,13 +6,13 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/fetch"
-	"github.com/slipway-cd/slipway/internal/flow"
-	"github.com/slipway-cd/slipway/internal/source"
-	"github.com/slipway-cd/slipway/internal/store"
-	"github.com/slipway-cd/slipway/internal/window"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/internal/spec/window"
 )
 
 // A deployer writes sources. What is here keeps that from doing an admin's

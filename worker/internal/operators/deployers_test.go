@@ -6,12 +6,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/assignment"
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/source"
-	"github.com/slipway-cd/slipway/internal/target"
-	"github.com/slipway-cd/slipway/internal/window"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+	"github.com/slipway-cd/slipway/internal/spec/window"
 )
 
 func hubWithDeployer(t *testing.T) (h *hub, deployer string) {

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/api"
-	"github.com/slipway-cd/slipway/internal/credential"
-	"github.com/slipway-cd/slipway/internal/store"
-	"github.com/slipway-cd/slipway/internal/webhook"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/worker/internal/web"
+	"github.com/slipway-cd/slipway/worker/internal/webhook"
 )
 
 const (

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/slipway-cd/slipway/internal/temporalsdk"
+	"github.com/slipway-cd/slipway/internal/base/temporalsdk"
 )
 
 // callTimeout is well within the time that a store lets a transaction be silent.

@@ -16,8 +16,8 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.uber.org/zap"
 
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/store"
 )
 
 // Handler serves a request. If it has written nothing, its error is the answer.

@@ -1,0 +1,194 @@
+package charts
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/content"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry"
+	"oras.land/oras-go/v2/registry/remote"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+)
+
+const (
+	maxManifest = 4 << 20
+	maxTags     = 100_000
+)
+
+// chartLayers are Helm's media type, and the one that it had before 3.7.
+var chartLayers = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
+
+func (r *Resolver) fromRegistry(ctx context.Context, address, wanted string) (Chart, error) {
+	repo, version, err := r.findTag(ctx, address, wanted)
+	if err != nil {
+		return Chart{}, err
+	}
+	data, err := pull(ctx, repo, toTag(version))
+	if err != nil {
+		return Chart{}, registryError(err)
+	}
+	chart, err := Unpack(data)
+	chart.Version = version
+	return chart, err
+}
+
+// findTag returns a version, a tag that is not one, or a digest.
+func (r *Resolver) findTag(ctx context.Context, address, wanted string) (*remote.Repository, string, error) {
+	repo, err := r.openRegistry(ctx, address)
+	if err != nil {
+		return nil, "", err
+	}
+	if pinned := fromTag(repo.Reference.Reference); pinned != "" {
+		if repo.Reference.ValidateReferenceAsDigest() != nil && !satisfies(pinned, wanted) {
+			return nil, "", permanent(fmt.Sprintf("the URL's tag is not version %q", wanted), "give only one of them")
+		}
+		return repo, pinned, nil
+	}
+	version, err := r.versions.get(Ref{Repo: address, Version: wanted}.key(), func() (string, error) {
+		version, err := resolveTag(ctx, repo, wanted)
+		return version, registryError(err)
+	})
+	return repo, version, err
+}
+
+func resolveTag(ctx context.Context, repo *remote.Repository, wanted string) (string, error) {
+	// Some registries let a client pull but not list, so a tag is tried first.
+	if (registry.Reference{Reference: toTag(wanted)}).ValidateReferenceAsTag() == nil {
+		if _, err := repo.Resolve(ctx, toTag(wanted)); !errors.Is(err, errdef.ErrNotFound) {
+			return fromTag(wanted), err
+		}
+	}
+	var versions []string
+	listed := 0
+	err := repo.Tags(ctx, "", func(tags []string) error {
+		if listed += max(len(tags), 1); listed > maxTags {
+			return permanent(fmt.Sprintf("it has more than %d tags", maxTags), "give an exact version")
+		}
+		for _, tag := range tags {
+			// Strictly, or a tag such as 20260101 would be the highest version.
+			if _, err := semver.StrictNewVersion(strings.TrimPrefix(fromTag(tag), "v")); err == nil {
+				versions = append(versions, fromTag(tag))
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	return pickVersion(versions, wanted)
+}
+
+// A tag cannot hold "+", so Helm writes "_".
+func toTag(version string) string { return strings.ReplaceAll(version, "+", "_") }
+
+func fromTag(tag string) string {
+	version := strings.ReplaceAll(tag, "_", "+")
+	if _, err := semver.NewVersion(version); err != nil {
+		return tag
+	}
+	return version
+}
+
+// openRegistry gives the credential to the registry and, as the protocol
+// demands, to the token service that the registry names.
+func (r *Resolver) openRegistry(ctx context.Context, address string) (*remote.Repository, error) {
+	repo, err := remote.NewRepository(toTag(strings.TrimSuffix(strings.TrimPrefix(address, "oci://"), "/")))
+	if err != nil {
+		return nil, permanent("this is not an OCI reference", "write oci://host/path/chart in lower case, and put any password in a credential")
+	}
+	c := r.creds.For(ctx, "oci://"+repo.Reference.Registry+"/"+repo.Reference.Repository)
+	repo.PlainHTTP = c.PlainHTTP
+	repo.Client = &auth.Client{
+		Client:     outbound.Client(c, nil),
+		Cache:      auth.NewCache(),
+		Credential: auth.StaticCredential(repo.Reference.Registry, registryLogin(c)),
+	}
+	return repo, nil
+}
+
+// registryLogin gives a user's token as the password, for the token service to
+// trade: a registry takes no personal access token as a bearer token.
+func registryLogin(c credential.Credential) auth.Credential {
+	if c.Username == "" && c.Token != "" {
+		return auth.Credential{AccessToken: c.Token}
+	}
+	return auth.Credential{Username: c.Username, Password: cmp.Or(c.Password, c.Token)}
+}
+
+// pull returns the chart's archive, with every digest verified.
+func pull(ctx context.Context, repo *remote.Repository, reference string) ([]byte, error) {
+	descriptor, body, err := repo.FetchReference(ctx, reference)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = body.Close() }()
+	notChart := permanent("this is not a Helm chart", "check that the URL does not name an image")
+	if descriptor.Size > maxManifest {
+		return nil, notChart
+	}
+	data, err := content.ReadAll(body, descriptor)
+	if err != nil {
+		return nil, err
+	}
+	var manifest ocispec.Manifest
+	if json.Unmarshal(data, &manifest) != nil {
+		return nil, notChart
+	}
+	for _, layer := range manifest.Layers {
+		if !slices.Contains(chartLayers, layer.MediaType) || layer.Digest.Validate() != nil {
+			continue
+		}
+		if layer.Size > tree.MaxBytes {
+			return nil, permanent(fmt.Sprintf("it is larger than %d MiB", tree.MaxBytes>>20), "")
+		}
+		return pullLayer(ctx, repo, layer)
+	}
+	return nil, notChart
+}
+
+// pullLayer does without content.FetchAll, which stops at 32 MiB.
+func pullLayer(ctx context.Context, repo *remote.Repository, layer ocispec.Descriptor) ([]byte, error) {
+	body, err := repo.Blobs().Fetch(ctx, layer)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = body.Close() }()
+	verified := content.NewVerifyReader(body, layer)
+	data, err := io.ReadAll(verified)
+	if err != nil {
+		return nil, err
+	}
+	return data, verified.Verify()
+}
+
+func registryError(err error) error {
+	status := 0
+	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
+		status = response.StatusCode
+	}
+	switch {
+	case status == http.StatusNotFound, errors.Is(err, errdef.ErrNotFound):
+		return permanent("the registry has no such chart or version", "check that the URL ends with the chart's name")
+	case status != 0:
+		return outbound.Refusal(status)
+	case errors.Is(err, auth.ErrBasicCredentialNotFound):
+		return outbound.Refusal(http.StatusUnauthorized)
+	default:
+		return outbound.Explain(err)
+	}
+}

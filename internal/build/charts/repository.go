@@ -1,0 +1,114 @@
+package charts
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+)
+
+// index is what is needed of a Helm repository's index.yaml.
+type index struct {
+	APIVersion string                  `json:"apiVersion" yaml:"apiVersion"`
+	Entries    map[string][]indexEntry `json:"entries"    yaml:"entries"`
+}
+
+type indexEntry struct {
+	Version string   `json:"version" yaml:"version"`
+	URLs    []string `json:"urls"    yaml:"urls"`
+}
+
+func (r *Resolver) fromRepository(ctx context.Context, ref Ref) (Chart, error) {
+	entry, err := r.findEntry(ctx, ref)
+	if err != nil {
+		return Chart{}, err
+	}
+	if len(entry.URLs) == 0 {
+		return Chart{}, permanent(fmt.Sprintf("the index gives no URL for version %q", entry.Version), "")
+	}
+	address, err := joinURL(ref.Repo, entry.URLs[0])
+	if err != nil {
+		return Chart{}, err
+	}
+	var chart Chart
+	switch {
+	case isOCI(address):
+		chart, err = r.fromRegistry(ctx, address, entry.Version)
+	case isHTTP(address):
+		var data []byte
+		if data, err = r.download(ctx, ref.Repo, address, archiveTypes); err == nil {
+			chart, err = Unpack(data)
+		}
+	default:
+		err = permanent("this is not an HTTP(S) or OCI URL", "")
+	}
+	chart.Version = entry.Version
+	return chart, outbound.About(credential.Redact(address), err)
+}
+
+func (r *Resolver) findEntry(ctx context.Context, ref Ref) (indexEntry, error) {
+	if ref.Chart == "" {
+		return indexEntry{}, permanent("no chart is named", "set helm.chart")
+	}
+	address, err := joinURL(ref.Repo, "index.yaml")
+	if err != nil {
+		return indexEntry{}, err
+	}
+	idx, err := r.indexes.get(address, func() (index, error) {
+		data, err := r.download(ctx, ref.Repo, address, anyType)
+		if err != nil {
+			return index{}, err
+		}
+		return parseIndex(data)
+	})
+	if err != nil {
+		return indexEntry{}, outbound.About("index.yaml", err)
+	}
+	entries := idx.Entries[ref.Chart]
+	if len(entries) == 0 {
+		return indexEntry{}, permanent("the repository has no such chart", "check its name with `helm search repo`")
+	}
+	versions := make([]string, len(entries))
+	for i, entry := range entries {
+		versions[i] = entry.Version
+	}
+	version, err := pickVersion(versions, ref.Version)
+	if err != nil {
+		return indexEntry{}, err
+	}
+	return entries[slices.Index(versions, version)], nil
+}
+
+func parseIndex(data []byte) (index, error) {
+	unmarshal := yaml.Unmarshal
+	if json.Valid(data) {
+		unmarshal = json.Unmarshal
+	}
+	var idx index
+	// The parser's error may quote the answer, which need not be meant for our caller.
+	if unmarshal(data, &idx) != nil || (idx.APIVersion == "" && idx.Entries == nil) {
+		return index{}, permanent("this is not the index of a Helm repository", "check the URL; an OCI registry's begins with oci://")
+	}
+	return idx, nil
+}
+
+// joinURL resolves ref against a repository. As in Helm, a relative one keeps the repository's query.
+func joinURL(repo, ref string) (string, error) {
+	base, baseErr := url.Parse(repo)
+	target, err := url.Parse(ref)
+	if baseErr != nil || err != nil {
+		return "", permanent("the repository's URL, or one in its index, is not valid", "")
+	}
+	base = base.JoinPath("/") // ends it in one slash, however many it had
+	joined := base.ResolveReference(target)
+	if target.Host == "" && target.RawQuery == "" {
+		joined.RawQuery = base.RawQuery
+	}
+	return joined.String(), nil
+}

@@ -1,0 +1,121 @@
+// Package charts fetches Helm charts and their dependencies from Helm
+// repositories, OCI registries, archive URLs and Git, and the plain files that
+// kustomizations name. It works in memory, and reads no local path and none of
+// Helm's own configuration.
+//
+// An error that retrying cannot mend is a problem.Problem.
+package charts
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+)
+
+// Chart is a fetched chart.
+type Chart struct {
+	// Files has Chart.yaml on top. The map is the caller's own.
+	Files tree.Tree
+	// Version is what the repository or registry calls it, or else Chart.yaml's.
+	Version string
+}
+
+// Resolver fetches the charts of one revision. It remembers each answer, so
+// that a version range means the same throughout. It is safe for concurrent use.
+type Resolver struct {
+	git       *gitrepo.Cache
+	workspace string
+	creds     credential.Lookup
+
+	indexes  memo[index]
+	versions memo[string]
+	charts   memo[Chart]
+	files    memo[[]byte]
+}
+
+// NewResolver returns a resolver for a workspace. creds may be nil.
+func NewResolver(git *gitrepo.Cache, workspace string, creds credential.Lookup) *Resolver {
+	return &Resolver{git: git, workspace: workspace, creds: creds}
+}
+
+// Fetch returns the chart that ref names.
+func (r *Resolver) Fetch(ctx context.Context, ref Ref) (Chart, error) {
+	chart, err := r.charts.get(ref.key(), func() (Chart, error) { return r.fetch(ctx, ref) })
+	chart.Files = maps.Clone(chart.Files)
+	return chart, outbound.About(ref.String(), err)
+}
+
+func (r *Resolver) fetch(ctx context.Context, ref Ref) (Chart, error) {
+	switch kind, address := ref.locate(); kind {
+	case inRepository:
+		return r.fromRepository(ctx, ref)
+	case inRegistry:
+		return r.fromRegistry(ctx, address, ref.Version)
+	case inArchive:
+		return r.fromArchiveURL(ctx, address)
+	case inGit:
+		return r.fromGit(ctx, address)
+	default:
+		return Chart{}, permanent("this is not a place that charts are fetched from",
+			"give an HTTP(S) or oci:// repo, or as the chart an archive's URL or a Git URL")
+	}
+}
+
+// File returns what an HTTP(S) URL serves. The caller must not write to it.
+func (r *Resolver) File(ctx context.Context, url string) ([]byte, error) {
+	return r.files.get(url, func() ([]byte, error) { return r.download(ctx, url, url, anyType) })
+}
+
+// Latest returns the Version that Fetch gives. It downloads no chart from a repository or registry.
+func (r *Resolver) Latest(ctx context.Context, ref Ref) (string, error) {
+	switch kind, address := ref.locate(); kind {
+	case inRepository:
+		entry, err := r.findEntry(ctx, ref)
+		return entry.Version, outbound.About(ref.String(), err)
+	case inRegistry:
+		_, version, err := r.findTag(ctx, address, ref.Version)
+		return version, outbound.About(ref.String(), err)
+	default:
+		chart, err := r.Fetch(ctx, ref)
+		return chart.Version, err
+	}
+}
+
+// memo works each answer out once. It forgets passing errors.
+type memo[T any] struct {
+	flights singleflight.Group
+	answers sync.Map
+}
+
+type answer[T any] struct {
+	value T
+	err   error
+}
+
+func (m *memo[T]) get(key string, work func() (T, error)) (T, error) {
+	result, _, _ := m.flights.Do(key, func() (any, error) {
+		if known, ok := m.answers.Load(key); ok {
+			return known, nil
+		}
+		value, err := work()
+		if _, lasting := errors.AsType[problem.Problem](err); err == nil || lasting {
+			m.answers.Store(key, answer[T]{value, err})
+		}
+		return answer[T]{value, err}, nil
+	})
+	a := result.(answer[T])
+	return a.value, a.err
+}
+
+func permanent(message, fix string) error {
+	return problem.Problem{Severity: problem.Error, Message: message, Fix: fix}
+}

@@ -1,0 +1,168 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
+)
+
+// IsManifest reports whether a file's name marks it as YAML or JSON.
+func IsManifest(name string) bool {
+	ext := path.Ext(name)
+	return ext == ".yaml" || ext == ".yml" || ext == ".json"
+}
+
+// Raw returns the objects in the files as one YAML stream, in the order of the
+// files' names. The stream depends on the objects alone, not on comments or
+// layout. It is of no use if one of the problems is an error.
+func Raw(files tree.Tree) ([]byte, []problem.Problem) {
+	r := rawReader{seen: map[string]int{}}
+	for _, name := range files.Paths() {
+		r.file(name, files[name])
+	}
+	var stream bytes.Buffer
+	for _, o := range r.objects {
+		if o.fields == nil {
+			continue
+		}
+		data, err := yamlfile.Marshal(o.fields)
+		if err != nil {
+			r.report(problem.Error, o.from, err.Error(), "")
+		}
+		stream.WriteString("---\n")
+		stream.Write(data)
+	}
+	return stream.Bytes(), r.problems
+}
+
+type rawReader struct {
+	objects []rawObject
+	// seen maps each object's identity to its place in objects.
+	seen     map[string]int
+	problems []problem.Problem
+}
+
+type rawObject struct {
+	from   yamlfile.Document
+	fields map[string]any
+}
+
+func (r *rawReader) report(severity problem.Severity, doc yamlfile.Document, message, fix string) {
+	r.problems = append(r.problems, problem.Problem{Severity: severity, File: doc.File, Line: doc.Line, Message: message, Fix: fix})
+}
+
+const ignoreIt = "list the file in .fleetignore"
+
+func (r *rawReader) file(name string, data []byte) {
+	docs, err := yamlfile.Split(name, data)
+	if err != nil {
+		r.problems = append(r.problems, problem.From(err))
+	}
+	var kindless []yamlfile.Document
+	var objects []rawObject
+	for _, doc := range docs {
+		switch fields, err := fieldsOf(doc); {
+		case errors.Is(err, errNotAMap) && len(kindless) > 0:
+			// Fleet stops at the first document with no kind, and never sees this one.
+			kindless = append(kindless, doc)
+		case errors.Is(err, errNotAMap):
+			r.report(problem.Error, doc, err.Error(), "make it one, or "+ignoreIt)
+		case err != nil:
+			r.problems = append(r.problems, problem.From(err))
+		case len(fields) == 0:
+		case fields["kind"] == nil:
+			kindless = append(kindless, doc)
+		default:
+			objects = append(objects, rawObject{doc, fields})
+		}
+	}
+	if len(kindless) > 0 && len(objects) == 0 {
+		r.report(problem.Warning, kindless[0], "the file is not deployed: it has no kind", "add one, or "+ignoreIt)
+		return
+	}
+	for _, doc := range kindless {
+		r.report(problem.Warning, doc, "the document is not deployed: it has no kind (Fleet skips the whole file)", "add one, or remove the document")
+	}
+	for _, o := range objects {
+		r.object(o.from, o.fields)
+	}
+}
+
+var errNotAMap = errors.New("the document is not a Kubernetes object")
+
+func fieldsOf(doc yamlfile.Document) (fields map[string]any, err error) {
+	encoded, err := doc.JSON()
+	if err == nil && json.Unmarshal(encoded, &fields) != nil {
+		err = errNotAMap
+	}
+	return fields, err
+}
+
+// QuoteMetadata turns the numbers and booleans among an object's own labels and
+// annotations into text, and returns their fields. The API server would refuse
+// them, but Fleet deploys such an object, less all its labels or annotations.
+func QuoteMetadata(object map[string]any) (fields []string) {
+	metadata, _ := object["metadata"].(map[string]any)
+	for _, field := range []string{"labels", "annotations"} {
+		entries, _ := metadata[field].(map[string]any)
+		for key, value := range entries {
+			switch value.(type) {
+			case bool, int64, float64:
+				entries[key] = fmt.Sprint(value)
+				fields = append(fields, fmt.Sprintf("metadata.%s[%q]", field, key))
+			}
+		}
+	}
+	slices.Sort(fields)
+	return fields
+}
+
+func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
+	u := unstructured.Unstructured{Object: fields}
+	switch {
+	case IsList(fields) || u.GetKind() == "List":
+		items, err := detachItems(fields)
+		if err != nil {
+			r.report(problem.Error, doc, err.Error(), "start each with a dash, or "+ignoreIt)
+		}
+		for _, item := range items {
+			inner, _ := item.(map[string]any)
+			r.object(doc, inner)
+		}
+	case u.GetKind() == "" || u.GetAPIVersion() == "":
+		r.report(problem.Warning, doc, "the object is not deployed: it lacks apiVersion or kind", "add it, or "+ignoreIt)
+	case strings.HasPrefix(u.GetAPIVersion(), "kustomize.config.k8s.io/"):
+		r.report(problem.Error, doc, "a kustomization is among raw manifests", "name its folder in kustomize.dir, or "+ignoreIt)
+	case u.GetName() == "" && u.GetGenerateName() == "":
+		r.report(problem.Error, doc, fmt.Sprintf("the %s has no metadata.name", u.GetKind()), "give it one, in quotes if it looks like a number, or "+ignoreIt)
+	default:
+		if gvk := u.GroupVersionKind(); scheme.Scheme.IsVersionRegistered(gvk.GroupVersion()) && !scheme.Scheme.Recognizes(gvk) {
+			kinds := slices.Sorted(maps.Keys(scheme.Scheme.KnownTypes(gvk.GroupVersion())))
+			r.report(problem.Warning, doc, fmt.Sprintf("%s has no kind %q", u.GetAPIVersion(), gvk.Kind), problem.Suggest(gvk.Kind, kinds))
+		}
+		for _, field := range QuoteMetadata(fields) {
+			r.report(problem.Warning, doc, field+" is deployed as text, where Fleet drops it and those beside it", "put it in quotes")
+		}
+		id := strings.Join([]string{u.GroupVersionKind().Group, u.GetKind(), u.GetNamespace(), u.GetName()}, "/")
+		if at, repeated := r.seen[id]; repeated && u.GetName() != "" {
+			earlier := &r.objects[at]
+			earlier.fields = nil
+			message := fmt.Sprintf("%s %s replaces the one at %s:%d", u.GetKind(), u.GetName(), earlier.from.File, earlier.from.Line)
+			r.report(problem.Warning, doc, message, "remove one of them")
+		}
+		r.seen[id] = len(r.objects)
+		r.objects = append(r.objects, rawObject{doc, fields})
+	}
+}

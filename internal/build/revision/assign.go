@@ -1,0 +1,156 @@
+package revision
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/values"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/bundle"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+)
+
+// Outcome is what one bundle means for one cluster. Outcomes share their parts: never write to one.
+type Outcome struct {
+	Bundle string
+	// Dir is the bundle's folder in its repository.
+	Dir        string
+	Assignment assignment.Assignment
+	// Content names what Revision.Content holds for the assignment.
+	Content digest.Digest
+	Timeout time.Duration
+	// Paused is the bundle's own setting.
+	Paused bool
+	// Problem, if set, is why there is no assignment. The cluster keeps what it has.
+	Problem *problem.Problem
+	// Warnings concern this cluster alone. The others are in Revision.Problems.
+	Warnings []problem.Problem
+}
+
+// Assign returns an outcome for each bundle that the cluster should have,
+// ordered by bundle. resources are the workspace's, for downstreamResources.
+// Two outcomes have the same name only if both are a Problem that says so.
+func (r *Revision) Assign(c target.Cluster, resources []assignment.Copy) []Outcome {
+	bySource := bundle.SourceSelects(r.Source.Spec.Targets, c)
+	context := values.NewContext(c)
+	var (
+		outcomes []Outcome
+		present  []*resolved
+		claims   map[assignment.Release]int
+		layers   []int
+	)
+	for _, b := range r.bundles {
+		var selected bool
+		if layers, selected = b.Match(c, bySource, layers[:0]); !selected {
+			continue
+		}
+		if outcomes == nil {
+			size := len(r.bundles)
+			outcomes, present, claims = make([]Outcome, 0, size), make([]*resolved, 0, size), make(map[assignment.Release]int, size)
+		}
+		v := r.variant(b, layers)
+		outcomes, present = append(outcomes, v.outcome(b, context, resources)), append(present, b)
+		if b.Broken != nil {
+			continue
+		}
+		last := len(outcomes) - 1
+		if first, taken := claims[v.release]; taken {
+			outcomes[first], outcomes[last] = present[first].contest(b, v.release), b.contest(present[first], v.release)
+		} else {
+			claims[v.release] = last
+		}
+	}
+	return outcomes
+}
+
+func (b *resolved) failed(p problem.Problem) Outcome {
+	return Outcome{Bundle: b.Name, Dir: b.Dir, Paused: b.Config.Paused, Problem: &p}
+}
+
+func (b *resolved) contest(rival *resolved, release assignment.Release) Outcome {
+	message := fmt.Sprintf("bundles %s and %s both claim the release %s", min(b.Name, rival.Name), max(b.Name, rival.Name), release)
+	return b.failed(b.Problem(problem.Error, "helm.releaseName", message, "give one of them another release name or namespace"))
+}
+
+// maxRemembered bounds the outcomes that a variant keeps. Templates that read
+// labels soon repeat one; those that read a cluster's own values may never.
+const maxRemembered = 256
+
+func (v *variant) outcome(b *resolved, c *values.Context, resources []assignment.Copy) Outcome {
+	if len(v.faults) > 0 {
+		return b.failed(v.faults[0])
+	}
+	output, err := v.values.Run(c)
+	if err != nil {
+		return b.failed(v.place(b, problem.From(err)))
+	}
+	if len(v.copies) > 0 || v.values.NamesCluster() {
+		return v.newOutcome(b, output, resources)
+	}
+	if known, ok := v.outcomes.load(output.Key); ok {
+		return known
+	}
+	if v.remembered.Add(1) > maxRemembered {
+		return v.newOutcome(b, output, nil)
+	}
+	return v.outcomes.get(output.Key, func() Outcome { return v.newOutcome(b, output, nil) })
+}
+
+func (v *variant) newOutcome(b *resolved, output values.Output, resources []assignment.Copy) Outcome {
+	var copies []assignment.Copy
+	for _, want := range v.copies {
+		kind, _ := want.CopyKind()
+		at := slices.IndexFunc(resources, func(c assignment.Copy) bool { return c.Kind == kind && c.Name == want.Name })
+		if at < 0 {
+			message := fmt.Sprintf("the workspace has no %s %s", kind, want.Name)
+			return b.failed(v.place(b, atField(problem.Error, "downstreamResources", message, "add it with slipway apply")))
+		}
+		copies = append(copies, resources[at])
+	}
+	outcome := v.assign(b, output, copies)
+	for _, label := range output.MissingLabels {
+		message := fmt.Sprintf(`the cluster has no label %s, so the value that names it is ""`, label)
+		outcome.Warnings = append(outcome.Warnings, b.own(b.Problem(problem.Warning, "", message, "label the cluster")))
+	}
+	return outcome
+}
+
+func (v *variant) assign(b *resolved, output values.Output, copies []assignment.Copy) Outcome {
+	rendered, err := output.Values()
+	if err != nil {
+		return b.failed(v.place(b, problem.From(err)))
+	}
+	mould, err := v.mouldFor(b, output.Texts, rendered, copies)
+	if err != nil {
+		return b.failed(v.place(b, problem.From(err)))
+	}
+	a := mould.With(rendered)
+	a.Dir, a.Labels = b.Dir, v.labels
+	return Outcome{Bundle: b.Name, Dir: b.Dir, Assignment: a, Content: v.spec.Content, Timeout: v.spec.Helm.Timeout(), Paused: b.Config.Paused}
+}
+
+// mouldFor encodes all of a cluster's spec but its values. For most variants that is done once.
+func (v *variant) mouldFor(b *resolved, texts map[string]string, rendered []byte, copies []assignment.Copy) (assignment.Mould, error) {
+	held := heldIn(v.secrets, rendered)
+	// Nothing else of a cluster enters a spec.
+	shared := len(texts)+len(copies) == 0 && len(held) == len(v.secrets)
+	if known := v.mould.Load(); shared && known != nil {
+		return *known, nil
+	}
+	spec := v.spec
+	var err error
+	if spec.Namespace, err = fillNamespace(spec.Namespace, texts); err != nil {
+		return assignment.Mould{}, err
+	}
+	spec.Copies, spec.Secrets = copies, slices.Concat(spec.Secrets, held)
+	slices.Sort(spec.Secrets)
+	spec.Secrets = slices.Compact(spec.Secrets)
+	mould, err := assignment.NewMould(b.Name, v.release, spec)
+	if shared && err == nil {
+		v.mould.Store(&mould)
+	}
+	return mould, err
+}

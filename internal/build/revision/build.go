@@ -1,0 +1,132 @@
+package revision
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/charts"
+	"github.com/slipway-cd/slipway/internal/spec/bundle"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// parallelBundles is how many bundles are read, and so how many charts fetched, at once.
+const parallelBundles = 4
+
+// Env is what a build needs besides the files.
+type Env struct {
+	Commit string
+	// Charts may be nil if no bundle needs anything fetched.
+	Charts  *charts.Resolver
+	AgeKeys []string
+	// NoRetry is for a caller that will not try again: a chart that cannot be
+	// fetched just now becomes a problem of its bundle, not an error of the build.
+	NoRetry bool
+}
+
+// Build reads a source's bundles from fsys, which is nil for a source that is
+// only a chart. A fault of one bundle is no error: the bundle is kept as broken.
+// The error holds problem.Problem values for a fault of the whole source; any other may pass.
+func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revision, error) {
+	if err := checkSource(src); err != nil {
+		return nil, err
+	}
+	r := &Revision{Source: src, Commit: env.Commit}
+	builders, err := r.readConfigs(ctx, fsys, env)
+	if err != nil {
+		return nil, err
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelBundles)
+	for _, b := range builders {
+		group.Go(func() error { return b.resolve(groupCtx) })
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for _, b := range builders {
+		r.problems = append(r.problems, b.problems...)
+		if !b.empty {
+			r.bundles = append(r.bundles, b.resolved)
+		}
+	}
+	if len(r.bundles) == 0 {
+		return nil, problem.Problem{
+			Severity: problem.Error, Message: "the source holds no bundle",
+			Fix: "a bundle is a folder with manifests, a chart, a kustomization, or a fleet.yaml that names a chart",
+		}
+	}
+	slices.SortStableFunc(r.bundles, func(a, b *resolved) int { return cmp.Compare(a.Name, b.Name) })
+	r.breakDuplicates()
+	r.breakCycles()
+	if err := r.collectWarnings(ctx); err != nil {
+		return nil, err
+	}
+	r.problems = problem.Sort(r.problems)
+	return r, nil
+}
+
+func checkSource(src source.Source) error {
+	var faults []error
+	for i, t := range src.Spec.Targets {
+		if err := t.Validate(); err != nil {
+			faults = append(faults, problem.Problem{Severity: problem.Error, Field: fmt.Sprintf("targets[%d]", i), Message: err.Error()})
+		}
+	}
+	if name := src.Spec.TargetNamespace; name != "" && len(validation.IsDNS1123Label(name)) > 0 {
+		faults = append(faults, problem.Problem{Severity: problem.Error, Field: "targetNamespace", Message: fmt.Sprintf("%q is not a valid namespace", name)})
+	}
+	return errors.Join(faults...)
+}
+
+func (r *Revision) readConfigs(ctx context.Context, fsys fs.FS, env Env) ([]*builder, error) {
+	if len(r.Source.Spec.Chart) > 0 {
+		b, problems := bundle.FromChart(r.Source)
+		if p := problem.FirstError(problems); p != nil {
+			return nil, *p
+		}
+		return []*builder{newBuilder(b, problems, bundle.Repo{}, env)}, nil
+	}
+	repo := bundle.NewRepo(fsys)
+	places, warnings, err := repo.Discover(ctx, r.Source.Spec)
+	if err != nil {
+		return nil, err
+	}
+	r.problems = warnings
+	builders := make([]*builder, len(places))
+	for i, place := range places {
+		b, problems, err := repo.Read(r.Source.Name, place)
+		if err != nil {
+			return nil, err
+		}
+		builders[i] = newBuilder(b, problems, repo, env)
+		for _, listed := range r.Source.Spec.Bundles {
+			if bundle.Clean(listed.Base) == place.Base && listed.Options != "" {
+				builders[i].inputs = append(builders[i].inputs, bundle.Clean(listed.Options))
+			}
+		}
+	}
+	return builders, nil
+}
+
+// collectWarnings renders each variant that can be foreseen, for what it has to say.
+func (r *Revision) collectWarnings(ctx context.Context) error {
+	for _, b := range r.bundles {
+		for _, layers := range b.foreseeable() {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			if !b.incomplete(layers) {
+				r.problems = append(r.problems, r.variant(b, layers).warnings...)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package revision
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"helm.sh/helm/v3/pkg/ignore"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
+	"github.com/slipway-cd/slipway/internal/build/render"
+	"github.com/slipway-cd/slipway/internal/spec/bundle"
+)
+
+// helmReads reports whether Helm gives a chart's file a meaning. The others reach templates only through .Files.
+func helmReads(name string) bool {
+	top, _, _ := strings.Cut(name, "/")
+	return slices.Contains([]string{
+		chartFile, chartValues, "Chart.lock", "values.schema.json", "requirements.yaml", "requirements.lock", "templates", "crds", "charts",
+	}, top)
+}
+
+// isInput reports whether a file of the chart in dir is the bundle's config or
+// one of its values files. The chart's own values stay, whoever else lists them.
+func (b *builder) isInput(dir, file string) bool {
+	return file != chartValues && slices.Contains(b.inputs, path.Join(dir, file))
+}
+
+// withoutOthers returns the chart in a folder of the bundle, less what lies
+// among its files but may be meant for other clusters.
+func (b *builder) withoutOthers(dir string) tree.Tree {
+	others := []string{render.OverlaysDir}
+	for _, kustomizeDir := range b.kustomizeDirs() {
+		others = append(others, kustomizeDir)
+		if selected, err := render.Select(b.Files, kustomizeDir); err == nil {
+			others = append(others, selected.Files.Paths()...)
+		}
+	}
+	for name := range b.folder {
+		if bundle.IsConfig(name) || path.Base(name) == chartFile {
+			others = append(others, path.Dir(name))
+		}
+	}
+	others = slices.DeleteFunc(others, func(other string) bool { return bundle.Within(dir, other) })
+
+	files := b.folder.Sub(dir)
+	maps.DeleteFunc(files, func(file string, _ []byte) bool {
+		inOther := func(other string) bool { return bundle.Within(path.Join(dir, file), other) }
+		return b.isInput(dir, file) || !helmReads(file) && slices.ContainsFunc(others, inOther)
+	})
+	return files
+}
+
+// localChart readies a chart of the repository: it applies .helmignore, and
+// decrypts and decodes the files that Helm reads. dir is relative to the bundle.
+func (b *builder) localChart(dir string, files tree.Tree) (tree.Tree, error) {
+	dir = path.Join(b.Dir, dir)
+	if err := b.applyHelmIgnore(dir, files); err != nil {
+		return nil, err
+	}
+	for _, name := range files.Paths() {
+		data := bytes.TrimPrefix(files[name], []byte("\uFEFF"))
+		if helmReads(name) && render.IsManifest(name) {
+			var err error
+			if data, err = b.decrypt(path.Join(dir, name), data); err != nil {
+				return nil, err
+			}
+		}
+		if helmReads(name) && (render.IsManifest(name) || path.Ext(name) == ".tpl") && (!utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0) {
+			// Helm copes with some of what is neither UTF-8 nor UTF-16, and reports the rest.
+			if text, err := yamlfile.Text(name, data); err == nil {
+				data = text
+			}
+		}
+		if path.Base(name) == chartValues || path.Base(name) == chartFile {
+			if err := yamlfile.CheckAliases(path.Join(dir, name), data); err != nil && !strings.Contains("/"+name, "/templates/") {
+				return nil, err
+			}
+		}
+		files[name] = data
+	}
+	return files, nil
+}
+
+// applyHelmIgnore drops what .helmignore lists, but nothing that Helm could deploy:
+// Fleet does not read .helmignore, and a move from it must not lose objects.
+func (b *builder) applyHelmIgnore(dir string, files tree.Tree) error {
+	name := path.Join(dir, ignore.HelmIgnore)
+	data, err := b.repo.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	warn := func(message, fix string) {
+		b.note(bundle.Root, problem.Problem{Severity: problem.Warning, File: name, Message: message, Fix: fix})
+	}
+	var rules *ignore.Rules
+	if data, err = yamlfile.Text("", data); err == nil {
+		rules, err = ignore.Parse(bytes.NewReader(data))
+	}
+	if err != nil {
+		warn("the file is not used: "+err.Error(), "")
+		return nil
+	}
+	listed := func(file string) bool {
+		for at := file; at != "."; at = path.Dir(at) {
+			if rules.Ignore(at, kindOnly{dir: at != file}) {
+				return true
+			}
+		}
+		return false
+	}
+	if listed(chartFile) {
+		warn("the file is not used: it excludes "+chartFile, "remove its lines that start with !")
+		return nil
+	}
+	for _, file := range files.Paths() {
+		switch {
+		case !listed(file):
+		case !helmReads(file), strings.HasPrefix(file, "crds/") && slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file)):
+			delete(files, file)
+		case strings.HasPrefix(file, "templates/") || strings.HasPrefix(file, "crds/"):
+			warn(file+" is deployed, as in Fleet, though helm would skip it", "to skip it, list it in .fleetignore")
+		}
+	}
+	return nil
+}
+
+// kindOnly is all that Helm's rules ask of a file.
+type kindOnly struct {
+	fs.FileInfo
+	dir bool
+}
+
+func (k kindOnly) IsDir() bool { return k.dir }

@@ -1,0 +1,122 @@
+// Package revision turns a source at one commit into what each cluster must run.
+//
+// Build reads the bundles, fetches their charts and decrypts their secrets, once.
+// From then on a Revision is a value: Pack and Load move it through the store,
+// and Assign gives the same answer for a cluster wherever and whenever it runs.
+package revision
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/spec/bundle"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+)
+
+// Revision is a source at one commit, with every chart resolved. It is safe for
+// concurrent use. It holds decrypted secrets, as does what Pack returns.
+type Revision struct {
+	Source source.Source
+	Commit string
+
+	// bundles are ordered by name.
+	bundles  []*resolved
+	problems []problem.Problem
+	// contents maps a digest to the encoded content that some variant has rendered.
+	contents sync.Map
+}
+
+// resolved is a bundle with all that its variants need. The values of each
+// layer of its config already include that layer's values files.
+type resolved struct {
+	bundle.Bundle
+	// Broken, if set, is the outcome on every cluster.
+	Broken *problem.Problem `json:"broken,omitempty"`
+	// Faults holds the errors of each customization that has any.
+	Faults map[int][]problem.Problem `json:"faults,omitempty"`
+	// Files are for raw manifests and Kustomize, decrypted.
+	Files tree.Tree `json:"-"`
+	// Unreadable holds the errors of the files that could not be decrypted or
+	// downloaded, which matter only where they are used.
+	Unreadable map[string]problem.Problem `json:"unreadable,omitempty"`
+	Charts     []chart                    `json:"charts,omitempty"`
+	// Secrets are the strings that were decrypted, by their file's path in the repository.
+	Secrets map[string][]string `json:"secrets,omitempty"`
+
+	variants memo[*variant]
+	rendered memo[*content]
+}
+
+// chart is what a reference led to: a chart, a problem, or neither for a bundle with no chart.
+type chart struct {
+	Ref   bundle.ChartRef `json:"ref"`
+	Files tree.Tree       `json:"-"`
+	// Dir is where a chart of the repository is, relative to the bundle.
+	Dir string `json:"dir,omitempty"`
+	// Decrypted lists the paths in the repository of its files that held secrets.
+	Decrypted []string         `json:"decrypted,omitempty"`
+	Problem   *problem.Problem `json:"problem,omitempty"`
+}
+
+// memo computes each key's value once, however many goroutines ask.
+type memo[V any] struct{ entries sync.Map }
+
+func (m *memo[V]) get(key string, compute func() V) V {
+	m.entries.LoadOrStore(key, sync.OnceValue(compute))
+	value, _ := m.load(key)
+	return value
+}
+
+func (m *memo[V]) load(key string) (value V, ok bool) {
+	entry, _ := m.entries.Load(key)
+	compute, ok := entry.(func() V)
+	if ok {
+		value = compute()
+	}
+	return value, ok
+}
+
+// Empty returns a revision with no bundles: what a source that is being removed rolls out.
+func Empty(src source.Source) *Revision { return &Revision{Source: src} }
+
+// Problems returns the warnings, and the errors of the bundles that are broken
+// on every cluster. An error that concerns only some clusters is in their outcomes.
+func (r *Revision) Problems() []problem.Problem { return slices.Clone(r.problems) }
+
+// Targets reports whether any bundle, broken ones included, selects the cluster.
+func (r *Revision) Targets(c target.Cluster) bool {
+	bySource := bundle.SourceSelects(r.Source.Spec.Targets, c)
+	return slices.ContainsFunc(r.bundles, func(b *resolved) bool {
+		_, ok := b.Match(c, bySource, nil)
+		return ok
+	})
+}
+
+// Content returns the encoded assignment.Content behind an outcome that this
+// Revision's Assign returned.
+func (r *Revision) Content(d digest.Digest) ([]byte, bool) {
+	stored, _ := r.contents.Load(d)
+	data, ok := stored.([]byte)
+	return data, ok
+}
+
+// Strategy is a bundle's rolloutStrategy.
+type Strategy struct {
+	Bundle string
+	bundle.RolloutStrategy
+}
+
+// Strategies returns those of the bundles that have one, ordered by bundle.
+func (r *Revision) Strategies() []Strategy {
+	var strategies []Strategy
+	for _, b := range r.bundles {
+		if s := b.Config.RolloutStrategy; s != nil {
+			strategies = append(strategies, Strategy{b.Name, *s})
+		}
+	}
+	return strategies
+}

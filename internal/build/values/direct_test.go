@@ -1,0 +1,108 @@
+package values
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/slipway-cd/slipway/internal/spec/target"
+)
+
+func TestADirectTemplatePrintsWhatTextTemplateDoes(t *testing.T) {
+	c := NewContext(target.Cluster{
+		Name: "paris", Labels: map[string]string{"env": "prod", "none": ""},
+		Values: json.RawMessage(`{"db": {"host": "<é>", "port": 5432, "user": null}, "zones": ["a"]}`),
+	})
+	parts := rapid.SampledFrom([]string{
+		"a: ", " \n", "${ .ClusterName }", "${- .ClusterLabels.env -}", "${ .ClusterLabels.none }", "${ .ClusterValues.db.host }", "${/* note */}",
+		"${ .ClusterValues.db.port }", "${ .ClusterValues.db.user }", "${ .ClusterValues.zones }", "${ .ClusterLabels.gone }", "${ .ClusterName.more }",
+		"${ .ClusterName | upper }", "${ $x := .ClusterName }", "${ .ClusterName 1 }", `${ define "values" }other${ end }`,
+	})
+	printed := 0
+	rapid.Check(t, func(t *rapid.T) {
+		p, err := compile("helm.values", strings.Join(rapid.SliceOfN(parts, 0, 4).Draw(t, "parts"), ""))
+		if err != nil {
+			return
+		}
+		got, gotErr := p.run(c)
+		if p.direct != nil && gotErr == nil {
+			printed++
+		}
+		p.direct = nil
+		want, wantErr := p.run(c)
+		require.Equal(t, wantErr, gotErr)
+		require.Equal(t, string(want), string(got))
+	})
+	assert.Positive(t, printed)
+}
+
+func TestAStencilGivesWhatParsingDoes(t *testing.T) {
+	fields := []string{"${ .ClusterName }", "${ .ClusterLabels.a }", "${ .ClusterValues.b }"}
+	plain := slices.Concat(fields, []string{"host", ".example.com", "https://", " ", "-", strings.Repeat("long ", 17)})
+	odd := []string{
+		"tr", "1", "0", "e", ":", ": ", "#", "'", `"`, `\`, "\n", "[", "]", ",", "&", "*", "!!str ", "é", "<", "slipway1blank",
+		"${/* note */}", "${- .ClusterName -}", "${ .ClusterLabels.gone }", labelPrefix,
+	}
+	text := rapid.Map(rapid.SliceOfN(rapid.SampledFrom(slices.Concat(plain, plain, plain, plain, odd)), 1, 5), func(parts []string) string { return strings.Join(parts, "") })
+	word := rapid.SampledFrom([]string{"paris", "paris", "eu-1", "a/b_c.d", "ue", "x1f", "5", "1.5", "no", "null", "-", "---", ".inf", "2026-01-01", "", "a b", "a,b", "it's", "<"})
+	filled := 0
+	rapid.Check(t, func(t *rapid.T) {
+		key := rapid.SampledFrom([]string{"k10", "k10", "k10", "<<", "y", fields[0]}).Draw(t, "key")
+		template, err := Compile(Input{Values: map[string]any{
+			"k9": text.Draw(t, "top"), "fixed": 1e21, "m": map[string]any{key: []any{text.Draw(t, "item"), 1.5, "1e3"}, "n": nil},
+		}})
+		if err != nil {
+			return
+		}
+		parsing := *template
+		parsing.stencil = nil
+		for range 20 {
+			c := NewContext(target.Cluster{
+				Name: word.Draw(t, "name"), Labels: map[string]string{"a": word.Draw(t, "a")},
+				Values: json.RawMessage(`{"b": "` + word.Draw(t, "b") + `"}`),
+			})
+			got, gotErr := template.Run(c)
+			want, wantErr := parsing.Run(c)
+			if require.Equal(t, wantErr, gotErr); wantErr != nil {
+				continue
+			}
+			gotValues, gotErr := got.Values()
+			wantValues, wantErr := want.Values()
+			require.Equal(t, wantErr, gotErr)
+			require.Equal(t, string(wantValues), string(gotValues))
+			if got.words != nil {
+				if _, ok := template.stencil.fill(got.words); ok {
+					filled++
+				}
+			}
+		}
+	})
+	assert.Positive(t, filled)
+}
+
+func tree(depth int) *rapid.Generator[map[string]any] {
+	values := []*rapid.Generator[any]{rapid.SampledFrom([]any{nil, 1.5, "a", "<é\"\n", labelPrefix + "env", []any{"b", map[string]any{"c": labelPrefix + "env"}}})}
+	if depth > 0 {
+		values = append(values, tree(depth-1).AsAny())
+	}
+	return rapid.MapOfN(rapid.SampledFrom([]string{"a", "b", "B", "c", "é<", ""}), rapid.OneOf(values...), 0, 4)
+}
+
+func TestFrozenValuesEncodeAsMergedOnesDo(t *testing.T) {
+	label := func(name string) string { return "label " + name }
+	rapid.Check(t, func(t *rapid.T) {
+		fixed, varying := tree(2).Draw(t, "fixed"), tree(2).Draw(t, "varying")
+		want, err := json.Marshal(substitute(Merge(fixed, varying), label))
+		require.NoError(t, err)
+		entries, err := freeze(fixed, varying)
+		require.NoError(t, err)
+		got, err := entries.appendMerged(nil, substitute(varying, label), label)
+		require.NoError(t, err)
+		require.Equal(t, string(want), string(got))
+	})
+}

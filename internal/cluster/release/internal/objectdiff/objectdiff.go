@@ -1,0 +1,151 @@
+// Package objectdiff shows how an object changes, without showing secrets.
+package objectdiff
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/pmezard/go-difflib/difflib"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
+)
+
+const (
+	masked       = "***"
+	maskedBefore = "*** (before)"
+	maskedAfter  = "*** (after)"
+)
+
+// Unified returns a unified diff of two states of an object, or "" if they are
+// alike. Either may be nil, and both are written to. Status and the metadata that
+// the server sets are left out. A Secret's data, and every string of which
+// secret is true, is masked, yet shows as changed if it did.
+func Unified(name string, before, after *unstructured.Unstructured, secret func(string) bool) (string, error) {
+	a, b := essence(before), essence(after)
+	if reflect.DeepEqual(a, b) {
+		return "", nil
+	}
+	if isSecret(before) || isSecret(after) {
+		mask(a["data"], b["data"], func(string) bool { return true })
+	}
+	mask(a, b, secret)
+
+	diff := difflib.UnifiedDiff{FromFile: name + " (live)", ToFile: name + " (planned)", Context: 3}
+	var err error
+	if diff.A, err = lines(a); err != nil {
+		return "", fmt.Errorf("encode %s: %w", name, err)
+	}
+	if diff.B, err = lines(b); err != nil {
+		return "", fmt.Errorf("encode %s: %w", name, err)
+	}
+	return difflib.GetUnifiedDiffString(diff)
+}
+
+func isSecret(object *unstructured.Unstructured) bool {
+	return object != nil && object.GetKind() == "Secret" && object.GetAPIVersion() == "v1"
+}
+
+func essence(object *unstructured.Unstructured) map[string]any {
+	if object == nil {
+		return nil
+	}
+	delete(object.Object, "status")
+	metadata, _ := object.Object["metadata"].(map[string]any)
+	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "uid"} {
+		delete(metadata, field)
+	}
+	// It repeats the whole object, a Secret's data included.
+	unstructured.RemoveNestedField(metadata, "annotations", "kubectl.kubernetes.io/last-applied-configuration")
+	for _, field := range []string{"labels", "annotations"} {
+		if entries, _ := metadata[field].(map[string]any); len(entries) == 0 {
+			delete(metadata, field)
+		}
+	}
+	return object.Object
+}
+
+// mask hides the secret values of two trees, and returns them. It also hides
+// what stands in the same place in the other tree, for a secret's old value is
+// one too, though nobody knows it any more.
+func mask(a, b any, secret func(string) bool) (maskedA, maskedB any) {
+	mapA, _ := a.(map[string]any)
+	mapB, _ := b.(map[string]any)
+	for key, value := range mapA {
+		other, shared := mapB[key]
+		if mapA[key], other = mask(value, other, secret); shared {
+			mapB[key] = other
+		}
+	}
+	for key, value := range mapB {
+		if _, shared := mapA[key]; !shared {
+			_, mapB[key] = mask(nil, value, secret)
+		}
+	}
+	listA, _ := a.([]any)
+	listB, _ := b.([]any)
+	maskLists(listA, listB, secret)
+
+	textA, isA := scalar(a)
+	textB, isB := scalar(b)
+	if (!isA || !secret(textA)) && (!isB || !secret(textB)) {
+		return a, b
+	}
+	if isA && isB && textA != textB {
+		return maskedBefore, maskedAfter
+	}
+	if isA {
+		a = masked
+	}
+	if isB {
+		b = masked
+	}
+	return a, b
+}
+
+// maskLists pairs items by name where they have one, and else by position.
+func maskLists(a, b []any, secret func(string) bool) {
+	paired := make([]bool, len(b))
+	for i := range a {
+		j := i
+		if name := nameOf(a[i]); name != "" {
+			j = slices.IndexFunc(b, func(item any) bool { return nameOf(item) == name })
+		}
+		if j < 0 || j >= len(b) || paired[j] {
+			a[i], _ = mask(a[i], nil, secret)
+			continue
+		}
+		paired[j] = true
+		a[i], b[j] = mask(a[i], b[j], secret)
+	}
+	for j := range b {
+		if !paired[j] {
+			_, b[j] = mask(nil, b[j], secret)
+		}
+	}
+}
+
+func nameOf(item any) string {
+	entries, _ := item.(map[string]any)
+	name, _ := entries["name"].(string)
+	return name
+}
+
+func scalar(value any) (string, bool) {
+	switch value.(type) {
+	case string, int64, float64:
+		return fmt.Sprint(value), true
+	default:
+		return "", false
+	}
+}
+
+func lines(object map[string]any) ([]string, error) {
+	if object == nil {
+		return nil, nil
+	}
+	data, err := yamlfile.Marshal(object)
+	return slices.Collect(strings.Lines(string(data))), err
+}

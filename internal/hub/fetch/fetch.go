@@ -1,0 +1,156 @@
+// Package fetch turns a source into a revision on the hub, with its workspace's
+// credentials, and keeps revisions in the store.
+package fetch
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"golang.org/x/sync/singleflight"
+	"k8s.io/utils/lru"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/build/charts"
+	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// cachedRevisions is how many revisions a worker keeps decoded.
+const cachedRevisions = 32
+
+// Fetcher fetches, saves and loads revisions.
+type Fetcher struct {
+	store   *store.Store
+	git     *gitrepo.Cache
+	loaded  *lru.Cache
+	loading singleflight.Group
+}
+
+// New returns a Fetcher.
+func New(s *store.Store, git *gitrepo.Cache) *Fetcher {
+	return &Fetcher{store: s, git: git, loaded: lru.New(cachedRevisions)}
+}
+
+// Fetched is a new revision. Commit is set as soon as it is known, even with an error.
+type Fetched struct {
+	Revision        *revision.Revision
+	Commit, Subject string
+}
+
+// Fetch builds the source's revision as it is now. Problems tells whether its error is worth a retry.
+func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source) (Fetched, error) {
+	a, err := f.access(ctx, workspace, src.Spec)
+	if err != nil {
+		return Fetched{}, err
+	}
+	var (
+		got   Fetched
+		files fs.FS
+	)
+	switch spec := src.Spec; {
+	case spec.Repo != "":
+		checkout, err := f.git.Fetch(ctx, a.git)
+		if err != nil {
+			return got, err
+		}
+		defer checkout.Close()
+		files, got.Commit, got.Subject = checkout.FS, checkout.Commit, checkout.Subject
+	case spec.Upload != "":
+		files, err = f.upload(ctx, workspace, spec.Upload)
+	default:
+		got.Commit, err = a.latestChart(ctx, spec)
+	}
+	if err != nil {
+		return got, err
+	}
+	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Charts: a.charts, AgeKeys: a.ageKeys})
+	return got, a.pattern.explain(err)
+}
+
+// Head returns the commit or chart version that Fetch would get.
+func (f *Fetcher) Head(ctx context.Context, workspace string, spec source.Spec) (string, error) {
+	a, err := f.access(ctx, workspace, spec)
+	switch {
+	case err != nil:
+		return "", err
+	case spec.Repo != "":
+		return f.git.Head(ctx, a.git)
+	default:
+		return a.latestChart(ctx, spec)
+	}
+}
+
+// Contains reports whether commit is ancestor, or comes after it.
+func (f *Fetcher) Contains(ctx context.Context, workspace string, spec source.Spec, ancestor, commit string) (bool, error) {
+	a, err := f.access(ctx, workspace, spec)
+	if err != nil {
+		return false, err
+	}
+	return f.git.Contains(ctx, a.git, ancestor, commit)
+}
+
+func (f *Fetcher) upload(ctx context.Context, workspace string, d digest.Digest) (fs.FS, error) {
+	archive, err := f.store.Blob(ctx, workspace, d)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, problem.Problem{Severity: problem.Error, Message: "the hub no longer has the uploaded folder", Fix: "deploy it again"}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return tree.OpenArchive(archive)
+}
+
+func (a access) latestChart(ctx context.Context, spec source.Spec) (string, error) {
+	ref, err := spec.ChartRef()
+	if err != nil {
+		return "", err
+	}
+	version, err := a.charts.Latest(ctx, charts.Ref{Repo: ref.Repo, Chart: ref.Chart, Version: ref.Version})
+	return version, a.pattern.explain(err)
+}
+
+// Problems words an error of Fetch or Head for its source's owner. Permanent
+// means that trying again will not help.
+func Problems(err error) (problems []problem.Problem, permanent bool) {
+	if problems := problem.All(err); len(problems) > 0 {
+		return problems, true
+	}
+	return []problem.Problem{problem.From(err)}, false
+}
+
+// access is the means to reach one source's remotes.
+type access struct {
+	git     gitrepo.Request
+	charts  *charts.Resolver
+	pattern *chartPattern
+	ageKeys []string
+}
+
+// access reads the credentials each time, so that a change counts from the next fetch.
+func (f *Fetcher) access(ctx context.Context, workspace string, spec source.Spec) (access, error) {
+	all, err := store.Credentials.List(ctx, &f.store.Queries, workspace)
+	if err != nil {
+		return access{}, err
+	}
+	lookup, pattern, err := lookupFor(spec, all)
+	if err != nil {
+		return access{}, err
+	}
+	ref := spec.Ref()
+	if spec.Revision == "" && ref != "" && !strings.HasPrefix(ref, "refs/") {
+		ref = "refs/heads/" + ref // A tag of the same name is not meant.
+	}
+	return access{
+		git:     gitrepo.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup},
+		charts:  charts.NewResolver(f.git, workspace, lookup),
+		pattern: pattern,
+		ageKeys: credential.Set(all).AgeKeys(),
+	}, nil
+}

@@ -1,0 +1,186 @@
+// Package notify tells other systems how a rollout is going: a signed JSON
+// webhook, Slack, and commit statuses on GitHub and GitLab.
+package notify
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/slipway-cd/slipway/internal/base/outbound"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+)
+
+const (
+	timeout   = 30 * time.Second
+	maxAnswer = 1 << 20
+)
+
+// Kind is what happened to a rollout.
+type Kind string
+
+// The kinds of event.
+const (
+	Started            Kind = "started"
+	WaitingForApproval Kind = "waitingForApproval"
+	Succeeded          Kind = "succeeded"
+	Failed             Kind = "failed"
+	Undone             Kind = "undone"
+	Superseded         Kind = "superseded"
+)
+
+// kinds says how each is put to people, to GitHub and to GitLab, which lets nothing go from running back to pending.
+var kinds = map[Kind]struct{ phrase, gitHub, gitLab string }{
+	Started:            {"started", "pending", "running"},
+	WaitingForApproval: {"is waiting for approval", "pending", "running"},
+	Succeeded:          {"succeeded", "success", "success"},
+	Failed:             {"failed", "failure", "failed"},
+	Undone:             {"was undone", "failure", "failed"},
+	Superseded:         {"was stopped", "error", "canceled"},
+}
+
+// Event is one thing that happened. It leaves the hub, so it must hold no values.
+type Event struct {
+	Kind      Kind   `json:"kind"`
+	Workspace string `json:"workspace"`
+	Source    string `json:"source"`
+	Rollout   int64  `json:"rollout"`
+	// Commit is a full hash. It and Repo are empty for a source that is not in Git.
+	Commit  string `json:"commit,omitempty"`
+	Repo    string `json:"repo,omitempty"`
+	Summary string `json:"summary,omitempty"`
+	Link    string `json:"link,omitempty"`
+}
+
+// Receiver has exactly one of Webhook, Slack, GitHub and GitLab.
+type Receiver struct {
+	// Events are the kinds to send. Empty means all.
+	Events  []Kind        `json:"events,omitempty"`
+	Webhook *Webhook      `json:"webhook,omitempty"`
+	Slack   *Slack        `json:"slack,omitempty"`
+	GitHub  *CommitStatus `json:"github,omitempty"`
+	GitLab  *CommitStatus `json:"gitlab,omitempty"`
+}
+
+// channel is one of a Receiver's choices.
+type channel struct {
+	field, credential string
+	send              func(context.Context, Event, credential.Credential) error
+}
+
+func (r Receiver) channels() []channel {
+	var all []channel
+	if r.Webhook != nil {
+		all = append(all, channel{"webhook", r.Webhook.Credential, r.Webhook.send})
+	}
+	if r.Slack != nil {
+		all = append(all, channel{"slack", r.Slack.Credential, sendToSlack})
+	}
+	if r.GitHub != nil {
+		all = append(all, channel{"github", r.GitHub.Credential, r.GitHub.sendToGitHub})
+	}
+	if r.GitLab != nil {
+		all = append(all, channel{"gitlab", r.GitLab.Credential, r.GitLab.sendToGitLab})
+	}
+	return all
+}
+
+// Validate reports the first fault as a problem.Problem, whose Field is relative to the receiver.
+func (r Receiver) Validate() error {
+	for _, kind := range r.Events {
+		if _, ok := kinds[kind]; !ok {
+			return invalid("events", fmt.Sprintf("%q is not a kind of event", kind), "use started, waitingForApproval, succeeded, failed, undone or superseded")
+		}
+	}
+	switch channels := r.channels(); {
+	case len(channels) != 1:
+		return invalid("", "a receiver needs exactly one of webhook, slack, github and gitlab", "")
+	case channels[0].credential == "" || strings.Contains(channels[0].credential, "/"):
+		return invalid(channels[0].field+".credential", "is not the name of a credential", "store the secret with `slipway credential set`, and give its name here")
+	case r.Webhook != nil:
+		return r.Webhook.validate()
+	}
+	return nil
+}
+
+// Wants reports whether Send would send the event. A commit status needs a commit.
+func (r Receiver) Wants(e Event) bool {
+	if (r.GitHub != nil || r.GitLab != nil) && (e.Commit == "" || e.Repo == "") {
+		return false
+	}
+	return len(r.Events) == 0 || slices.Contains(r.Events, e.Kind)
+}
+
+// Send makes one attempt, of at most 30 seconds, to deliver an event that the
+// receiver wants. An error quotes no secret, and is a problem.Problem if
+// retrying cannot help.
+func Send(ctx context.Context, r Receiver, e Event, creds credential.Set) error {
+	if err := r.Validate(); err != nil || !r.Wants(e) {
+		return err
+	}
+	if _, ok := kinds[e.Kind]; !ok {
+		return invalid("", fmt.Sprintf("%q is not a kind of event", e.Kind), "")
+	}
+	ch := r.channels()[0]
+	c, ok := creds.Named(ch.credential)
+	if !ok {
+		return invalid(ch.field+".credential", fmt.Sprintf("there is no credential %q", ch.credential), "add it with `slipway credential set`")
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	e.Repo = credential.Redact(e.Repo)
+	return outbound.About(ch.field, ch.send(ctx, e, c))
+}
+
+// sentence is the event in one line, with subject standing for the rollout.
+func (e Event) sentence(subject string) string {
+	text := subject + " " + kinds[e.Kind].phrase
+	if e.Summary != "" {
+		text += ": " + e.Summary
+	}
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
+}
+
+func cut(text string, runes int) string {
+	if all := []rune(text); len(all) > runes {
+		return string(all[:runes-1]) + "…"
+	}
+	return text
+}
+
+func newPost(ctx context.Context, url string, message any) (*http.Request, []byte, error) {
+	body, err := json.Marshal(message)
+	if err != nil {
+		return nil, nil, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return nil, nil, invalid("", "the URL is not valid", "")
+	}
+	req.Header.Set("Content-Type", "application/json")
+	return req, body, nil
+}
+
+// deliver trusts the CA of c. login may be nil.
+func deliver(req *http.Request, c credential.Credential, login credential.Lookup) error {
+	resp, err := outbound.Do(outbound.Client(c, login), req)
+	if err != nil {
+		return err
+	}
+	return resp.Body.Close()
+}
+
+func lacks(c credential.Credential, what string) error {
+	return invalid("", fmt.Sprintf("%s has no %s", c, what), "add it with `slipway credential set`")
+}
+
+func invalid(field, message, fix string) error {
+	return problem.Problem{Severity: problem.Error, Field: field, Message: message, Fix: fix}
+}

@@ -1,0 +1,44 @@
+package notify
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+)
+
+// Slack receives a line of text through an incoming webhook.
+type Slack struct {
+	// Credential holds the slackURL.
+	Credential string `json:"credential"`
+}
+
+// slackMessage spells out the switches that must be off.
+type slackMessage struct {
+	Text        string `json:"text"`
+	Markdown    bool   `json:"mrkdwn"`
+	UnfurlLinks bool   `json:"unfurl_links"`
+}
+
+// slackText disarms mentions and links, which Slack writes within angle brackets.
+var slackText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+
+func sendToSlack(ctx context.Context, e Event, c credential.Credential) error {
+	if c.SlackURL == "" {
+		return lacks(c, "slackURL")
+	}
+	subject := fmt.Sprintf("Rollout %d of %s/%s", e.Rollout, e.Workspace, e.Source)
+	if e.Commit != "" {
+		subject += fmt.Sprintf(" (%.7s)", e.Commit)
+	}
+	text := slackText.Replace(cut(e.sentence(subject), 3000))
+	if e.Link != "" {
+		text += "\n<" + slackText.Replace(e.Link) + ">"
+	}
+	req, _, err := newPost(ctx, c.SlackURL, slackMessage{Text: text})
+	if err != nil {
+		return err
+	}
+	return deliver(req, c, nil)
+}

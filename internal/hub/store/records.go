@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
+)
+
+// Assigned is a cluster's record for a source, with its standing.
+type Assigned struct {
+	ClusterID string      `json:"-"`
+	Source    flow.Source `json:"-"`
+
+	Record   plan.Record   `json:"record"`
+	Standing plan.Standing `json:"standing"`
+}
+
+const standingColumns = "workspace, generation, set_digest, origin_rollout, origin_revision, origin_commit, origin_fetched, " +
+	"cluster_version, empty, retiring, pinned, declined, attempts, retry_at"
+
+func standingFields(_ *Queries, a *Assigned) []any {
+	s := &a.Standing
+	return []any{
+		&a.ClusterID, &a.Source.Name, &a.Source.Workspace, &s.Generation, &s.Set,
+		&s.Origin.Rollout, &s.Origin.Revision, &s.Origin.Commit, &s.Origin.Fetched,
+		&s.ClusterVersion, &s.Empty, &s.Retiring, &s.Pinned, &s.Declined, &s.Attempts, millis{&s.RetryAt},
+	}
+}
+
+var (
+	standings = table[Assigned]{name: "records", key: "cluster_id, source", rest: standingColumns, fields: standingFields}
+	records   = table[Assigned]{
+		name: "records", key: "cluster_id, source", rest: standingColumns + ", body",
+		fields: func(q *Queries, a *Assigned) []any {
+			return append(standingFields(q, a), q.document(&a.Record, cellOf("records.body", &a.ClusterID, &a.Source.Name)))
+		},
+	}
+)
+
+// Unassigned is the record of a cluster that never had anything of the source.
+func Unassigned(clusterID string, src flow.Source) Assigned {
+	return Assigned{ClusterID: clusterID, Source: src, Standing: plan.Standing{Empty: true}}
+}
+
+// Assigned returns a cluster's record for a source, which may be Unassigned.
+func (q *Queries) Assigned(ctx context.Context, clusterID string, src flow.Source) (Assigned, error) {
+	a, err := records.get(ctx, q, `WHERE cluster_id = $1 AND source = $2`, clusterID, src.Name)
+	if errors.Is(err, ErrNotFound) {
+		return Unassigned(clusterID, src), nil
+	}
+	return a, err
+}
+
+// AssignedTo returns a cluster's records, by source.
+func (q *Queries) AssignedTo(ctx context.Context, clusterID string) ([]Assigned, error) {
+	all, err := records.list(ctx, q, `WHERE cluster_id = $1`, clusterID)
+	return sortedBy(all, func(a Assigned) string { return a.Source.Name }), err
+}
+
+// AssignedIn returns all of a workspace's records, by source.
+func (q *Queries) AssignedIn(ctx context.Context, workspace string) ([]Assigned, error) {
+	all, err := records.list(ctx, q, `WHERE workspace = $1`, workspace)
+	return sortedBy(all, func(a Assigned) string { return a.Source.Name }), err
+}
+
+// Standings returns the standing of each cluster that has a record for the
+// source, by cluster ID. It decrypts nothing, so it is cheap to call often.
+func (q *Queries) Standings(ctx context.Context, src flow.Source) (map[string]plan.Standing, error) {
+	rows, err := standings.list(ctx, q, `WHERE workspace = $1 AND source = $2`, src.Workspace, src.Name)
+	byCluster := make(map[string]plan.Standing, len(rows))
+	for _, row := range rows {
+		byCluster[row.ClusterID] = row.Standing
+	}
+	return byCluster, err
+}
+
+// PutAssigned writes a record, and lets the cluster read its set and content
+// and no other of the source. The standing's summary of the record is filled in.
+func (tx *Tx) PutAssigned(ctx context.Context, a Assigned) error {
+	s, r := &a.Standing, a.Record
+	s.Generation, s.Set, s.Empty, s.Retiring = r.Generation, r.Set, r.Empty(), len(r.Retiring) > 0
+	if err := records.put(ctx, tx, a); err != nil {
+		return err
+	}
+	return tx.grant(ctx, a.ClusterID, "source/"+a.Source.Name, r.Blobs())
+}
+
+// ClearBackoff makes a cluster's failed deliveries due again.
+func (tx *Tx) ClearBackoff(ctx context.Context, clusterID string) error {
+	return tx.exec(ctx, `UPDATE records SET attempts = 0, retry_at = 0 WHERE cluster_id = $1 AND attempts > 0`, clusterID)
+}
+
+// Set returns the set that a record names.
+func (q *Queries) Set(ctx context.Context, workspace string, d digest.Digest) (assignment.Set, error) {
+	if d == "" {
+		return assignment.Set{}, nil
+	}
+	data, err := q.Blob(ctx, workspace, d)
+	if err != nil {
+		return assignment.Set{}, err
+	}
+	return assignment.DecodeSet(data, d)
+}
+
+// ApprovedRemovals returns the releases that a catch-up may remove from a cluster without asking again.
+func (q *Queries) ApprovedRemovals(ctx context.Context, clusterID, source string) ([]assignment.Release, error) {
+	return collect(ctx, q, func(r *assignment.Release) []any { return []any{&r.Namespace, &r.Name} },
+		`SELECT namespace, name FROM approved_removals WHERE cluster_id = $1 AND source = $2`, clusterID, source)
+}
+
+// ApproveRemovals replaces a cluster's ApprovedRemovals for a source.
+func (tx *Tx) ApproveRemovals(ctx context.Context, clusterID, source string, releases []assignment.Release) error {
+	if err := tx.exec(ctx, `DELETE FROM approved_removals WHERE cluster_id = $1 AND source = $2`, clusterID, source); err != nil {
+		return err
+	}
+	for _, r := range releases {
+		// The cluster may have been removed since the plan was made.
+		err := tx.exec(ctx, `INSERT INTO approved_removals (cluster_id, source, namespace, name)
+			SELECT id, $2, $3, $4 FROM clusters WHERE id = $1`, clusterID, source, r.Namespace, r.Name)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

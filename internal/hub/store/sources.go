@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// Source is a source, and how far its revisions have come.
+type Source struct {
+	Ref flow.Source `json:"-"`
+	// PollAt is when it is next polled. Zero means never.
+	PollAt time.Time `json:"-"`
+
+	source.Source
+	ChangedBy string `json:"changedBy,omitempty"`
+	// PausedByHand means that a command paused it, so no file resumes it.
+	PausedByHand bool `json:"pausedByHand,omitempty"`
+	// Removed hides it. The row stays, so that offline clusters hear of the
+	// removal, and rollout numbers are not used twice.
+	Removed     bool        `json:"removed,omitempty"`
+	LastRollout int         `json:"lastRollout"`
+	Passes      plan.Passes `json:"passes,omitempty"`
+	// Undone maps each commit that was undone to the undo's number.
+	Undone map[string]int `json:"undone,omitempty"`
+	// Refetched is when a cluster that was ahead last made the hub fetch it.
+	Refetched time.Time `json:"refetched,omitzero"`
+	// LastUndone is the newest rollout that was undone.
+	LastUndone int  `json:"lastUndone,omitempty"`
+	Poll       Poll `json:"poll,omitzero"`
+}
+
+// NextPoll returns when a source that was polled now is polled again, or zero for never.
+func (s Source) NextPoll(now time.Time) time.Time {
+	if !s.Spec.Follow || s.Spec.DisablePolling || s.Spec.Paused || s.Removed {
+		return time.Time{}
+	}
+	return now.Add(s.Spec.Interval())
+}
+
+// Poll is the state of following a source.
+type Poll struct {
+	// Seen is the last commit or chart version that a rollout was started for.
+	Seen         string    `json:"seen,omitempty"`
+	Problem      string    `json:"problem,omitempty"`
+	ProblemSince time.Time `json:"problemSince,omitzero"`
+	// Failures counts the rollouts in a row that could not fetch Seen, and RetryAt is when to try again.
+	Failures int       `json:"failures,omitempty"`
+	RetryAt  time.Time `json:"retryAt,omitzero"`
+}
+
+var sources = table[Source]{
+	name: "sources", key: "workspace, name", rest: "poll_at, paused, body",
+	fields: func(q *Queries, s *Source) []any {
+		return []any{
+			&s.Ref.Workspace, &s.Ref.Name, millis{&s.PollAt}, &s.Spec.Paused,
+			q.document(s, cellOf("sources.body", &s.Ref.Workspace, &s.Ref.Name)),
+		}
+	},
+}
+
+// Source returns a source, even a removed one.
+func (q *Queries) Source(ctx context.Context, ref flow.Source) (Source, error) {
+	return sources.get(ctx, q, `WHERE workspace = $1 AND name = $2`, ref.Workspace, ref.Name)
+}
+
+// Sources returns a workspace's sources in name order, removed ones too.
+func (q *Queries) Sources(ctx context.Context, workspace string) ([]Source, error) {
+	all, err := sources.list(ctx, q, `WHERE workspace = $1`, workspace)
+	return sortedBy(all, func(s Source) string { return s.Ref.Name }), err
+}
+
+// SourcesDue returns the sources of all workspaces whose poll is due, the longest overdue first.
+func (q *Queries) SourcesDue(ctx context.Context, now time.Time, limit int) ([]Source, error) {
+	return sources.list(ctx, q, `WHERE poll_at > 0 AND poll_at <= $1 ORDER BY poll_at LIMIT $2`, now.UnixMilli(), limit)
+}
+
+// PausedSources returns the paused sources that a cluster has a record for.
+func (q *Queries) PausedSources(ctx context.Context, clusterID string) ([]string, error) {
+	names, err := collect(ctx, q, column[string], `SELECT s.name FROM records r JOIN sources s ON s.workspace = r.workspace AND s.name = r.source
+		WHERE r.cluster_id = $1 AND s.paused`, clusterID)
+	slices.Sort(names)
+	return names, err
+}
+
+// PutSource creates or replaces a source.
+func (tx *Tx) PutSource(ctx context.Context, s Source) error { return sources.put(ctx, tx, s) }
+
+// ChangeSource reads a source, lets change alter it, and writes it back.
+func (tx *Tx) ChangeSource(ctx context.Context, ref flow.Source, change func(*Source) error) error {
+	s, err := tx.Source(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if err := change(&s); err != nil {
+		return err
+	}
+	return tx.PutSource(ctx, s)
+}

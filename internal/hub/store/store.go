@@ -1,0 +1,152 @@
+// Package store holds the hub's facts in SQL: clusters, sources, content by
+// digest, what each cluster is assigned and reports, and each rollout's record.
+// Whatever could hold a value or a credential is sealed with the hub's key.
+//
+// Reads are methods of Queries, on the store or in a transaction. Writes are
+// methods of Tx, and transactions behave as if they ran one at a time,
+// however many workers share the store. The same SQL runs on SQLite and PostgreSQL.
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync/atomic"
+	"time"
+
+	"github.com/pressly/goose/v3"
+
+	"github.com/slipway-cd/slipway/internal/hub/seal"
+)
+
+// stall is the wait for a turn to write that counts as a miss, however it ends. Tests shorten it.
+var stall = 10 * time.Second
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Store is an open database.
+type Store struct {
+	Queries
+	// The writer has one connection, so a worker's transactions queue in Go.
+	readers, writer *sql.DB
+	// begin starts a transaction once no other is open, in any process.
+	begin func(ctx context.Context, writer *sql.DB) (*sql.Tx, error)
+	// missed is what Missed returns, in Unix milliseconds.
+	missed atomic.Int64
+}
+
+// Tx is a transaction.
+type Tx struct {
+	Queries
+	// failed is the first write that failed. Nothing is written or committed after it.
+	failed error
+}
+
+// Open opens the store at a location, creating and migrating it as needed. A
+// location is the path of an SQLite file, or a postgres:// URL. No error holds its password.
+func Open(ctx context.Context, location string, keys *seal.Keys) (*Store, error) {
+	open := openSQLite
+	if isURL(location) {
+		open = openPostgres
+	}
+	s, err := open(ctx, location)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", Describe(location), err)
+	}
+	s.Queries = Queries{db: s.readers, keys: keys}
+	s.writer.SetMaxOpenConns(1)
+	s.readers.SetMaxOpenConns(8)
+	s.readers.SetMaxIdleConns(8)
+	return s, nil
+}
+
+// Exists reports whether there is a store at a location. It creates nothing.
+func Exists(ctx context.Context, location string) (bool, error) {
+	exists := sqliteExists
+	if isURL(location) {
+		exists = postgresExists
+	}
+	found, err := exists(ctx, location)
+	if err != nil {
+		return false, fmt.Errorf("open %s: %w", Describe(location), err)
+	}
+	return found, nil
+}
+
+func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, options ...goose.ProviderOption) error {
+	files, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return err
+	}
+	provider, err := goose.NewProvider(dialect, db, files, options...)
+	if err != nil {
+		return err
+	}
+	// This creates goose's own table under the lock. GetVersions and Up would race to.
+	stored, err := provider.GetDBVersion(ctx)
+	if err != nil {
+		return err
+	}
+	if err := refuseNewer(stored); err != nil {
+		return err
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := collect(ctx, &s.Queries, column[int], `SELECT 1`)
+	return err
+}
+
+// Missed returns when this worker last could not record check-ins, or else a time long past.
+func (s *Store) Missed() time.Time { return time.UnixMilli(s.missed.Load()) }
+
+// NoteMiss notes that check-ins cannot be recorded now, so that no cluster is blamed for its silence.
+func (s *Store) NoteMiss() { s.missed.Store(time.Now().UnixMilli()) }
+
+// Close closes the database.
+func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
+
+// Update runs change in a transaction, which it commits unless change fails.
+// Change may be run again, so it must start from what it reads.
+// It fails with [ErrNewer] once a newer worker has migrated the store.
+func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
+	asked := time.Now()
+	tx, err := s.begin(ctx, s.writer)
+	if time.Since(asked) >= stall {
+		s.NoteMiss()
+	}
+	if err != nil {
+		return s.writeFailed(ctx, err)
+	}
+	defer tx.Rollback() // After a commit there is nothing to roll back.
+	open := &Tx{Queries: Queries{db: tx, keys: s.keys}}
+	if err = open.admit(ctx); err == nil {
+		err = change(open)
+	}
+	if err = cmp.Or(err, open.failed); err != nil {
+		if IsFull(err) {
+			s.NoteMiss()
+		}
+		return err
+	}
+	if err := tx.Commit(); err != nil {
+		return s.writeFailed(ctx, err)
+	}
+	return nil
+}
+
+// writeFailed notes a failed begin or commit as a miss, unless the caller gave up.
+func (s *Store) writeFailed(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		s.NoteMiss()
+	}
+	return failure(ctx, "write to", err)
+}

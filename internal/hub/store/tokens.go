@@ -1,0 +1,98 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+)
+
+// Token is what the hub knows of an operator's token.
+type Token struct {
+	Hash digest.Digest `json:"-"`
+	Name string        `json:"-"`
+
+	Role api.Role `json:"role"`
+	// Workspaces are those that it works in. None means all. An enrolment token has exactly one.
+	Workspaces []string `json:"workspaces,omitempty"`
+	// Labels are what the clusters that join with an enrolment token get.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Expires is zero for never.
+	Expires time.Time `json:"expires,omitzero"`
+	// TTL is how long a rotation renews it for.
+	TTL duration.Duration `json:"ttl,omitempty"`
+	// Issued and IssuedBy tell of its creation, or its last rotation.
+	Issued   time.Time `json:"issued,omitzero"`
+	IssuedBy string    `json:"issuedBy,omitempty"`
+}
+
+// Expired reports whether it has stopped working.
+func (t Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }
+
+// Hash is all that is stored of a token or an agent's credential. They are
+// random and long, so no slower hash is needed.
+func Hash(secret string) digest.Digest { return digest.Of([]byte("slipway/secret/1\n" + secret)) }
+
+var tokens = table[Token]{
+	name: "tokens", key: "name", rest: "hash, body",
+	fields: func(q *Queries, t *Token) []any {
+		return []any{&t.Name, &t.Hash, q.document(t, cellOf("tokens.body", &t.Hash))}
+	},
+}
+
+// TokenBySecret returns the token that a caller presents, even an expired one.
+// For a secret that was rotated out, Expires is the end of its overlap.
+func (q *Queries) TokenBySecret(ctx context.Context, secret string) (Token, error) {
+	t, err := tokens.get(ctx, q, `WHERE hash = $1`, Hash(secret))
+	if !errors.Is(err, ErrNotFound) {
+		return t, err
+	}
+	// Columns are scanned in order, so the last replaces what the body says.
+	return first(collect(ctx, q, func(t *Token) []any { return append(tokens.fields(q, t), millis{&t.Expires}) },
+		`SELECT t.name, t.hash, t.body, o.expires_at FROM old_secrets o JOIN tokens t ON t.name = o.token WHERE o.hash = $1`, Hash(secret)))
+}
+
+// Token returns the token of that name.
+func (q *Queries) Token(ctx context.Context, name string) (Token, error) {
+	return tokens.get(ctx, q, `WHERE name = $1`, name)
+}
+
+// Tokens returns all tokens in name order, expired ones too.
+func (q *Queries) Tokens(ctx context.Context) ([]Token, error) {
+	all, err := tokens.list(ctx, q, "")
+	return sortedBy(all, func(t Token) string { return t.Name }), err
+}
+
+// Overlaps returns, by name, until when the tokens that still have an old secret accept one.
+func (q *Queries) Overlaps(ctx context.Context, now time.Time) (map[string]time.Time, error) {
+	rows, err := collect(ctx, q, func(t *Token) []any { return []any{&t.Name, millis{&t.Expires}} },
+		`SELECT token, MAX(expires_at) FROM old_secrets WHERE expires_at > $1 GROUP BY token`, now.UnixMilli())
+	until := make(map[string]time.Time, len(rows))
+	for _, t := range rows {
+		until[t.Name] = t.Expires
+	}
+	return until, err
+}
+
+// PutToken creates a token, or replaces the one of that name.
+func (tx *Tx) PutToken(ctx context.Context, t Token) error { return tokens.put(ctx, tx, t) }
+
+// RetireSecret keeps a token's present secret working until a given time, by
+// which its older ones end too. The caller must then give it a new one.
+func (tx *Tx) RetireSecret(ctx context.Context, t Token, until time.Time) error {
+	if err := tx.exec(ctx, `DELETE FROM old_secrets WHERE token = $1 AND expires_at < $2`, t.Name, time.Now().UnixMilli()); err != nil {
+		return err
+	}
+	if err := tx.exec(ctx, `UPDATE old_secrets SET expires_at = $2 WHERE token = $1 AND expires_at > $2`, t.Name, until.UnixMilli()); err != nil {
+		return err
+	}
+	return tx.exec(ctx, `INSERT INTO old_secrets (hash, token, expires_at) VALUES ($1, $2, $3)`, t.Hash, t.Name, until.UnixMilli())
+}
+
+// DeleteToken removes a token, which must exist, with all its secrets.
+func (tx *Tx) DeleteToken(ctx context.Context, name string) error {
+	return tx.execOne(ctx, `DELETE FROM tokens WHERE name = $1`, name)
+}

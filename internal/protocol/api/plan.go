@@ -1,0 +1,60 @@
+package api
+
+import (
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// Preview asks what a deploy would do. It changes nothing.
+type Preview struct {
+	// Spec is as in Deploy. Without it, the source's own settings are used,
+	// with Ref and Rollout in their place if given.
+	Spec    *source.Spec    `json:"spec,omitempty"`
+	Ref     string          `json:"ref,omitempty"`
+	Rollout *source.Rollout `json:"rollout,omitempty"`
+	// Diff has the agents compare the plan with their live objects.
+	Diff bool `json:"diff,omitempty"`
+}
+
+// Plan is what a deploy would do.
+type Plan struct {
+	Source   string            `json:"source"`
+	Commit   string            `json:"commit,omitempty"`
+	Problems []problem.Problem `json:"problems,omitempty"`
+	Changes  Changes           `json:"changes"`
+	// NeedsApproval says why the removals would wait for a person, if they would.
+	NeedsApproval string     `json:"needsApproval,omitempty"`
+	Waves         []PlanWave `json:"waves"`
+	// Offline names the clusters that are offline, and so have no diff.
+	Offline []string `json:"offline,omitempty"`
+	// Groups has the clusters on which anything would change, those alike together.
+	Groups []PlanGroup `json:"groups"`
+}
+
+// PlanWave is a wave as it would run.
+type PlanWave struct {
+	Name     string   `json:"name"`
+	Clusters []string `json:"clusters"`
+	// Gates describes its approval, limits, soak and checks, a phrase each.
+	Gates []string `json:"gates,omitempty"`
+}
+
+// PlanGroup is clusters with the same changes and the same diffs.
+type PlanGroup struct {
+	Clusters []string      `json:"clusters"`
+	Releases []PlanRelease `json:"releases"`
+}
+
+// PlanRelease is one release that would change.
+type PlanRelease struct {
+	Bundle string `json:"bundle"`
+	// Release is left out for a bundle that is broken.
+	Release assignment.Release `json:"release,omitzero"`
+	// Action is "install", "upgrade", "remove" or "broken".
+	Action string `json:"action"`
+	// Error says why the bundle is broken, or its diff could not be made.
+	Error string `json:"error,omitempty"`
+	// Diff is a unified diff against the live objects, with Secrets masked.
+	Diff string `json:"diff,omitempty"`
+}

@@ -1,0 +1,197 @@
+package api
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/wire"
+)
+
+// RolloutKind says why a rollout runs.
+type RolloutKind string
+
+// The kinds of rollout.
+const (
+	// KindDeploy is asked for by `deploy`.
+	KindDeploy RolloutKind = "deploy"
+	// KindFollow rolls out what a poll, a webhook, `apply` or `source sync` finds new.
+	KindFollow RolloutKind = "follow"
+	// KindCatchUp brings clusters that are new, back or changed to what passed their wave.
+	KindCatchUp RolloutKind = "catch-up"
+	KindRetry   RolloutKind = "retry"
+	KindUndo    RolloutKind = "undo"
+	// KindRemove removes the source.
+	KindRemove RolloutKind = "remove"
+)
+
+// Fresh reports whether a rollout of this kind fetches its own revision.
+func (k RolloutKind) Fresh() bool { return k == KindDeploy || k == KindFollow }
+
+// Urgent reports whether a rollout of this kind takes something back. It then goes
+// first, heeds no window, and is recorded even for clusters that cannot be reached.
+func (k RolloutKind) Urgent() bool { return k == KindUndo || k == KindRemove }
+
+// RolloutState is how far a rollout has come.
+type RolloutState string
+
+// The states of a rollout.
+const (
+	RolloutPending          RolloutState = "Pending"
+	RolloutRunning          RolloutState = "Running"
+	RolloutAwaitingApproval RolloutState = "AwaitingApproval"
+	RolloutPaused           RolloutState = "Paused"
+	RolloutSucceeded        RolloutState = "Succeeded"
+	RolloutFailed           RolloutState = "Failed"
+	RolloutAborted          RolloutState = "Aborted"
+	RolloutSuperseded       RolloutState = "Superseded"
+)
+
+// Ended reports whether the state is final.
+func (s RolloutState) Ended() bool {
+	return s == RolloutSucceeded || s == RolloutFailed || s == RolloutAborted || s == RolloutSuperseded
+}
+
+// Rollout is a rollout's record. People name it like shop/7.
+type Rollout struct {
+	Source string       `json:"source"`
+	Number int          `json:"number"`
+	Kind   RolloutKind  `json:"kind"`
+	State  RolloutState `json:"state"`
+	// Step says in a line what it is doing or waiting for, or how it ended.
+	Step string `json:"step,omitempty"`
+	// Commit is a Git commit or a chart's version.
+	Commit  string `json:"commit,omitempty"`
+	Subject string `json:"subject,omitempty"`
+	// Of is the rollout that this one retries or undoes.
+	Of int `json:"of,omitempty"`
+	// UndoneBy is the latest undo of this one. An automatic undo is named here
+	// by the time that this one has ended.
+	UndoneBy int       `json:"undoneBy,omitempty"`
+	By       string    `json:"by"`
+	Started  time.Time `json:"started"`
+	Ended    time.Time `json:"ended,omitzero"`
+	// PausedBy is set while it is paused.
+	PausedBy string `json:"pausedBy,omitempty"`
+	// URL is the workflow's page in the Temporal UI.
+	URL string `json:"url,omitempty"`
+	// BadInput means that it failed on the source's settings or files, before any cluster was touched.
+	BadInput bool `json:"badInput,omitempty"`
+	// Problems are the errors and warnings of fetching and reading the source.
+	Problems  []problem.Problem `json:"problems,omitempty"`
+	Changes   Changes           `json:"changes"`
+	Waves     []Wave            `json:"waves,omitempty"`
+	Approvals []Approval        `json:"approvals,omitempty"`
+	// Offline names the clusters that were passed over until they are back.
+	Offline []string `json:"offline,omitempty"`
+	// Removals lists the first hundred of Changes.Remove.
+	Removals []Removal `json:"removals,omitempty"`
+	// Causes groups what failed and, while it runs, what is being waited for.
+	Causes   []Cause          `json:"causes,omitempty"`
+	Clusters []RolloutCluster `json:"clusters,omitempty"`
+}
+
+// Name returns the rollout's name, such as shop/7.
+func (r Rollout) Name() string { return r.Source + "/" + strconv.Itoa(r.Number) }
+
+// Changes counts releases, over all clusters.
+type Changes struct {
+	Install   int `json:"install"`
+	Upgrade   int `json:"upgrade"`
+	Remove    int `json:"remove"`
+	Unchanged int `json:"unchanged"`
+	// Broken counts those that could not be planned, and stay as they are.
+	Broken int `json:"broken"`
+}
+
+// Removal is a release that a plan uninstalls.
+type Removal struct {
+	Cluster string             `json:"cluster"`
+	Bundle  string             `json:"bundle"`
+	Release assignment.Release `json:"release"`
+}
+
+// Wave is one wave's progress.
+type Wave struct {
+	Name string `json:"name"`
+	// Clusters counts the wave's clusters in each state. They add up to all of them.
+	Clusters map[Outcome]int `json:"clusters"`
+}
+
+// Outcome is how a cluster stands in a rollout.
+type Outcome string
+
+// The outcomes.
+const (
+	// OutcomePending means not started on, and so it stays if the rollout stops first.
+	OutcomePending Outcome = "Pending"
+	OutcomeRunning Outcome = "Running"
+	OutcomeReady   Outcome = "Ready"
+	OutcomeFailed  Outcome = "Failed"
+	OutcomeOffline Outcome = "Offline"
+	// OutcomePaused means paused, or outside its schedule.
+	OutcomePaused Outcome = "Paused"
+	// OutcomeStopped means that the rollout ended while the cluster was at work.
+	OutcomeStopped Outcome = "Stopped"
+)
+
+// RolloutCluster is one cluster's part in a rollout.
+type RolloutCluster struct {
+	Name    string  `json:"name"`
+	Wave    string  `json:"wave"`
+	Outcome Outcome `json:"outcome"`
+}
+
+// Cause is one thing that went wrong or is waited for, and where.
+type Cause struct {
+	// Failed is false for something that is still being waited for.
+	Failed bool `json:"failed"`
+	// Bundle is empty for a cause that concerns whole clusters.
+	Bundle string      `json:"bundle,omitempty"`
+	Reason wire.Reason `json:"reason,omitempty"`
+	// Message, Objects and Diff are as on the first of Clusters.
+	Message  string              `json:"message,omitempty"`
+	Objects  []wire.ObjectStatus `json:"objects,omitempty"`
+	Diff     string              `json:"diff,omitempty"`
+	Clusters []string            `json:"clusters"`
+}
+
+// Approve opens the gate that a rollout waits at. With overrides it may be sent at any time.
+type Approve struct {
+	// Override holds for the rest of this rollout alone, and needs a Reason.
+	Override []Override `json:"override,omitempty"`
+	Reason   string     `json:"reason,omitempty"`
+}
+
+// Override names a kind of wait that a hotfix skips.
+type Override string
+
+// What can be overridden.
+const (
+	OverrideWindow Override = "window"
+	OverrideSoak   Override = "soak"
+)
+
+// Approval records an Approve.
+type Approval struct {
+	Approve
+	// Gate is what was being waited for. It is empty for overrides alone.
+	Gate string    `json:"gate,omitempty"`
+	By   string    `json:"by"`
+	At   time.Time `json:"at"`
+}
+
+// In reports whether any of the approvals grants the override.
+func (o Override) In(approvals []Approval) bool {
+	return slices.ContainsFunc(approvals, func(a Approval) bool { return slices.Contains(a.Override, o) })
+}
+
+// Scope narrows a retry or an undo. Empty means all of the rollout.
+type Scope struct {
+	Clusters []string `json:"clusters,omitempty"`
+	Bundles  []string `json:"bundles,omitempty"`
+	// Failed keeps only the releases that failed.
+	Failed bool `json:"failed,omitempty"`
+}

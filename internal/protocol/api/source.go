@@ -1,0 +1,96 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+	"github.com/slipway-cd/slipway/internal/spec/window"
+)
+
+// Upload names an uploaded folder, for source.Spec.Upload.
+type Upload struct {
+	Digest digest.Digest `json:"digest"`
+}
+
+// Deploy sets a source to Spec, and rolls it out once.
+type Deploy struct {
+	Spec source.Spec `json:"spec"`
+	// Replace allows changing a source that follows.
+	Replace bool `json:"replace,omitempty"`
+}
+
+// Source is what may be shown of a source.
+type Source struct {
+	Name string `json:"name"`
+	// From is a Git URL, a chart, or "upload".
+	From   string `json:"from"`
+	Ref    string `json:"ref,omitempty"`
+	Follow bool   `json:"follow,omitempty"`
+	Paused bool   `json:"paused,omitempty"`
+	// Problem says why the last poll failed. What was last rolled out keeps running.
+	Problem      string    `json:"problem,omitempty"`
+	ProblemSince time.Time `json:"problemSince,omitzero"`
+	// Latest is the newest rollout, catch-ups aside, without Clusters. It has Causes and Offline only if it failed.
+	Latest *Rollout `json:"latest,omitempty"`
+}
+
+// Apply creates or replaces objects. It deletes none.
+type Apply struct {
+	Objects []Object `json:"objects"`
+	DryRun  bool     `json:"dryRun,omitempty"`
+}
+
+// Object has a workspace, and exactly one of the fields after it.
+type Object struct {
+	// Origin is the file and line that it was read from, for errors.
+	Origin     string                 `json:"origin,omitempty"`
+	Workspace  string                 `json:"workspace"`
+	Source     *source.Source         `json:"source,omitempty"`
+	Cluster    *ClusterSpec           `json:"cluster,omitempty"`
+	Group      *target.Group          `json:"group,omitempty"`
+	Credential *credential.Credential `json:"credential,omitempty"`
+	// Resource is a Secret or ConfigMap for downstreamResources.
+	Resource *assignment.Copy `json:"resource,omitempty"`
+	Schedule *window.Schedule `json:"schedule,omitempty"`
+}
+
+// ClusterSpec is what an operator says of a cluster. One that is new gets its
+// join token from `cluster token`.
+type ClusterSpec struct {
+	Name        string            `json:"name"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// TemplateValues is a JSON object.
+	TemplateValues json.RawMessage `json:"templateValues,omitempty"`
+	Paused         bool            `json:"paused,omitempty"`
+}
+
+// Applied has an entry for each object, in order.
+type Applied struct {
+	Objects []AppliedObject `json:"objects"`
+	// Warnings name the sources, other than those applied, that are newly sent a credential.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// AppliedObject says what became of an object, or would.
+type AppliedObject struct {
+	Workspace string      `json:"workspace"`
+	Kind      string      `json:"kind"`
+	Name      string      `json:"name"`
+	Result    ApplyResult `json:"result"`
+}
+
+// ApplyResult is what became of an object.
+type ApplyResult string
+
+// The results.
+const (
+	Created   ApplyResult = "created"
+	Changed   ApplyResult = "changed"
+	Unchanged ApplyResult = "unchanged"
+)
