@@ -16,7 +16,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // TestPruningChangesNothingThatRuns plays random events on a hub that prunes

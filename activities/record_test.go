@@ -9,7 +9,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func TestRecordingTwiceLosesNeitherTheTasksNorTheWayBack(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func TestRemovalsOfARolloutThatHaltedAreNotCarriedOut(t *testing.T) {

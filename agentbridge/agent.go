@@ -14,12 +14,12 @@ import (
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/agentbridge/internal/engine"
-	"github.com/slipway-cd/slipway/agentbridge/internal/hub"
 	"github.com/slipway-cd/slipway/agentbridge/internal/lease"
+	"github.com/slipway-cd/slipway/agentbridge/internal/uplink"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // agent wires the parts together.
@@ -58,7 +58,7 @@ func (a *agent) run(ctx context.Context) error {
 	a.metrics = newMetrics(a.probes.Registry)
 	a.probes.NotReady("the agent has not reached its API server yet")
 	host, _ := os.Hostname()
-	var self hub.Agent
+	var self uplink.Agent
 	err = backoff.Policy{First: 250 * time.Millisecond, Max: 10 * time.Second}.Retry(ctx, func() (err error) {
 		if self, err = a.settleIn(ctx, clients); err != nil && ctx.Err() == nil {
 			a.log.Warn("cannot use the cluster: trying again", zap.Error(err))
@@ -80,35 +80,35 @@ func (a *agent) run(ctx context.Context) error {
 }
 
 // settleIn makes the agent's namespace if need be, and learns which cluster this is.
-func (a *agent) settleIn(ctx context.Context, clients *kube.Clients) (hub.Agent, error) {
+func (a *agent) settleIn(ctx context.Context, clients *kube.Clients) (uplink.Agent, error) {
 	namespaces := clients.Typed.CoreV1().Namespaces()
 	system, err := namespaces.Get(ctx, metav1.NamespaceSystem, metav1.GetOptions{})
 	if err != nil {
-		return hub.Agent{}, fmt.Errorf("identify the cluster: %w", err)
+		return uplink.Agent{}, fmt.Errorf("identify the cluster: %w", err)
 	}
 	if _, err = namespaces.Get(ctx, a.namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		_, err = namespaces.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: a.namespace}}, metav1.CreateOptions{})
 	}
 	if err != nil {
-		return hub.Agent{}, fmt.Errorf("make the namespace %s: %w", a.namespace, err)
+		return uplink.Agent{}, fmt.Errorf("make the namespace %s: %w", a.namespace, err)
 	}
 	server, err := clients.Typed.Discovery().ServerVersion()
 	if err != nil {
-		return hub.Agent{}, fmt.Errorf("read the cluster's version: %w", err)
+		return uplink.Agent{}, fmt.Errorf("read the cluster's version: %w", err)
 	}
-	return hub.Agent{ClusterUID: string(system.UID), Instance: a.instance, KubernetesVersion: server.GitVersion}, nil
+	return uplink.Agent{ClusterUID: string(system.UID), Instance: a.instance, KubernetesVersion: server.GitVersion}, nil
 }
 
 // lead does the agent's work for one term of the Lease. Nothing is carried from
 // one term to the next, since another agent may have written in between.
-func (a *agent) lead(ctx context.Context, term *lease.Term, self hub.Agent) error {
+func (a *agent) lead(ctx context.Context, term *lease.Term, self uplink.Agent) error {
 	fenced := rest.CopyConfig(a.cluster)
 	fenced.Wrap(term.Fence)
 	clients, err := kube.New(fenced)
 	if err != nil {
 		return err
 	}
-	link := hub.NewLink(self, a.log)
+	link := uplink.NewLink(self, a.log)
 
 	// The engine starts first: it needs no hub to look after what already runs.
 	ctx, stop := context.WithCancel(ctx)
@@ -128,7 +128,7 @@ func (a *agent) lead(ctx context.Context, term *lease.Term, self hub.Agent) erro
 	defer stop()
 	defer a.metrics.lead(releases.Report, link.Online)()
 
-	client, err := hub.Joiner{
+	client, err := uplink.Joiner{
 		Secrets:    clients.Typed.CoreV1().Secrets(a.namespace),
 		Token:      a.token,
 		Name:       a.name,

@@ -20,14 +20,14 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/slipway-cd/slipway/agentbridge/internal/hub"
 	"github.com/slipway-cd/slipway/agentbridge/internal/lease"
+	"github.com/slipway-cd/slipway/agentbridge/internal/uplink"
 	"github.com/slipway-cd/slipway/internal/base/tree"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 const patience, tick = time.Minute, 20 * time.Millisecond
@@ -55,7 +55,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	return &site{fakeHub: newFakeHub(t), t: t, namespace: strings.ToLower(link.NewSecret())}
+	return &site{fakeHub: newFakeHub(t), t: t, namespace: strings.ToLower(transport.NewSecret())}
 }
 
 type running struct {
@@ -70,7 +70,7 @@ type running struct {
 func (s *site) launch(token *wire.JoinToken, changes ...func(*agent)) running {
 	core, logs := observer.New(zap.DebugLevel)
 	a := &agent{
-		cluster: server.Config, namespace: s.namespace, token: token, instance: link.NewSecret(), log: zap.New(core),
+		cluster: server.Config, namespace: s.namespace, token: token, instance: transport.NewSecret(), log: zap.New(core),
 		extraCAs:      pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.server.Certificate().Raw}),
 		leaseDuration: time.Hour, resync: time.Hour,
 	}
@@ -131,7 +131,7 @@ func TestJoining(t *testing.T) {
 	s := newSite(t)
 	require.ErrorContains(t, s.launch(nil).wait(), "give --join")
 	err := s.launch(s.token(false)).wait()
-	require.ErrorIs(t, err, hub.ErrNoCredential)
+	require.ErrorIs(t, err, uplink.ErrNoCredential)
 	require.ErrorContains(t, err, "that is not valid here")
 
 	token := s.token(true)
@@ -176,7 +176,7 @@ func TestAJoinWithNoAnswerDoesNotHoldUpAJoinedAgent(t *testing.T) {
 
 	// The hub takes a join after the agent has stopped waiting for it.
 	r = s.hearsFrom(s.launch(unreachable()))
-	secret, err := server.Client.CoreV1().Secrets(s.namespace).Get(t.Context(), hub.CredentialSecret, metav1.GetOptions{})
+	secret, err := server.Client.CoreV1().Secrets(s.namespace).Get(t.Context(), uplink.CredentialSecret, metav1.GetOptions{})
 	require.NoError(t, err)
 	var ring struct{ Joining struct{ Bearer string } }
 	require.NoError(t, json.Unmarshal(secret.Data["keyring.json"], &ring))

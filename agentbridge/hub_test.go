@@ -28,8 +28,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/duration"
-	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // fakeHub serves an agent's routes, and a gateway whose tasks a test makes.
@@ -113,7 +113,7 @@ func (h *fakeHub) state() (state hubState) {
 
 // token returns a join token, which the hub honours only if it is valid.
 func (h *fakeHub) token(valid bool) *wire.JoinToken {
-	token := &wire.JoinToken{Hub: h.server.URL, CA: "unused", Secret: link.NewSecret()}
+	token := &wire.JoinToken{Hub: h.server.URL, CA: "unused", Secret: transport.NewSecret()}
 	if valid {
 		h.with(func(s *hubState) { s.tokens[token.Secret] = "" })
 	}
@@ -133,7 +133,7 @@ func (h *fakeHub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	refuse := func() {
 		h.refusals++
 		w.WriteHeader(http.StatusUnauthorized)
-		_ = json.NewEncoder(w).Encode(link.Error{Message: "that is not valid here"})
+		_ = json.NewEncoder(w).Encode(transport.Error{Message: "that is not valid here"})
 	}
 	switch {
 	case r.URL.Path == wire.PathJoin:
@@ -179,7 +179,7 @@ func (h *fakeHub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if ws, err := websocket.Accept(w, r, nil); err == nil {
 			h.dials++
 			select {
-			case h.streams <- link.Stream(ws):
+			case h.streams <- transport.Stream(ws):
 			case <-h.closed:
 			}
 		}
@@ -193,7 +193,7 @@ func (h *fakeHub) start(t *testing.T, activity string, input any) {
 	require.NoError(t, err)
 	select {
 	case h.tasks <- &workflowservice.PollActivityTaskQueueResponse{
-		TaskToken: []byte("token"), ActivityId: link.NewSecret(), Input: payloads, Attempt: 1,
+		TaskToken: []byte("token"), ActivityId: transport.NewSecret(), Input: payloads, Attempt: 1,
 		ActivityType: &commonpb.ActivityType{Name: activity}, WorkflowType: &commonpb.WorkflowType{Name: "Rollout"},
 		WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: "rollout", RunId: "run"},
 		ScheduledTime:     timestamppb.Now(), StartedTime: timestamppb.Now(),

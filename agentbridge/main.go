@@ -24,8 +24,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
 	"github.com/slipway-cd/slipway/internal/base/version"
-	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 const (
@@ -118,7 +118,7 @@ func (f *flags) agent() (*agent, error) {
 	}
 	a := &agent{
 		name: f.name, address: f.hub, namespace: f.ownNamespace(), metricsAddress: f.metrics,
-		leaseDuration: f.leaseDuration, resync: f.resync, instance: link.NewSecret(),
+		leaseDuration: f.leaseDuration, resync: f.resync, instance: transport.NewSecret(),
 	}
 	if faults := validation.IsDNS1123Label(a.namespace); len(faults) > 0 {
 		return nil, fmt.Errorf("--namespace %q is not a namespace's name: %s", a.namespace, faults[0])
@@ -140,7 +140,7 @@ func (f *flags) agent() (*agent, error) {
 		}
 	}
 	if f.hub != "" {
-		if _, err := link.New(f.hub, "", link.Trust{ExtraCAs: a.extraCAs}); err != nil {
+		if _, err := transport.New(f.hub, "", transport.Trust{ExtraCAs: a.extraCAs}); err != nil {
 			return nil, err
 		}
 	}

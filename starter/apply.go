@@ -13,7 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/applyfile"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -36,7 +36,7 @@ field and kind that is not acted on is named in a warning.`,
 	paths := cmd.Flags().StringArrayP("file", "f", nil, "a `FILE`, a folder of .yaml, .yml and .json files, or - for stdin (repeatable)")
 	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, say what would change, and change nothing")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, _ []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		if len(*paths) == 0 {
 			return usagef("say what to apply with -f: a file, a folder, or - for stdin")
 		}

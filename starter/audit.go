@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -25,7 +25,7 @@ is for admins. Entries are kept for 400 days, and hold no secrets or values.`,
 	limit := cmd.Flags().Uint("limit", 50, "show at most `N` entries, or 0 for all")
 	variable(cmd, "limit", "audit-limit")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, _ []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		entries, err := h.Audit(ctx, *everywhere, int(*limit))
 		switch {
 		case err != nil:

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -30,7 +30,7 @@ func (a *app) clusterListCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, _ []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		clusters, err := h.Clusters(ctx)
 		switch {
 		case err != nil:
@@ -56,7 +56,7 @@ func (a *app) clusterPauseCommand() *cobra.Command {
 		Example:           "  slipway cluster pause eu-1",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(clusterNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			return a.confirm(h.PauseCluster(ctx, args[0], true), "Paused cluster %s.", args[0])
 		}),
 	}
@@ -69,7 +69,7 @@ func (a *app) clusterResumeCommand() *cobra.Command {
 		Example:           "  slipway cluster resume eu-1",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(clusterNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			return a.confirm(h.PauseCluster(ctx, args[0], false), "Resumed cluster %s.", args[0])
 		}),
 	}

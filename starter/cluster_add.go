@@ -8,7 +8,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 func (a *app) clusterAddCommand() *cobra.Command {
@@ -29,7 +29,7 @@ kubectl apply. It is the agent's Helm chart, rendered with the token.`,
 	entries := cmd.Flags().StringArray("label", nil, "a label of the cluster, as `KEY=VALUE` (repeatable)")
 	ttl := ttlFlag(cmd)
 	out := tokenOutputFlags(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		labels, err := parseLabels(*entries)
 		if err != nil {
 			return err
@@ -68,7 +68,7 @@ the values that the agent should have.`,
 	variable(cmd, "replace", "replace-cluster")
 	ttl := ttlFlag(cmd)
 	out := tokenOutputFlags(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		printToken, err := a.tokenPrinter(ctx, out)
 		if err != nil {
 			return err

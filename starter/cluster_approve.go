@@ -10,7 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -39,7 +39,7 @@ A cluster that several machines claim, or that has had an agent before, needs
 	variable(cmd, "selector", "approve-selector")
 	program.Alternatives(cmd, "all", "selector")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		if admit.Selector != "" {
 			// The hub would take a blank one for all.
 			if _, err := parseSelector(admit.Selector); err != nil {
@@ -79,7 +79,7 @@ when they restart. To keep out whoever holds the enrolment token, revoke that.`,
 	}
 	code := cmd.Flags().String("claim", "", "the `CODE` of the only claim to turn down")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		denied, err := h.DenyClaims(ctx, args[0], api.Deny{Claim: *code})
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ when they restart. To keep out whoever holds the enrolment token, revoke that.`,
 }
 
 // claimedNames gives the clusters that have a claim, and are not in args yet.
-func claimedNames(ctx context.Context, h *hub.Client, args []string) ([]string, error) {
+func claimedNames(ctx context.Context, h *client.Client, args []string) ([]string, error) {
 	clusters, err := h.Clusters(ctx)
 	clusters = slices.DeleteFunc(clusters, func(c api.Cluster) bool { return len(c.Claims) == 0 || slices.Contains(args, c.Name) })
 	return namesOf(clusters, func(c api.Cluster) string { return c.Name }), err

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -29,7 +29,7 @@ no terminal and no --yes, nothing changes and the exit code is 3.`,
 	}
 	yes := cmd.Flags().BoolP("yes", "y", false, "agree to the removals without being asked")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		relabel, err := parseRelabel(args[1:])
 		if err != nil {
 			return err

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -30,7 +30,7 @@ func (a *app) clusterRemoveCommand() *cobra.Command {
 	var timeout duration.Duration
 	timeoutFlag(cmd, &timeout)
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		removed, err := h.RemoveCluster(ctx, args[0], api.Remove{Uninstall: *uninstall})
 		if err != nil {
 			return err
@@ -52,13 +52,13 @@ func (a *app) clusterRemoveCommand() *cobra.Command {
 
 // awaitDeparture waits until a leaving cluster is gone. It returns the releases
 // that were last seen stuck on it.
-func (a *app) awaitDeparture(ctx context.Context, h *hub.Client, name string, timeout duration.Duration) (api.ClusterRemoved, error) {
+func (a *app) awaitDeparture(ctx context.Context, h *client.Client, name string, timeout duration.Duration) (api.ClusterRemoved, error) {
 	ctx, cancel := waitContext(ctx, timeout)
 	defer cancel()
 	var stuck []api.ReleaseRef
 	err := a.poll(ctx, func() (bool, error) {
-		status, err := h.Status(ctx, hub.Filter{Cluster: name})
-		if link.StatusOf(err) == http.StatusNotFound || err == nil && len(status.Clusters) == 0 {
+		status, err := h.Status(ctx, client.Filter{Cluster: name})
+		if transport.StatusOf(err) == http.StatusNotFound || err == nil && len(status.Clusters) == 0 {
 			return true, nil
 		} else if err != nil {
 			return false, err

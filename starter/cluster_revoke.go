@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 func (a *app) clusterRevokeCommand() *cobra.Command {
@@ -18,7 +18,7 @@ workloads keep running. It comes back with a new join token, or by an approved c
 		Example:           "  slipway cluster revoke eu-1",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(clusterNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			if err := a.confirm(h.RevokeAgent(ctx, args[0]), "Revoked the agent of cluster %s.", args[0]); err != nil {
 				return err
 			}

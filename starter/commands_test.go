@@ -13,8 +13,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 func TestWhatEachCommandAsks(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // namer asks the hub for the names that may follow args.
-type namer func(ctx context.Context, h *hub.Client, args []string) ([]string, error)
+type namer func(ctx context.Context, h *client.Client, args []string) ([]string, error)
 
 // complete offers a namer's names. It stays silent when the hub does.
 func (a *app) complete(names namer) cobra.CompletionFunc {
@@ -56,29 +56,29 @@ func orFiles(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
-func clusterNames(ctx context.Context, h *hub.Client, _ []string) ([]string, error) {
+func clusterNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
 	clusters, err := h.Clusters(ctx)
 	return namesOf(clusters, func(c api.Cluster) string { return c.Name }), err
 }
 
-func sourceNames(ctx context.Context, h *hub.Client, _ []string) ([]string, error) {
+func sourceNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
 	sources, err := h.Sources(ctx)
 	return namesOf(sources, func(s api.Source) string { return s.Name }), err
 }
 
-func credentialNames(ctx context.Context, h *hub.Client, _ []string) ([]string, error) {
+func credentialNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
 	credentials, err := h.Credentials(ctx)
 	return namesOf(credentials, func(c api.Credential) string { return c.Name }), err
 }
 
-func rolloutNames(ctx context.Context, h *hub.Client, _ []string) ([]string, error) {
+func rolloutNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
 	rollouts, err := h.Rollouts(ctx, "", completedRollouts)
 	return namesOf(rollouts, func(r api.Rollout) string { return cobra.CompletionWithDesc(r.Name(), string(r.State)) }), err
 }
 
 // bundleNames gives the bundles on the cluster that the first argument names.
-func bundleNames(ctx context.Context, h *hub.Client, args []string) ([]string, error) {
-	status, err := h.Status(ctx, hub.Filter{Cluster: args[0]})
+func bundleNames(ctx context.Context, h *client.Client, args []string) ([]string, error) {
+	status, err := h.Status(ctx, client.Filter{Cluster: args[0]})
 	var names []string
 	for _, c := range status.Clusters {
 		names = append(names, namesOf(c.Releases, func(r api.ReleaseStatus) string { return r.Bundle })...)

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 // hubRun is the body of a command that calls the hub.
-type hubRun func(ctx context.Context, h *hub.Client, args []string) error
+type hubRun func(ctx context.Context, h *client.Client, args []string) error
 
 func (a *app) withHub(run hubRun) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
@@ -30,14 +30,14 @@ func (a *app) token() string {
 	if a.given["config"] {
 		return ""
 	}
-	return os.Getenv(hub.TokenVariable)
+	return os.Getenv(client.TokenVariable)
 }
 
-func (a *app) connect() (h *hub.Client, err error) {
+func (a *app) connect() (h *client.Client, err error) {
 	if token := a.token(); token != "" {
-		h, err = hub.OpenToken(token, a.caFile, a.workspace)
+		h, err = client.OpenToken(token, a.caFile, a.workspace)
 	} else {
-		h, err = hub.Open(a.config, a.caFile, a.workspace)
+		h, err = client.Open(a.config, a.caFile, a.workspace)
 	}
 	if err != nil {
 		return nil, codedError{err, exitBadInput}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -26,7 +26,7 @@ func (a *app) credentialListCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, _ []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		credentials, err := h.Credentials(ctx)
 		switch {
 		case err != nil:
@@ -47,7 +47,7 @@ func (a *app) credentialRemoveCommand() *cobra.Command {
 		Example:           "  slipway credential remove github",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(credentialNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			return a.confirm(h.RemoveCredential(ctx, args[0]), "Removed credential %s.", args[0])
 		}),
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 // secretInput is a part of a credential that is read from --NAME-file, or from
@@ -77,7 +77,7 @@ and so on. The flags' own variables start with SLIPWAY_CREDENTIAL_ too.`,
 	flags.BoolVar(&c.PlainHTTP, "plain-http", false, "reach an OCI registry without TLS")
 	// Plain SLIPWAY_TOKEN_FILE would pass for the hub's token, and send that to a Git host.
 	flags.VisitAll(func(flag *pflag.Flag) { program.Alias(flag, "credential-"+flag.Name) })
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		c.Name = args[0]
 		for _, input := range inputs {
 			if err := a.readSecret(input); err != nil {

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -30,7 +30,7 @@ command only with --require-all.`,
 	spec := a.specFlags(cmd)
 	replace := cmd.Flags().Bool("replace", false, "change the source even if it follows its repository")
 	w := a.startFlags(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		src, err := spec.source(ctx, h, args[0])
 		if err != nil {
 			return err
@@ -41,7 +41,7 @@ command only with --require-all.`,
 		}
 		w.epilogue = func(r api.Rollout) string {
 			// The rollout has succeeded, whether or not its warnings can be read.
-			status, _ := h.Status(ctx, hub.Filter{Source: r.Source})
+			status, _ := h.Status(ctx, client.Filter{Source: r.Source})
 			return view.Warnings(a.out.Look, status.Clusters...)
 		}
 		return w.wait(ctx, h, r)

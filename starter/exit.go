@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
-	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -55,7 +55,7 @@ func codeOf(err error) exitCode {
 		return coded.code
 	}
 	_, isProblem := errors.AsType[problem.Problem](err)
-	if status := link.StatusOf(err); isProblem || status == http.StatusBadRequest || status == http.StatusNotFound {
+	if status := transport.StatusOf(err); isProblem || status == http.StatusBadRequest || status == http.StatusNotFound {
 		return exitBadInput
 	}
 	return exitFailed

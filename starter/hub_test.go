@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 // fakeHub gives scripted answers over TLS, and records what it was asked.
@@ -74,7 +74,7 @@ func (h *fakeHub) on(route api.Route, answers ...any) {
 			answer()
 			<-r.Context().Done()
 			return
-		case *link.Error:
+		case *transport.Error:
 			w.WriteHeader(answer.Status)
 		}
 		assert.NoError(h.t, json.NewEncoder(w).Encode(answer))
@@ -132,6 +132,6 @@ func writeFile(t *testing.T, name, text string) string {
 	return path
 }
 
-func refusal(status int, message string) *link.Error {
-	return &link.Error{Status: status, Message: message}
+func refusal(status int, message string) *transport.Error {
+	return &transport.Error{Status: status, Message: message}
 }

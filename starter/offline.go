@@ -12,10 +12,10 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/charts"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/build/values"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -126,7 +126,7 @@ func (o *offline) build(ctx context.Context, dir string) (*revision.Revision, er
 		return nil, err
 	}
 	defer os.RemoveAll(cache)
-	resolver := charts.NewResolver(gitrepo.NewCache(filepath.Join(cache, "git")), o.workspace, credential.Local())
+	resolver := charts.NewResolver(git.NewCache(filepath.Join(cache, "git")), o.workspace, credential.Local())
 	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true})
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -36,7 +36,7 @@ source's settings, with --ref and --rollout in their place if given.`,
 	var timeout duration.Duration
 	durationFlag(cmd, &timeout, "timeout", 10*time.Minute, "how long to wait for the plan, or 0 for as long as the hub takes")
 	out := outputFlag(cmd, formatMarkdown)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		ctx, cancel := waitContext(ctx, timeout)
 		defer cancel()
 		var plan api.Plan
@@ -61,7 +61,7 @@ source's settings, with --ref and --rollout in their place if given.`,
 }
 
 // preview reads plan's arguments, which describe a source or only name one.
-func (f *specFlags) preview(ctx context.Context, h *hub.Client, args []string) (string, api.Preview, error) {
+func (f *specFlags) preview(ctx context.Context, h *client.Client, args []string) (string, api.Preview, error) {
 	arg := cmp.Or(args...)
 	if located := strings.ContainsAny(arg, `/\:`) || strings.HasPrefix(arg, "."); located || arg != "" && f.targets.given() > 0 {
 		src, err := f.source(ctx, h, arg)

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
-	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -56,7 +56,7 @@ func (a *app) pollEvery(ctx context.Context, pause time.Duration, look func() (d
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case err != nil && !hub.Passing(err):
+		case err != nil && !client.Passing(err):
 			return err
 		case err != nil && !lost:
 			a.log.Print(a.log.Hang(a.log.Paint(screen.Notice, "Still trying:")+" ", err.Error()))
@@ -65,7 +65,7 @@ func (a *app) pollEvery(ctx context.Context, pause time.Duration, look func() (d
 		}
 		lost = err != nil
 		wait := min(max(time.Since(start)/25, pause), longestPause)
-		if link.StatusOf(err) == http.StatusTooManyRequests {
+		if transport.StatusOf(err) == http.StatusTooManyRequests {
 			wait = longestPause
 		}
 		select {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -41,8 +41,8 @@ func parseRolloutName(name string) (source string, number int, err error) {
 }
 
 // withRollout runs a command on the rollout that its argument names.
-func (a *app) withRollout(run func(context.Context, *hub.Client, api.Rollout) error) func(*cobra.Command, []string) error {
-	return a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+func (a *app) withRollout(run func(context.Context, *client.Client, api.Rollout) error) func(*cobra.Command, []string) error {
+	return a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		r, err := namedRollout(ctx, h, args[0])
 		if err != nil {
 			return err
@@ -51,7 +51,7 @@ func (a *app) withRollout(run func(context.Context, *hub.Client, api.Rollout) er
 	})
 }
 
-func namedRollout(ctx context.Context, h *hub.Client, name string) (api.Rollout, error) {
+func namedRollout(ctx context.Context, h *client.Client, name string) (api.Rollout, error) {
 	source, number, err := parseRolloutName(name)
 	switch {
 	case err != nil:
@@ -74,7 +74,7 @@ func (a *app) rolloutListCommand() *cobra.Command {
 	}
 	limit := cmd.Flags().Int("limit", 20, "show at most `N` rollouts, up to 1000")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		if *limit < 1 {
 			return usagef("--limit must be at least 1")
 		}
@@ -101,7 +101,7 @@ func (a *app) rolloutShowCommand() *cobra.Command {
 		ValidArgsFunction: a.completeArgs(rolloutNames),
 	}
 	out := outputFlag(cmd)
-	cmd.RunE = a.withRollout(func(ctx context.Context, h *hub.Client, r api.Rollout) error {
+	cmd.RunE = a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
 		r, err := h.Rollout(ctx, r.Source, r.Number, true)
 		if err != nil {
 			return err
@@ -122,7 +122,7 @@ func (a *app) rolloutPauseCommand() *cobra.Command {
 		Example:           "  slipway rollout pause shop/7",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
-		RunE: a.withRollout(func(ctx context.Context, h *hub.Client, r api.Rollout) error {
+		RunE: a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
 			return a.confirm(h.PauseRollout(ctx, r.Source, r.Number, true), "Paused rollout %s.", r.Name())
 		}),
 	}
@@ -135,7 +135,7 @@ func (a *app) rolloutResumeCommand() *cobra.Command {
 		Example:           "  slipway rollout resume shop/7",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
-		RunE: a.withRollout(func(ctx context.Context, h *hub.Client, r api.Rollout) error {
+		RunE: a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
 			return a.confirm(h.PauseRollout(ctx, r.Source, r.Number, false), "Resumed rollout %s.", r.Name())
 		}),
 	}
@@ -148,7 +148,7 @@ func (a *app) rolloutAbortCommand() *cobra.Command {
 		Example:           "  slipway rollout abort shop/7",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
-		RunE: a.withRollout(func(ctx context.Context, h *hub.Client, r api.Rollout) error {
+		RunE: a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
 			if err := a.confirm(h.Abort(ctx, r.Source, r.Number), "Aborted rollout %s.", r.Name()); err != nil {
 				return err
 			}

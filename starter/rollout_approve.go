@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 func (a *app) rolloutApproveCommand() *cobra.Command {
@@ -28,7 +28,7 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 	overrides := cmd.Flags().StringSlice("override", nil, "the `WAITS` to skip: "+strings.Join(known, ", "))
 	completeFlag(cmd, "override", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
 	why := cmd.Flags().String("reason", "", "the `TEXT` to record; --override needs it")
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		source, number, err := parseRolloutName(args[0])
 		switch {
 		case err != nil:

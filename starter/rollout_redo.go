@@ -6,11 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 func (a *app) rolloutRetryCommand() *cobra.Command {
-	return a.scopedCommand((*hub.Client).Retry, &cobra.Command{
+	return a.scopedCommand((*client.Client).Retry, &cobra.Command{
 		Use:   "retry ROLLOUT",
 		Short: "Roll a rollout's revision out again",
 		Long: `Roll a rollout's revision out again, as a new rollout, and wait for it as deploy
@@ -21,7 +21,7 @@ does. Releases that are already in place are left alone.`,
 }
 
 func (a *app) rolloutUndoCommand() *cobra.Command {
-	return a.scopedCommand((*hub.Client).Undo, &cobra.Command{
+	return a.scopedCommand((*client.Client).Undo, &cobra.Command{
 		Use:   "undo ROLLOUT",
 		Short: "Take back what a rollout changed",
 		Long: `Take back what a rollout changed, last wave first, from stored content. The undo
@@ -33,7 +33,7 @@ that the rollout created, and the source does not roll that commit out again.`,
 }
 
 // scopedCommand completes a command that starts a rollout from all or part of another.
-func (a *app) scopedCommand(start func(*hub.Client, context.Context, string, int, api.Scope) (api.Rollout, error), cmd *cobra.Command) *cobra.Command {
+func (a *app) scopedCommand(start func(*client.Client, context.Context, string, int, api.Scope) (api.Rollout, error), cmd *cobra.Command) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = arguments(1, 1), a.completeArgs(rolloutNames)
 	var scope api.Scope
 	cmd.Flags().StringSliceVar(&scope.Clusters, "cluster", nil, "only on the cluster with this `NAME` (repeatable)")
@@ -42,7 +42,7 @@ func (a *app) scopedCommand(start func(*hub.Client, context.Context, string, int
 	variable(cmd, "cluster", "only-cluster")
 	completeFlag(cmd, "cluster", a.complete(clusterNames))
 	w := a.startFlags(cmd)
-	cmd.RunE = a.withRollout(func(ctx context.Context, h *hub.Client, r api.Rollout) error {
+	cmd.RunE = a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
 		started, err := start(h, ctx, r.Source, r.Number, scope)
 		if err != nil {
 			return err

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -30,7 +30,7 @@ on to the next if a newer commit takes over.`,
 	}
 	commit := cmd.Flags().String("commit", "", "wait for the commit with this `SHA`, or a later one")
 	w := a.waitFlags(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		name := args[0]
 		switch {
 		case *commit != "" && strings.Contains(name, "/"):
@@ -47,7 +47,7 @@ on to the next if a newer commit takes over.`,
 	return cmd
 }
 
-func (w *waiter) waitForCommit(ctx context.Context, h *hub.Client, source, commit string) error {
+func (w *waiter) waitForCommit(ctx context.Context, h *client.Client, source, commit string) error {
 	// The hub's 404 for "no such rollout yet" is waited out, so a misspelt source is caught here.
 	names, err := sourceNames(ctx, h, nil)
 	if err != nil {
@@ -75,12 +75,12 @@ func (w *waiter) waitForCommit(ctx context.Context, h *hub.Client, source, commi
 }
 
 // findCommit waits for a rollout that has the commit, and a number above after.
-func (w *waiter) findCommit(ctx context.Context, h *hub.Client, source, commit string, after int) (api.Rollout, error) {
+func (w *waiter) findCommit(ctx context.Context, h *client.Client, source, commit string, after int) (api.Rollout, error) {
 	var r api.Rollout
 	said := false
 	err := w.poll(ctx, func() (bool, error) {
 		var err error
-		if r, err = h.FindRollout(ctx, source, commit); err != nil && link.StatusOf(err) != http.StatusNotFound {
+		if r, err = h.FindRollout(ctx, source, commit); err != nil && transport.StatusOf(err) != http.StatusNotFound {
 			return false, err
 		}
 		if r.Number <= after && !said {

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -29,7 +29,7 @@ func (a *app) sourceListCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, _ []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		sources, err := h.Sources(ctx)
 		switch {
 		case err != nil:
@@ -53,7 +53,7 @@ func (a *app) sourceSyncCommand() *cobra.Command {
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
 	w := a.startFlags(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		r, err := h.SyncSource(ctx, args[0])
 		if err != nil {
 			return err
@@ -70,7 +70,7 @@ func (a *app) sourcePauseCommand() *cobra.Command {
 		Example:           "  slipway source pause shop",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			return a.confirm(h.PauseSource(ctx, args[0], true), "Paused source %s.", args[0])
 		}),
 	}
@@ -83,7 +83,7 @@ func (a *app) sourceResumeCommand() *cobra.Command {
 		Example:           "  slipway source resume shop",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			return a.confirm(h.PauseSource(ctx, args[0], false), "Resumed source %s.", args[0])
 		}),
 	}
@@ -103,9 +103,9 @@ back. Whatever is left running is named.`,
 	}
 	uninstall := cmd.Flags().Bool("uninstall", false, "uninstall the source's releases first")
 	w := a.startFlags(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		// Afterwards the hub no longer knows what the source ran.
-		before, err := h.Status(ctx, hub.Filter{Source: args[0]})
+		before, err := h.Status(ctx, client.Filter{Source: args[0]})
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/starter/internal/applyfile"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 // specFlags are the flags with which deploy and plan describe a source.
@@ -65,7 +65,7 @@ func (f *specFlags) onlyNameRefAndRollout() bool {
 
 // source returns the source that the flags describe at a folder or URL. It
 // uploads a folder, once all else has been checked.
-func (f *specFlags) source(ctx context.Context, h *hub.Client, location string) (source.Source, error) {
+func (f *specFlags) source(ctx context.Context, h *client.Client, location string) (source.Source, error) {
 	src := source.Source{Name: f.name, Spec: f.spec}
 	folder, err := isFolder(location)
 	if err != nil {
@@ -167,7 +167,7 @@ func defaultName(location string) (string, error) {
 	return strings.Join(words, "-"), nil
 }
 
-func upload(ctx context.Context, h *hub.Client, folder string) (api.Upload, error) {
+func upload(ctx context.Context, h *client.Client, folder string) (api.Upload, error) {
 	archive, err := tree.Archive(os.DirFS(folder))
 	if err != nil {
 		return api.Upload{}, usagef("cannot upload %s: %w", folder, err)

@@ -10,14 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
 // statusQuery is what a status command asks for.
 type statusQuery struct {
-	hub.Filter
+	client.Filter
 	states []wire.State
 }
 
@@ -44,9 +44,9 @@ bundle too for what it waits for, since when, and what happens next.`,
 	variable(cmd, "selector", "status-selector")
 	watch := cmd.Flags().Bool("watch", false, "keep the status up to date until Ctrl-C")
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		args = append(args, "", "")
-		q := statusQuery{Filter: hub.Filter{Cluster: args[0], Bundle: args[1], Source: *source, Selector: *selector}}
+		q := statusQuery{Filter: client.Filter{Cluster: args[0], Bundle: args[1], Source: *source, Selector: *selector}}
 		for _, state := range *states {
 			i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, state) })
 			if i < 0 {
@@ -74,9 +74,9 @@ bundle too for what it waits for, since when, and what happens next.`,
 	return cmd
 }
 
-func (q statusQuery) narrowed() bool { return q.Filter != hub.Filter{} || len(q.states) > 0 }
+func (q statusQuery) narrowed() bool { return q.Filter != client.Filter{} || len(q.states) > 0 }
 
-func (q statusQuery) fetch(ctx context.Context, h *hub.Client) (api.Status, error) {
+func (q statusQuery) fetch(ctx context.Context, h *client.Client) (api.Status, error) {
 	status, err := h.Status(ctx, q.Filter)
 	if len(q.states) == 0 {
 		return status, err
@@ -102,7 +102,7 @@ func (a *app) statusText(q statusQuery, status api.Status, now time.Time) string
 }
 
 // watchStatus redraws a terminal. Elsewhere it prints the status whenever it has changed.
-func (a *app) watchStatus(ctx context.Context, h *hub.Client, q statusQuery, out *output) error {
+func (a *app) watchStatus(ctx context.Context, h *client.Client, q statusQuery, out *output) error {
 	var last api.Status
 	first := true
 	err := a.pollEvery(ctx, longestPause, func() (bool, error) {

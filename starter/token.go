@@ -9,7 +9,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
@@ -33,7 +33,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	out := outputFlag(cmd)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, _ []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		tokens, err := h.Tokens(ctx)
 		if err != nil {
 			return err
@@ -59,7 +59,7 @@ If it is the token of the config file in use, that file gets the new secret.`,
 	var overlap duration.Duration
 	durationFlag(cmd, &overlap, "overlap", 24*time.Hour, "how long the old secret still works; 0 for one that has leaked")
 	out := outputFlag(cmd, formatConfig)
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		token, err := h.RotateToken(ctx, args[0], api.Rotation{Overlap: overlap})
 		if err != nil {
 			return err
@@ -78,7 +78,7 @@ If it is the token of the config file in use, that file gets the new secret.`,
 }
 
 // saveToken only warns of a failure: the secret is shown once, so it must still be printed.
-func (a *app) saveToken(h *hub.Client, token api.IssuedToken) {
+func (a *app) saveToken(h *client.Client, token api.IssuedToken) {
 	config, err := api.DecodeConfig(token.Text)
 	file := "the config file"
 	if err == nil {
@@ -100,7 +100,7 @@ clusters that it enrolled, stay.`,
 		Example:           "  slipway token revoke ci",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(tokenNames),
-		RunE: a.withHub(func(ctx context.Context, h *hub.Client, args []string) error {
+		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 			return a.confirm(h.RevokeToken(ctx, args[0]), "Revoked token %s.", args[0])
 		}),
 	}
@@ -124,14 +124,14 @@ func (a *app) printIssued(out *output, token api.IssuedToken) error {
 		a.out.Print(string(text))
 		return err
 	default:
-		a.sayf("To use it, set %s to it.", hub.TokenVariable)
+		a.sayf("To use it, set %s to it.", client.TokenVariable)
 	}
 	return a.report(out, token, token.Text)
 }
 
 func localTime(t time.Time) string { return t.Local().Format("2006-01-02 at 15:04 MST") }
 
-func tokenNames(ctx context.Context, h *hub.Client, _ []string) ([]string, error) {
+func tokenNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
 	tokens, err := h.Tokens(ctx)
 	return namesOf(tokens, func(t api.Token) string { return cobra.CompletionWithDesc(t.Name, string(t.Role)) }), err
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
 var roles = []string{string(api.RoleViewer), string(api.RoleDeployer), string(api.RoleAdmin), string(api.RoleEnrol)}
@@ -46,7 +46,7 @@ join token for any number of clusters, which get its labels.`,
 	variable(cmd, "ttl", "token-ttl")
 	out := outputFlag(cmd, formatConfig)
 
-	cmd.RunE = a.withHub(func(ctx context.Context, h *hub.Client, args []string) (err error) {
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) (err error) {
 		in := api.NewToken{Name: args[0], Role: api.Role(*role), Workspaces: *scope, AllWorkspaces: *everywhere}
 		switch {
 		case !slices.Contains(roles, *role):

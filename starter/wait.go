@@ -10,7 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/hub"
+	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
@@ -44,7 +44,7 @@ func (a *app) startFlags(cmd *cobra.Command) *waiter {
 }
 
 // wait sees a rollout through to its end.
-func (w *waiter) wait(ctx context.Context, h *hub.Client, r api.Rollout) error {
+func (w *waiter) wait(ctx context.Context, h *client.Client, r api.Rollout) error {
 	if w.detach {
 		w.suggest("Watch it with", "rollout", "watch", r.Name())
 		return w.report(w.output, r, r.Name())
@@ -57,7 +57,7 @@ func (w *waiter) wait(ctx context.Context, h *hub.Client, r api.Rollout) error {
 
 // watch shows progress until the rollout ends or needs a person. It returns the
 // rollout as it was last seen, even with an error.
-func (w *waiter) watch(ctx context.Context, h *hub.Client, r api.Rollout) (api.Rollout, error) {
+func (w *waiter) watch(ctx context.Context, h *client.Client, r api.Rollout) (api.Rollout, error) {
 	told := map[string]bool{}
 	w.shown = nil
 	err := w.poll(ctx, func() (bool, error) {
@@ -104,7 +104,7 @@ func (w *waiter) printNews(text string) {
 }
 
 // conclude reports on a rollout for which watch has returned.
-func (w *waiter) conclude(ctx context.Context, h *hub.Client, r api.Rollout, watchErr error) error {
+func (w *waiter) conclude(ctx context.Context, h *client.Client, r api.Rollout, watchErr error) error {
 	if watchErr != nil && ctx.Err() == nil {
 		return watchErr
 	}

@@ -20,13 +20,13 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/background"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -113,7 +113,7 @@ func (h *hub) listen(ctx context.Context) (err error) {
 }
 
 func (h *hub) serve(ctx context.Context) error {
-	git := gitrepo.NewCache(h.options.data)
+	git := git.NewCache(h.options.data)
 	defer git.Close()
 	p := &planner.Planner{Store: h.store, Fetcher: fetch.New(h.store, git), Timing: h.timing, Started: time.Now()}
 

@@ -14,7 +14,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 const day = 24 * time.Hour

@@ -10,7 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // dispatcher runs one source's rollouts. The store says what there is to do,

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
@@ -29,11 +29,11 @@ func newBareMachine(t *testing.T, token, name string) bareMachine {
 	t.Helper()
 	parsed, err := wire.ParseJoinToken(token)
 	require.NoError(t, err)
-	return bareMachine{parsed, wire.Join{Secret: parsed.Secret, Credential: link.NewSecret(), ClusterUID: link.NewSecret(), Name: name}}
+	return bareMachine{parsed, wire.Join{Secret: parsed.Secret, Credential: transport.NewSecret(), ClusterUID: transport.NewSecret(), Name: name}}
 }
 
 func (m bareMachine) ask(ctx context.Context) (welcome wire.Welcome, err error) {
-	client, err := link.New(m.token.Hub, "", link.Trust{Pin: m.token.CA})
+	client, err := transport.New(m.token.Hub, "", transport.Trust{Pin: m.token.CA})
 	if err == nil {
 		err = client.Call(ctx, http.MethodPost, wire.PathJoin, m.join, &welcome)
 	}
@@ -106,7 +106,7 @@ func TestEnrolmentBringsMachinesInByTheHundred(t *testing.T) {
 	assert.Contains(t, fleet.Run("cluster", "approve", "till-0", "--claim", claimed.Claim).Stderr, "has no claim")
 	for _, m := range []bareMachine{stranger, machines[0], newBareMachine(t, token, "late")} {
 		_, err := m.ask(t.Context())
-		assert.Equal(t, http.StatusUnauthorized, link.StatusOf(err), m.join.Name)
+		assert.Equal(t, http.StatusUnauthorized, transport.StatusOf(err), m.join.Name)
 	}
 	clusters := clustersByName(fleet)
 	assert.Len(t, clusters, fresh+known)

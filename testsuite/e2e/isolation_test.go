@@ -19,15 +19,15 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
 // bareAgent holds a cluster's credential, and sends whatever the test likes.
 type bareAgent struct {
-	hub     *link.Client
+	hub     *transport.Client
 	gateway workflowservice.WorkflowServiceClient
 	uid     string
 }
@@ -36,8 +36,8 @@ func joinBare(t *testing.T, fleet *harness.Fleet, name string) bareAgent {
 	t.Helper()
 	token, err := wire.ParseJoinToken(fleet.JoinToken(name))
 	require.NoError(t, err)
-	join := wire.Join{Secret: token.Secret, Credential: link.NewSecret(), ClusterUID: link.NewSecret()}
-	hub, err := link.New(token.Hub, join.Credential, link.Trust{Pin: token.CA})
+	join := wire.Join{Secret: token.Secret, Credential: transport.NewSecret(), ClusterUID: transport.NewSecret()}
+	hub, err := transport.New(token.Hub, join.Credential, transport.Trust{Pin: token.CA})
 	require.NoError(t, err)
 	require.NoError(t, hub.Call(t.Context(), http.MethodPost, wire.PathJoin, join, nil))
 	checkIn := wire.CheckIn{ClusterUID: join.ClusterUID, Instance: name, ReportDigest: digest.Of(nil), Report: &wire.Report{}}
@@ -105,7 +105,7 @@ func TestACredentialOpensOnlyItsOwnCluster(t *testing.T) {
 	heartbeat := &workflowservice.RecordActivityTaskHeartbeatRequest{Namespace: namespace, TaskToken: task.TaskToken}
 	for who, other := range others {
 		_, err := other.hub.Do(ctx, http.MethodGet, setPath, nil)
-		assert.Equal(t, http.StatusNotFound, link.StatusOf(err), "%s reads the owner's values: %v", who, err)
+		assert.Equal(t, http.StatusNotFound, transport.StatusOf(err), "%s reads the owner's values: %v", who, err)
 
 		g := other.gateway
 		for call, err := range map[string]error{
@@ -138,7 +138,7 @@ func TestACredentialOpensOnlyItsOwnCluster(t *testing.T) {
 		assert.Equal(t, codes.Unimplemented, status.Code(err), "%s: %v", call, err)
 	}
 	method, path := api.GetStatus.With(fleet.Workspace)
-	assert.Equal(t, http.StatusUnauthorized, link.StatusOf(owner.hub.Call(ctx, method, path, nil, nil)))
+	assert.Equal(t, http.StatusUnauthorized, transport.StatusOf(owner.hub.Call(ctx, method, path, nil, nil)))
 
 	assert.NoError(t, errorOf(owner.gateway.RecordActivityTaskHeartbeat(ctx, heartbeat)), "the task is still the owner's, and open")
 }

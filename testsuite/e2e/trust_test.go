@@ -21,10 +21,10 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/pki"
-	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
@@ -64,12 +64,12 @@ func copyCredential(t *testing.T, m *harness.Member) (works func() bool) {
 		Joined struct{ Hub, CA, Bearer string }
 	}
 	require.NoError(t, json.Unmarshal(secret.Data["keyring.json"], &ring))
-	client, err := link.New(ring.Joined.Hub, ring.Joined.Bearer, link.Trust{Pin: digest.Digest(ring.Joined.CA)})
+	client, err := transport.New(ring.Joined.Hub, ring.Joined.Bearer, transport.Trust{Pin: digest.Digest(ring.Joined.CA)})
 	require.NoError(t, err)
 	return func() bool {
 		_, err := client.Do(t.Context(), http.MethodGet, wire.PathBlobs+"none", nil)
-		require.Contains(t, []int{http.StatusNotFound, http.StatusUnauthorized}, link.StatusOf(err), err)
-		return link.StatusOf(err) == http.StatusNotFound
+		require.Contains(t, []int{http.StatusNotFound, http.StatusUnauthorized}, transport.StatusOf(err), err)
+		return transport.StatusOf(err) == http.StatusNotFound
 	}
 }
 

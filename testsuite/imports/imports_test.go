@@ -54,6 +54,8 @@ func TestImportRules(t *testing.T) {
 		imports, link []string
 	}{
 		{name: "imports point down", from: []string{"internal"}, imports: topLevel},
+		{name: "a cluster's code knows no hub", from: []string{"internal/cluster"}, imports: []string{"internal/hub", "internal/protocol/api", "internal/protocol/flow"}},
+		{name: "the hub writes to no cluster", from: []string{"internal/hub", "activities", "workflows"}, link: []string{"internal/cluster/kube", "internal/cluster/release"}},
 		{name: "workflows and activities know no program", from: []string{"workflows", "activities"}, imports: programs},
 		{name: "the CLI stands alone", from: []string{"starter"}, link: append([]string{"worker", "agentbridge", "go.temporal.io/server"}, database...)},
 		{

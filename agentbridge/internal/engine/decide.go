@@ -10,7 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/health"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // facts is all that a decision rests on.

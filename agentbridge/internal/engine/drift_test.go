@@ -19,8 +19,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 func (w *world) patchWeb(patch string) *appsv1.Deployment {

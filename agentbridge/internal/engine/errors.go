@@ -10,7 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/panics"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // classify gives an error its Reason. One that has none is taken to be the API server's, and to pass.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/cluster/release"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // observe gathers the facts. It makes a request only for what may have changed.

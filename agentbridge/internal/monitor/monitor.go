@@ -14,7 +14,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/health/rule"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 const (

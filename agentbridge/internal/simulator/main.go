@@ -20,10 +20,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	typedcore "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/slipway-cd/slipway/agentbridge/internal/hub"
+	"github.com/slipway-cd/slipway/agentbridge/internal/uplink"
 	"github.com/slipway-cd/slipway/internal/base/program"
-	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func main() {
@@ -73,12 +73,12 @@ func play(ctx context.Context, c *cluster, encoded string, log *zap.Logger) erro
 	if err != nil {
 		return err
 	}
-	self := hub.Agent{ClusterUID: link.NewSecret(), Instance: link.NewSecret(), KubernetesVersion: "simulated"}
-	client, err := hub.Joiner{Secrets: noSecrets{}, Token: &token, ClusterUID: self.ClusterUID, Log: log}.Join(ctx)
+	self := uplink.Agent{ClusterUID: transport.NewSecret(), Instance: transport.NewSecret(), KubernetesVersion: "simulated"}
+	client, err := uplink.Joiner{Secrets: noSecrets{}, Token: &token, ClusterUID: self.ClusterUID, Log: log}.Join(ctx)
 	if err != nil {
 		return err
 	}
-	l := hub.NewLink(self, log)
+	l := uplink.NewLink(self, log)
 	c.blob = l.Blob
 	l.Run(ctx, client, c)
 	return ctx.Err()

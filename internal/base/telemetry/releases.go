@@ -3,7 +3,7 @@ package telemetry
 import (
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // States are all that a release can be in. Each is served even at zero, so that no series comes and goes.

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 )
@@ -47,7 +47,7 @@ func newFixture(t *testing.T) *fixture {
 }
 
 func (f *fixture) resolver() *Resolver {
-	cache := gitrepo.NewCache(f.TempDir())
+	cache := git.NewCache(f.TempDir())
 	f.Cleanup(cache.Close)
 	return NewResolver(cache, "default", f.creds.Lookup)
 }

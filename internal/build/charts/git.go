@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/base/tree"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -52,7 +52,7 @@ func parseGitChart(address string) (gitChart, error) {
 		u.User = nil
 		g.url = u.String()
 	}
-	return g, gitrepo.ValidateURL(g.url)
+	return g, git.ValidateURL(g.url)
 }
 
 func cutFolder(address string) (repo, dir string) {
@@ -95,7 +95,7 @@ func (r *Resolver) fromGit(ctx context.Context, address string) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	checkout, err := r.git.Fetch(ctx, gitrepo.Request{Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds)})
+	checkout, err := r.git.Fetch(ctx, git.Request{Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds)})
 	if err != nil {
 		return Chart{}, err
 	}

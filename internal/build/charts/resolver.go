@@ -17,7 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -32,7 +32,7 @@ type Chart struct {
 // Resolver fetches the charts of one revision. It remembers each answer, so
 // that a version range means the same throughout. It is safe for concurrent use.
 type Resolver struct {
-	git       *gitrepo.Cache
+	git       *git.Cache
 	workspace string
 	creds     credential.Lookup
 
@@ -43,7 +43,7 @@ type Resolver struct {
 }
 
 // NewResolver returns a resolver for a workspace. creds may be nil.
-func NewResolver(git *gitrepo.Cache, workspace string, creds credential.Lookup) *Resolver {
+func NewResolver(git *git.Cache, workspace string, creds credential.Lookup) *Resolver {
 	return &Resolver{git: git, workspace: workspace, creds: creds}
 }
 

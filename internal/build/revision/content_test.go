@@ -9,8 +9,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/charts"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/build/revision"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
@@ -116,7 +116,7 @@ func chartRepo(t *testing.T) (*remotes.ChartRepo, func() revision.Env) {
 		server.Add("web", version, remotes.Files{"templates/a.yaml": configMap("a")})
 	}
 	return server, func() revision.Env {
-		return revision.Env{Charts: charts.NewResolver(gitrepo.NewCache(t.TempDir()), "default", credential.Set{server.Credential()}.Lookup)}
+		return revision.Env{Charts: charts.NewResolver(git.NewCache(t.TempDir()), "default", credential.Set{server.Credential()}.Lookup)}
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // runHooks runs the hooks of an event one after the other, but for those that an earlier attempt saw pass.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/record"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // watchTerm is how long one watch of a hook is trusted. A watch can stay open and deliver nothing.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 var namespaces = kube.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces")}

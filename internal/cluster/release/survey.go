@@ -11,7 +11,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/record"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // survey reads the live objects, and refuses those that are somebody else's.

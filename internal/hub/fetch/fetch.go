@@ -15,8 +15,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/charts"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/build/revision"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -28,13 +28,13 @@ const cachedRevisions = 32
 // Fetcher fetches, saves and loads revisions.
 type Fetcher struct {
 	store   *store.Store
-	git     *gitrepo.Cache
+	git     *git.Cache
 	loaded  *lru.Cache
 	loading singleflight.Group
 }
 
 // New returns a Fetcher.
-func New(s *store.Store, git *gitrepo.Cache) *Fetcher {
+func New(s *store.Store, git *git.Cache) *Fetcher {
 	return &Fetcher{store: s, git: git, loaded: lru.New(cachedRevisions)}
 }
 
@@ -127,7 +127,7 @@ func Problems(err error) (problems []problem.Problem, permanent bool) {
 
 // access is the means to reach one source's remotes.
 type access struct {
-	git     gitrepo.Request
+	git     git.Request
 	charts  *charts.Resolver
 	pattern *chartPattern
 	ageKeys []string
@@ -148,7 +148,7 @@ func (f *Fetcher) access(ctx context.Context, workspace string, spec source.Spec
 		ref = "refs/heads/" + ref // A tag of the same name is not meant.
 	}
 	return access{
-		git:     gitrepo.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup},
+		git:     git.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup},
 		charts:  charts.NewResolver(f.git, workspace, lookup),
 		pattern: pattern,
 		ageKeys: credential.Set(all).AgeKeys(),

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/postgres"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 func TestClustersGetTimeToCheckInAfterADatabaseOutage(t *testing.T) {

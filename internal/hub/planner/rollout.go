@@ -7,8 +7,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/target"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 // Plan drafts a rollout of any kind but a catch-up, which Sweep plans as it finds it.

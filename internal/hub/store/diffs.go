@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func diffCell(clusterID, id string) cell { return cellOf("diffs.body", clusterID, id) }

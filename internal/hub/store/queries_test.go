@@ -12,9 +12,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 // These tests run the queries that no other test does, so that each has run on both databases.

@@ -13,9 +13,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 var shop = flow.Source{Workspace: "default", Name: "shop"}

@@ -3,7 +3,7 @@ package view
 import (
 	"strings"
 
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

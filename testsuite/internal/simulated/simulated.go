@@ -16,8 +16,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
@@ -56,7 +56,7 @@ type Options struct {
 // Fleet is one process that plays the agents of many clusters. Kill ends it.
 type Fleet struct {
 	local.Daemon
-	admin              *link.Client
+	admin              *transport.Client
 	workspace, address string
 }
 
@@ -98,7 +98,7 @@ func Start(ctx context.Context, o Options) (*Fleet, error) {
 	return f, nil
 }
 
-func adminOf(hub *local.Hub) (*link.Client, error) {
+func adminOf(hub *local.Hub) (*transport.Client, error) {
 	data, err := os.ReadFile(hub.Config())
 	if err != nil {
 		return nil, err
@@ -107,7 +107,7 @@ func adminOf(hub *local.Hub) (*link.Client, error) {
 	if err := yaml.Unmarshal(data, &config); err != nil {
 		return nil, fmt.Errorf("read %s: %w", hub.Config(), err)
 	}
-	return link.New(config.Address, config.Token, link.Trust{ExtraCAs: []byte(config.CA)})
+	return transport.New(config.Address, config.Token, transport.Trust{ExtraCAs: []byte(config.CA)})
 }
 
 // AwaitCheckIns waits until the hub has every cluster online, and has heard from each after since.

@@ -14,8 +14,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -116,6 +116,6 @@ func (a *API) attach(w http.ResponseWriter, r *http.Request, c store.Cluster) er
 		a.log.Warn("An agent's WebSocket was refused: a proxy may not be passing the upgrade", zap.String("cluster", c.Name), zap.Error(err))
 		return nil
 	}
-	a.gateway.Attach(r.Context(), link.Stream(socket), c, sessionHash(r))
+	a.gateway.Attach(r.Context(), transport.Stream(socket), c, sessionHash(r))
 	return nil
 }

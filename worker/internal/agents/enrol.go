@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -67,7 +67,7 @@ func newcomer(token store.Token, in applicant, present int) (verdict, error) {
 		return verdict{}, web.Refuse(http.StatusConflict, "the workspace has %d clusters, and enrols no more: remove some, or use `slipway cluster add`", present)
 	}
 	c := store.Cluster{
-		ID: link.NewSecret(), Workspace: token.Workspaces[0], Name: in.Name, Version: 1,
+		ID: transport.NewSecret(), Workspace: token.Workspaces[0], Name: in.Name, Version: 1,
 		Labels: token.Labels, ChangedBy: token.Name, EnrolledWith: token.Name, JoinIssued: in.now,
 	}
 	c.Admit(in.ClusterUID, store.Hash(in.Credential), in.now)

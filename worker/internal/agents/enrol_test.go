@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func imported(name string) store.Cluster {
@@ -50,7 +50,7 @@ func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 	} {
 		_, err := h.join(tc.join)
 		assert.ErrorContains(t, err, tc.want, what)
-		assert.Equal(t, 4, link.StatusOf(err)/100, what)
+		assert.Equal(t, 4, transport.StatusOf(err)/100, what)
 	}
 	after, err := h.store.Clusters(t.Context(), "default")
 	require.NoError(t, err)
@@ -90,7 +90,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 			assert.Equal(t, h.cluster("shop-1").Claims[i].Code(), welcome.Claim)
 		}
 		_, err := h.checkIn(h.client(1, joins[i].Credential, h.cas[1].Pin()), "")
-		assert.Equal(t, http.StatusUnauthorized, link.StatusOf(err))
+		assert.Equal(t, http.StatusUnauthorized, transport.StatusOf(err))
 	}
 	_, err := h.join(joinAs("shop-1", "edge"))
 	require.ErrorContains(t, err, "slipway cluster deny shop-1")
@@ -106,7 +106,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 
 	rotate := func(overlap time.Duration) {
 		h.update(func(tx *store.Tx) error { return tx.RetireSecret(t.Context(), token, time.Now().Add(overlap)) })
-		token.Hash = store.Hash(link.NewSecret())
+		token.Hash = store.Hash(transport.NewSecret())
 		h.update(func(tx *store.Tx) error { return tx.PutToken(t.Context(), token) })
 	}
 	rotate(time.Hour)
@@ -114,7 +114,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 	rotate(0)
 	assert.Zero(t, open(), "nor does it outlive the secret that made it")
 	_, err = h.join(joins[1])
-	assert.Equal(t, http.StatusUnauthorized, link.StatusOf(err))
+	assert.Equal(t, http.StatusUnauthorized, transport.StatusOf(err))
 }
 
 func TestAFullWorkspaceEnrolsNoMore(t *testing.T) {

@@ -21,9 +21,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -105,15 +105,15 @@ func (h *testHub) token(name string, role api.Role, expires time.Time) store.Tok
 	return t
 }
 
-func (h *testHub) client(worker int, credential string, pin digest.Digest) *link.Client {
+func (h *testHub) client(worker int, credential string, pin digest.Digest) *transport.Client {
 	h.t.Helper()
-	client, err := link.New(h.workers[worker], credential, link.Trust{Pin: pin})
+	client, err := transport.New(h.workers[worker], credential, transport.Trust{Pin: pin})
 	require.NoError(h.t, err)
 	return client
 }
 
 func joinAs(name, secret string) wire.Join {
-	return wire.Join{Secret: secret, Credential: link.NewSecret(), ClusterUID: "uid", Name: name}
+	return wire.Join{Secret: secret, Credential: transport.NewSecret(), ClusterUID: "uid", Name: name}
 }
 
 func (h *testHub) join(in wire.Join) (welcome wire.Welcome, err error) {
@@ -121,14 +121,14 @@ func (h *testHub) join(in wire.Join) (welcome wire.Welcome, err error) {
 	return welcome, err
 }
 
-func (h *testHub) checkIn(client *link.Client, pin digest.Digest) (welcome wire.Welcome, err error) {
+func (h *testHub) checkIn(client *transport.Client, pin digest.Digest) (welcome wire.Welcome, err error) {
 	in := wire.CheckIn{ClusterUID: "uid", CA: pin, ReportDigest: "report", Report: &wire.Report{}}
 	err = client.Call(h.t.Context(), http.MethodPost, wire.PathCheckIn, in, &welcome)
 	return welcome, err
 }
 
 // poll starts a long poll on a connection of its own, and returns once Temporal has it.
-func (h *testHub) poll(client *link.Client) (answer chan<- struct{}, ended <-chan error) {
+func (h *testHub) poll(client *transport.Client) (answer chan<- struct{}, ended <-chan error) {
 	h.t.Helper()
 	conn, err := grpc.NewClient("passthrough:///hub", grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return client.Dial(ctx, wire.PathGateway) }))

@@ -10,13 +10,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
-// minCredential is the length of link.NewSecret.
+// minCredential is the length of transport.NewSecret.
 const minCredential = 26
 
 // applicant is a join, and what the hub sees of its sender.
@@ -72,7 +72,7 @@ func (a *API) join(w http.ResponseWriter, r *http.Request) error {
 	c := v.cluster
 	who := []zap.Field{zap.String("workspace", c.Workspace), zap.String("cluster", c.Name), zap.String("address", in.address)}
 	switch {
-	case err != nil && c.ID != "" && link.StatusOf(err) != 0:
+	case err != nil && c.ID != "" && transport.StatusOf(err) != 0:
 		a.log.Warn("A join was refused", append(who, zap.Error(err))...)
 		return err
 	case err != nil:

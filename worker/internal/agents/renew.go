@@ -11,8 +11,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -65,7 +65,7 @@ func renewing(ctx context.Context, q *store.Queries, in wire.Renewal) (store.Clu
 
 // sessionHash is empty for a session that could be guessed.
 func sessionHash(r *http.Request) digest.Digest {
-	if session := r.Header.Get(link.SessionHeader); len(session) >= minCredential {
+	if session := r.Header.Get(transport.SessionHeader); len(session) >= minCredential {
 		return store.Hash(session)
 	}
 	return ""

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 )
 
@@ -25,13 +25,13 @@ func (h *testHub) enrolled(name string) string {
 	return join.Credential
 }
 
-func (h *testHub) renew(client *link.Client, credential string, former ...string) error {
+func (h *testHub) renew(client *transport.Client, credential string, former ...string) error {
 	return client.Call(h.t.Context(), http.MethodPost, wire.PathRenew, wire.Renewal{Credential: credential, Former: former, ClusterUID: "uid"}, nil)
 }
 
 func TestARenewalEndsTheOldCredentialButNotTheRenewersLink(t *testing.T) {
 	h := newTestHub(t)
-	old, fresh, pin := h.enrolled("edge"), link.NewSecret(), h.cas[0].Pin()
+	old, fresh, pin := h.enrolled("edge"), transport.NewSecret(), h.cas[0].Pin()
 	agent, copied := h.client(0, old, pin), h.client(1, old, pin)
 	answer, agentsPoll := h.poll(agent)
 	_, copysPoll := h.poll(copied)
@@ -42,13 +42,13 @@ func TestARenewalEndsTheOldCredentialButNotTheRenewersLink(t *testing.T) {
 	}
 	require.Error(t, receive(t, copysPoll))
 	_, err := h.checkIn(copied, pin)
-	assert.Equal(t, http.StatusUnauthorized, link.StatusOf(err))
-	assert.Equal(t, http.StatusUnauthorized, link.StatusOf(h.renew(copied, link.NewSecret(), old)))
+	assert.Equal(t, http.StatusUnauthorized, transport.StatusOf(err))
+	assert.Equal(t, http.StatusUnauthorized, transport.StatusOf(h.renew(copied, transport.NewSecret(), old)))
 	close(answer)
 	require.NoError(t, receive(t, agentsPoll))
 
 	h.put(backup)
-	require.NoError(t, h.renew(agent, fresh, link.NewSecret(), old), "a restored hub knows only a former one")
+	require.NoError(t, h.renew(agent, fresh, transport.NewSecret(), old), "a restored hub knows only a former one")
 	welcome, err := h.checkIn(h.client(1, fresh, pin), pin)
 	require.NoError(t, err)
 	assert.False(t, welcome.Renew)
@@ -60,7 +60,7 @@ func TestARemovalEndsPollsOnEveryWorker(t *testing.T) {
 	answer, bystanders := h.poll(h.client(1, h.enrolled("bystander"), pin))
 	renewer := h.client(0, credential, pin)
 	_, first := h.poll(renewer)
-	fresh := link.NewSecret()
+	fresh := transport.NewSecret()
 	require.NoError(t, h.renew(renewer, fresh, credential))
 	_, second := h.poll(h.client(1, fresh, pin))
 
@@ -75,9 +75,9 @@ func TestARemovalEndsPollsOnEveryWorker(t *testing.T) {
 func TestAWorkerThatIsBehindServesTheNewCA(t *testing.T) {
 	h := newTestHub(t)
 	credential, old := h.enrolled("edge"), h.cas[0].Pin()
-	for what, reach := range map[string]func() *link.Client{
-		"in a handshake":         func() *link.Client { return h.client(1, credential, h.cas[0].Pin()) },
-		"on an older connection": func() *link.Client { return h.client(1, credential, old) },
+	for what, reach := range map[string]func() *transport.Client{
+		"in a handshake":         func() *transport.Client { return h.client(1, credential, h.cas[0].Pin()) },
+		"on an older connection": func() *transport.Client { return h.client(1, credential, old) },
 	} {
 		require.NoError(t, identity.RotateCA(t.Context(), h.store))
 		require.NoError(t, h.cas[0].Reload(t.Context()))

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 const adminName = "admin"
@@ -35,7 +35,7 @@ func WriteAdminConfig(ctx context.Context, s *store.Store, data, address string,
 		if tokens, err := tx.Tokens(ctx); err != nil || len(tokens) > 0 {
 			return err
 		}
-		fresh := link.NewSecret()
+		fresh := transport.NewSecret()
 		if err := addAdmin(ctx, tx, adminName, fresh); err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ var ErrUnused = errors.New("no worker has started on this store")
 
 // NewAdmin adds an admin's token beside those that there are. It is the way back in.
 func NewAdmin(ctx context.Context, s *store.Store) (name, secret string, err error) {
-	secret = link.NewSecret()
+	secret = transport.NewSecret()
 	err = s.Update(ctx, func(tx *store.Tx) error {
 		tokens, err := tx.Tokens(ctx)
 		if err != nil {

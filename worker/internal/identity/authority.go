@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 const (
@@ -72,7 +72,7 @@ func parseAuthorities(text []byte) ([]authority, error) {
 		if a.pair, err = tls.X509KeyPair(a.text, a.text); err != nil {
 			return nil, err
 		}
-		a.pin = link.Pin(a.pair.Leaf)
+		a.pin = transport.Pin(a.pair.Leaf)
 		a.created, _ = time.Parse(time.RFC3339Nano, key.Headers[createdHeader]) // Only one that replaced another needs it.
 		all, text = append(all, a), rest
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 // Certificates returns a server's GetCertificate. Agents and the CLI name the CA
@@ -21,7 +21,7 @@ func (ca *CA) Certificates(advertise string, own *OwnCertificate) func(*tls.Clie
 	var mu sync.Mutex
 	issued := map[digest.Digest]*tls.Certificate{}
 	return func(hello *tls.ClientHelloInfo) (cert *tls.Certificate, err error) {
-		pin := link.PinOf(hello)
+		pin := transport.PinOf(hello)
 		_ = ca.Recognise(hello.Context(), pin) // If the store is down, the client may do with what is known.
 		a, pinned := ca.find(pin)
 		if !pinned && own != nil {

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -119,7 +119,7 @@ func announce(route api.Route, r request, in any) []api.AuditEntry {
 // conclude notes how a request ended. An error's text is left out: it may quote a value.
 func conclude(e *api.AuditEntry, in, out any, err error) {
 	if err != nil {
-		if e.Result = api.AuditFailed; link.StatusOf(err)/100 == http.StatusBadRequest/100 {
+		if e.Result = api.AuditFailed; transport.StatusOf(err)/100 == http.StatusBadRequest/100 {
 			e.Result, e.Detail = api.AuditRefused, "" // What was refused may be a secret in the wrong place.
 		}
 		return

@@ -13,10 +13,10 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 const defaultJoinTTL = 24 * time.Hour
@@ -40,12 +40,12 @@ func (a *API) addCluster(ctx context.Context, r request, in api.NewCluster) (api
 }
 
 func newCluster(workspace, name string) store.Cluster {
-	return store.Cluster{ID: link.NewSecret(), Workspace: workspace, Name: name, Version: 1}
+	return store.Cluster{ID: transport.NewSecret(), Workspace: workspace, Name: name, Version: 1}
 }
 
 // issue gives a cluster a new join token, in place of any other.
 func (a *API) issue(c *store.Cluster, ttl duration.Duration) api.JoinToken {
-	secret, now := link.NewSecret(), time.Now()
+	secret, now := transport.NewSecret(), time.Now()
 	c.JoinHash, c.JoinIssued, c.JoinExpires = store.Hash(secret), now, now.Add(cmp.Or(ttl.Std(), defaultJoinTTL))
 	return api.JoinToken{Token: a.joinToken(secret), Expires: c.JoinExpires}
 }

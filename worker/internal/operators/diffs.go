@@ -12,10 +12,10 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // diffBatch is how many clusters one workflow asks, which bounds its input.
@@ -31,7 +31,7 @@ type diffs struct {
 }
 
 func (a *API) newDiffs(workspace, source string) *diffs {
-	return &diffs{API: a, id: link.NewSecret(), workspace: workspace, source: source}
+	return &diffs{API: a, id: transport.NewSecret(), workspace: workspace, source: source}
 }
 
 func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) error {

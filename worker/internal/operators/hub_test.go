@@ -16,17 +16,17 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
 
-	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
-	"github.com/slipway-cd/slipway/internal/wire"
 	"github.com/slipway-cd/slipway/worker/internal/agents"
 	"github.com/slipway-cd/slipway/worker/internal/background"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"
@@ -73,7 +73,7 @@ func newHub(t *testing.T) *hub {
 	require.NoError(t, err)
 
 	h := &hub{t: t, store: s, mux: web.NewMux(log), onWake: func() {}}
-	git, temporal := gitrepo.NewCache(dir), idleTemporal{hub: h}
+	git, temporal := git.NewCache(dir), idleTemporal{hub: h}
 	t.Cleanup(func() { git.Close() })
 	p := &planner.Planner{Store: s, Fetcher: fetch.New(s, git), Timing: wire.DefaultTiming, Started: time.Now()}
 	loops := background.New(p, temporal, log)
@@ -85,7 +85,7 @@ func newHub(t *testing.T) *hub {
 	h.server = httptest.NewServer(h.mux)
 	t.Cleanup(h.server.Close)
 
-	h.root = link.NewSecret()
+	h.root = transport.NewSecret()
 	h.update(func(tx *store.Tx) error {
 		return tx.PutToken(ctx, store.Token{Name: "root", Role: api.RoleAdmin, Hash: store.Hash(h.root)})
 	})

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 type recorder struct{ *httptest.ResponseRecorder }
@@ -54,7 +54,7 @@ func TestASlowRequestDoesNotOutliveItsSecret(t *testing.T) {
 func TestStatusHasTheClaimsThatWait(t *testing.T) {
 	h := newHub(t)
 	h.addCluster("edge")
-	join := wire.Join{Secret: h.token("shops", api.RoleEnrol, home), Credential: link.NewSecret(), ClusterUID: "uid", Name: "edge"}
+	join := wire.Join{Secret: h.token("shops", api.RoleEnrol, home), Credential: transport.NewSecret(), ClusterUID: "uid", Name: "edge"}
 	h.ok(h.call("", "POST "+wire.PathJoin, join))
 	h.expect(h.call(h.root, api.GetStatus, nil, home), http.StatusOK, `"uid":"uid","enrolledWith":"shops"`)
 }

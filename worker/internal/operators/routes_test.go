@@ -14,10 +14,10 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
-	"github.com/slipway-cd/slipway/internal/wire"
 )
 
 // caller is a kind of secret that a request may present. One that is a token has this name.
@@ -59,7 +59,7 @@ func newScene(t *testing.T) *scene {
 	t.Helper()
 	h := newHub(t)
 	s := &scene{hub: h, secrets: map[caller]string{
-		hubAdmin: h.root, agent: link.NewSecret(), joinToken: h.addCluster("new"), gitHost: link.NewSecret(), madeUp: link.NewSecret(), nobody: "",
+		hubAdmin: h.root, agent: transport.NewSecret(), joinToken: h.addCluster("new"), gitHost: transport.NewSecret(), madeUp: transport.NewSecret(), nobody: "",
 		outsider: h.token(string(outsider), api.RoleAdmin, "elsewhere"),
 	}}
 	for who, role := range map[caller]api.Role{
@@ -75,7 +75,7 @@ func newScene(t *testing.T) *scene {
 
 	h.ok(h.call("", join, wire.Join{Secret: h.addCluster("edge"), Credential: s.secrets[agent], ClusterUID: "edge"}))
 	h.addCluster("claimed")
-	h.ok(h.call("", join, wire.Join{Secret: s.secrets[enrolment], Name: "claimed", Credential: link.NewSecret(), ClusterUID: "claimed"}))
+	h.ok(h.call("", join, wire.Join{Secret: s.secrets[enrolment], Name: "claimed", Credential: transport.NewSecret(), ClusterUID: "claimed"}))
 
 	var err error
 	s.archive, err = tree.Archive(fstest.MapFS{"map.yaml": {Data: []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: web}}")}})
@@ -179,14 +179,14 @@ func expectations() map[api.Route]expectation {
 			return s.send(header, route, []byte(`{"ref": "refs/heads/main", "project": {"git_http_url": "`+gitSpec().Repo+`"}}`))
 		}},
 		join: {open: []caller{joinToken, enrolment}, records: "cluster join", try: func(s *scene, route api.Route, secret string) answer {
-			in := wire.Join{Secret: secret, Name: "enrolled", Credential: link.NewSecret(), ClusterUID: "new"}
+			in := wire.Join{Secret: secret, Name: "enrolled", Credential: transport.NewSecret(), ClusterUID: "new"}
 			if secret == s.secrets[joinToken] {
 				in.Name = ""
 			}
 			return s.call(secret, route, in)
 		}},
 		renew: {open: []caller{agent}, try: func(s *scene, route api.Route, secret string) answer {
-			return s.call(secret, route, wire.Renewal{Credential: link.NewSecret(), Former: []string{secret}, ClusterUID: "edge"})
+			return s.call(secret, route, wire.Renewal{Credential: transport.NewSecret(), Former: []string{secret}, ClusterUID: "edge"})
 		}},
 
 		checkIn: {open: []caller{agent}, try: with(wire.CheckIn{ClusterUID: "edge"})},

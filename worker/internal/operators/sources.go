@@ -14,7 +14,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/tree"
-	"github.com/slipway-cd/slipway/internal/gitrepo"
+	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
@@ -37,7 +37,7 @@ func checkSource(src source.Source) error {
 	}
 	err := src.Spec.Validate()
 	if err == nil && src.Spec.Repo != "" {
-		err = gitrepo.ValidateURL(src.Spec.Repo)
+		err = git.ValidateURL(src.Spec.Repo)
 	}
 	if err != nil {
 		return bad("%v", err)

@@ -10,8 +10,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -70,7 +70,7 @@ func checkToken(in api.NewToken) error {
 
 // renew gives a token a new secret, which lasts for its TTL or as long as the caller's, whichever is less.
 func (r request) renew(t *store.Token) (secret string) {
-	secret = link.NewSecret()
+	secret = transport.NewSecret()
 	t.Hash, t.Issued, t.IssuedBy, t.Expires = store.Hash(secret), time.Now().UTC(), r.by, r.token.Expires
 	if t.TTL > 0 {
 		t.Expires = sooner(t.Expires, t.Issued.Add(t.TTL.Std()))

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 const (
@@ -47,7 +47,7 @@ func Within(limits Limits, h Handler) Handler {
 			r.Body = body
 		}
 		err := h(w, r)
-		if err != nil && link.StatusOf(err) == 0 && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		if err != nil && transport.StatusOf(err) == 0 && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return errors.Join(err, Refuse(http.StatusGatewayTimeout, "the hub did not finish within its limit of %s: its log says what it waited for", limits.Time))
 		}
 		return err

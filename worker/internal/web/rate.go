@@ -11,7 +11,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/utils/lru"
 
-	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 const (
@@ -48,7 +48,7 @@ func (l limiter) limit(h Handler) Handler {
 			if err := l.tokens.await(ctx, key); err != nil {
 				return err
 			}
-			if err = h(w, r); link.StatusOf(err) == http.StatusUnauthorized {
+			if err = h(w, r); transport.StatusOf(err) == http.StatusUnauthorized {
 				l.tokens.forget(key)
 			}
 		case r.Method == http.MethodPost:
@@ -64,7 +64,7 @@ func (l limiter) limit(h Handler) Handler {
 			err = h(w, r)
 		}
 		// The answer is late but the same: an agent that is renewing its credential acts on it.
-		if link.StatusOf(err) == http.StatusUnauthorized && !l.strangers.of(from).Allow() {
+		if transport.StatusOf(err) == http.StatusUnauthorized && !l.strangers.of(from).Allow() {
 			sleep(ctx, patience)
 		}
 		return err

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/link"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
 // Handler serves a request. If it has written nothing, its error is the answer.
@@ -82,20 +82,20 @@ func (m *Mux) refuse(w http.ResponseWriter, r *http.Request, err error) {
 }
 
 // explain returns what a caller is told of an error.
-func explain(err error) *link.Error {
-	refusal, ok := errors.AsType[*link.Error](err)
+func explain(err error) *transport.Error {
+	refusal, ok := errors.AsType[*transport.Error](err)
 	_, noTemporal := errors.AsType[*serviceerror.Unavailable](err)
 	switch {
 	case ok:
 		return refusal
 	case noTemporal:
-		return &link.Error{Status: http.StatusServiceUnavailable, Message: "the hub cannot reach Temporal: try again shortly"}
+		return &transport.Error{Status: http.StatusServiceUnavailable, Message: "the hub cannot reach Temporal: try again shortly"}
 	case store.IsFull(err):
-		return &link.Error{Status: http.StatusInsufficientStorage, Message: "the hub's disk or database is full: make room there, and try again"}
+		return &transport.Error{Status: http.StatusInsufficientStorage, Message: "the hub's disk or database is full: make room there, and try again"}
 	case errors.Is(err, store.ErrUnreachable):
-		return &link.Error{Status: http.StatusServiceUnavailable, Message: "the hub cannot reach its database: try again shortly"}
+		return &transport.Error{Status: http.StatusServiceUnavailable, Message: "the hub cannot reach its database: try again shortly"}
 	default:
-		return &link.Error{Status: http.StatusInternalServerError, Message: "the hub could not do this: its log says why"}
+		return &transport.Error{Status: http.StatusInternalServerError, Message: "the hub could not do this: its log says why"}
 	}
 }
 
@@ -115,7 +115,7 @@ func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // Refuse returns an error that the caller is shown.
 func Refuse(status int, format string, args ...any) error {
-	return &link.Error{Status: status, Message: fmt.Sprintf(format, args...)}
+	return &transport.Error{Status: status, Message: fmt.Sprintf(format, args...)}
 }
 
 // Bearer returns the request's token, or nothing. A Git host's Basic login is no token.
@@ -133,7 +133,7 @@ func Body(r *http.Request) ([]byte, error) {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, Refuse(http.StatusRequestEntityTooLarge, "the request is over the limit of %d KiB", tooLarge.Limit>>10)
 	}
-	if err != nil && link.StatusOf(err) == 0 {
+	if err != nil && transport.StatusOf(err) == 0 {
 		return nil, Refuse(http.StatusBadRequest, "the request was cut short")
 	}
 	return body, err

@@ -1,0 +1,98 @@
+// Package uplink is the agent's side of the link: it joins, checks in, fetches
+// blobs, and runs the activities that the hub's workflows ask of the cluster.
+package uplink
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+)
+
+// maxSilence is how long a download may stall.
+const maxSilence = time.Minute
+
+var reconnect = backoff.Policy{First: 250 * time.Millisecond, Max: 4 * time.Second}
+
+// Engine is what the link drives. A simulated cluster can stand in for the real one.
+type Engine interface {
+	// Stage, Apply, Remove and Diff do the work of the activities of those
+	// names. The retries of one Apply activity share its id.
+	Stage(ctx context.Context, delivery wire.Delivery) error
+	Apply(ctx context.Context, id string, delivery wire.Delivery) (wire.Result, error)
+	Remove(ctx context.Context, removals wire.Removals) (wire.Result, error)
+	Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs, error)
+	// Report returns what runs now.
+	Report() wire.Report
+	// Changed is closed when the report may next have changed.
+	Changed() <-chan struct{}
+	// Pause puts the hub's pauses in force.
+	Pause(ctx context.Context, all bool, sources []string) error
+}
+
+// Agent is how an agent introduces itself.
+type Agent struct {
+	ClusterUID        string
+	Instance          string
+	KubernetesVersion string
+}
+
+// Link is one agent's connection to its hub.
+type Link struct {
+	agent  Agent
+	log    *zap.Logger
+	client atomic.Pointer[Client]
+	timing atomic.Pointer[wire.Timing]
+	online atomic.Bool
+	// fetches has a *context.CancelFunc for each Blob call under way.
+	fetches sync.Map
+	// recovered has a signal after the first check-in that succeeds, and after each that follows a failure.
+	recovered chan struct{}
+
+	// turn is held during a check-in, and guards the fields below.
+	turn         chan struct{}
+	acknowledged digest.Digest
+	lastFailure  string
+}
+
+// NewLink returns a link that is not connected yet.
+func NewLink(agent Agent, log *zap.Logger) *Link {
+	l := &Link{agent: agent, log: log, recovered: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+	l.timing.Store(&wire.DefaultTiming)
+	return l
+}
+
+// Run checks in and serves activities until ctx ends. No fault of the hub or the network ends it.
+func (l *Link) Run(ctx context.Context, client *Client, engine Engine) {
+	l.client.Store(client)
+	defer l.online.Store(false)
+	var wg sync.WaitGroup
+	wg.Go(func() { l.keepCheckingIn(ctx, engine) })
+	wg.Go(func() { l.keepWorking(ctx, engine) })
+	wg.Wait()
+}
+
+// Online reports whether the last check-in succeeded. Any goroutine may call it.
+func (l *Link) Online() bool { return l.online.Load() }
+
+// Blob fetches a set or content. The caller verifies it.
+func (l *Link) Blob(ctx context.Context, d digest.Digest) ([]byte, error) {
+	client := l.client.Load()
+	if client == nil {
+		return nil, errors.New("the agent has not reached its hub yet")
+	}
+	ctx, cancel := context.WithTimeout(ctx, wire.BlobTimeout)
+	defer cancel()
+	l.fetches.Store(&cancel, nil)
+	defer l.fetches.Delete(&cancel)
+	return client.Download(ctx, wire.PathBlobs+string(d), maxSilence)
+}
+
+func (l *Link) interval() time.Duration { return l.timing.Load().CheckIn.Std() }

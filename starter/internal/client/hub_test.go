@@ -1,0 +1,22 @@
+package client
+
+import (
+	"net/url"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+)
+
+func TestOnlyAReadOfTheStoreGivesUpBeforeTheHubDoes(t *testing.T) {
+	for _, r := range []request{
+		{route: api.DeploySource}, {route: api.ApplyObjects}, {route: api.UploadFolder}, {route: api.PlanSource},
+		{route: api.FindRollout, query: url.Values{"commit": {"4f2a9c1"}}},
+	} {
+		assert.Greater(t, r.timeout(), r.route.TimeLimit(), r.route)
+	}
+	for _, route := range []api.Route{api.GetStatus, api.FindRollout} {
+		assert.Less(t, request{route: route}.timeout(), route.TimeLimit(), route)
+	}
+}
