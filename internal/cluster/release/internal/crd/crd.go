@@ -42,7 +42,7 @@ func Advance(live, desired *unstructured.Unstructured) (next *unstructured.Unstr
 		return nil, "lacks the version " + newest(have)
 	case len(lost) == 0, byVersion > 0, newerGenerator(desired, live):
 		return desired, ""
-	case len(gained) == 0:
+	case len(gained) == 0, newerGenerator(live, desired):
 		return nil, "lacks " + lost[0]
 	}
 	next = desired.DeepCopy()

@@ -39,6 +39,7 @@ func TestEveryStepForwardIsTakenAndNoneBack(t *testing.T) {
 		"a removal with a number": {d("a/version: v1.9.0", "a: {}, b: {}", "v1"), d("a/version: v1.10.0", "a: {}", "v1"), "has a lower a/version"},
 		"a retired alpha":         {d("a/version: v1.9.0", "", "v1", "v2alpha1"), d("a/version: v1.10.0", "", "v1"), "has a lower a/version"},
 		"free fields":             {d("", "a: {properties: {b: {}}}", "v1"), d("", "a: {properties: {b: {}}, "+preserveUnknown+": true}", "v1"), "lacks the free fields of v1.a"},
+		"a newer generator":       {d(generator+": v0.1.0", "a: {}", "v1"), d(generator+": v0.2.0", "b: {}", "v1"), "lacks the field v1.b"},
 		"an older generator":      {d(generator+": v0.2.0", "a: {}", "v1"), d(generator+": v0.1.0", "a: {}, b: {}", "v1"), ""},
 		"only a number":           {d("a/version: v1.9.0", "", "v1"), d("a/version: v1.10.0", "", "v1"), "has a lower a/version"},
 		"a chart's number":        {d("helm.sh/chart: a-b-1.0.0", "a: {}", "v1"), d("helm.sh/chart: a-b-1.1.0-rc.1", "b: {}", "v1"), "has a lower version of the chart a-b"},
