@@ -34,7 +34,7 @@ var (
 	Job       = schema.GroupKind{Group: "batch", Kind: "Job"}
 )
 
-// Parse returns the objects of a YAML stream, fit for server-side apply, with lists expanded.
+// Parse returns the objects of a YAML stream, fit to be written, with lists expanded.
 func Parse(stream string) ([]*unstructured.Unstructured, error) {
 	return parse(stream, func(_ string, object *unstructured.Unstructured) error {
 		render.QuoteMetadata(object.Object)
