@@ -165,6 +165,51 @@ func TestReplicasWaitForAnAutoscalerThatAnotherBundleBrings(t *testing.T) {
 	assert.Equal(t, "5", s.get(edge, "deployment/web", ".spec.replicas"))
 }
 
+func TestARawUnknownFieldIsRefusedUnlessItsObjectIsAdopted(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	s.put(edge, s.namespace(harness.Namespace), s.deployment("old", ""))
+	s.commit(s.raw("old", "", s.deployment("old", "args: [adopted], imagez: x")), s.raw("new", "", s.deployment("new", "imagez: x")))
+	s.deploy(1, "--adopt")
+	assert.Contains(t, s.awaitStatus(edge, "new", wire.StateFailed, wire.ReasonInvalidObject).Message, "imagez")
+	assert.Nil(t, edge.Deployment(harness.Namespace, "new"))
+	assert.Contains(t, strings.Join(s.awaitStatus(edge, "old", wire.StateReady, "").Warnings, "\n"), "imagez")
+	assert.Equal(t, "adopted", s.get(edge, "deployment/old", "..args[0]"))
+}
+
+func TestAnotherChartsOlderCRDIsNotWritten(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	s.commit(s.chart("newer", "", s.custom("Widget", "main", "b: kept")), remotes.Files{"newer/crds/crd.yaml": s.crd("Widget", "a", "b")})
+	s.deploy(0)
+	s.commit(s.chart("older", "", s.configMap("older", "message: installed")), remotes.Files{"older/crds/crd.yaml": s.crd("Widget", "a")})
+	s.deploy(0)
+	assert.Equal(t, "installed", edge.Message("older"))
+	assert.Equal(t, "1", s.get(edge, "crd/widgets.example.test", ".metadata.generation"))
+	assert.Equal(t, "kept", s.get(edge, "widget/main", ".spec.b"))
+}
+
+func TestAReleaseComesBackAroundAnObjectThatIsStillTerminating(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	finalizers := func(list string) {
+		edge.Kubectl("patch", "configmap", "stuck", "--namespace", harness.Namespace, "--type=merge", "-p", `{"metadata": {"finalizers": `+list+`}}`)
+	}
+	s.commit(s.raw("web", "", s.configMap("stuck", "message: back"), s.deployment("web", "")))
+	s.deploy(0)
+	finalizers(`["example.test/slow"]`)
+	edge.Helm("uninstall", "web", "--namespace", harness.Namespace)
+
+	s.awaitStatus(edge, "web", wire.StateApplying, wire.ReasonTerminating)
+	assert.NotNil(t, edge.Deployment(harness.Namespace, "web"))
+	finalizers("null")
+	s.awaitStatus(edge, "web", wire.StateReady, "")
+	assert.Equal(t, "back", edge.Message("stuck"))
+}
+
 func TestConfigurationOutlastsThePodsThatUseIt(t *testing.T) {
 	t.Parallel()
 	group, err := cluster.Start(t.Context(), 1, cluster.WithControllerManager())
