@@ -31,8 +31,6 @@ var (
 	secrets         = corev1.SchemeGroupVersion.WithResource("secrets")
 	configMaps      = corev1.SchemeGroupVersion.WithResource("configmaps")
 	serviceAccounts = corev1.SchemeGroupVersion.WithResource("serviceaccounts")
-	crds            = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-	apiServices     = schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}
 )
 
 // valuesVersion is one version of an object that some release takes values from.
@@ -51,7 +49,7 @@ func (e *Engine) startWatches(ctx context.Context) *watch.Cache[*metav1.ObjectMe
 		Changed: func(_, _ bool) {},
 	})
 	e.watchKinds = sync.OnceFunc(func() {
-		for _, resource := range []schema.GroupVersionResource{crds, apiServices} {
+		for _, resource := range []schema.GroupVersionResource{kube.CRDs, kube.APIServices} {
 			watch.Start(ctx, api.Resource(resource), watch.Config[bool]{
 				Resync:  e.Resync,
 				Pick:    func(metav1.Object) (bool, bool) { return true, true },

@@ -9,12 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/cluster/health"
+	"github.com/slipway-cd/slipway/internal/cluster/kube"
 )
 
 const (
@@ -25,8 +24,6 @@ const (
 
 	unanswered = "its controller has not reported on it yet"
 )
-
-var definitions = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 
 // write is the last write of an object, and whether its controller has answered.
 // A custom resource's status may not say which spec it speaks of, and is then old until it changes.
@@ -78,8 +75,7 @@ func statusOf(object *unstructured.Unstructured) digest.Digest {
 }
 
 func isCustom(object *unstructured.Unstructured) bool {
-	group := object.GroupVersionKind().Group
-	return !scheme.Scheme.IsGroupRegistered(group) && group != definitions.Group && group != "apiregistration.k8s.io"
+	return !kube.BuiltIn(object.GroupVersionKind().Group)
 }
 
 // expectsStatus reports whether a verdict on the object could change with a word from its controller.
@@ -97,7 +93,7 @@ func (w *Watcher) hasStatus(ctx context.Context, f *feed) bool {
 	if time.Since(f.definitionRead) < definitionMaxAge {
 		return f.hasStatus
 	}
-	definition, err := w.clients.Dynamic.Resource(definitions).Get(ctx, f.resource.GroupResource().String(), metav1.GetOptions{})
+	definition, err := w.clients.Dynamic.Resource(kube.CRDs).Get(ctx, f.resource.GroupResource().String(), metav1.GetOptions{})
 	if err != nil && !apierrors.IsNotFound(err) {
 		return true
 	}

@@ -22,9 +22,9 @@ var (
 // checkUnused returns a waitingError for a dropped object that running pods may still need.
 func (g *guard) checkUnused(ctx context.Context, o *object) error {
 	named := o.ref.Group == "" && slices.Contains(namedByPods, o.ref.Kind)
-	called := builtIn(o.ref) && slices.Contains(calledByPods, o.ref.Kind)
+	called := kube.BuiltIn(o.ref.Group) && slices.Contains(calledByPods, o.ref.Kind)
 	// A custom resource, such as a SealedSecret, may own what pods name.
-	custom := !builtIn(o.ref) && o.ref.Namespace != ""
+	custom := !kube.BuiltIn(o.ref.Group) && o.ref.Namespace != ""
 	if !named && !called && !custom {
 		return nil
 	}

@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
@@ -22,8 +21,6 @@ import (
 
 // controllerLag is how long one of Kubernetes's controllers usually takes to act on a delete.
 const controllerLag = 300 * time.Millisecond
-
-var definitions = kube.Resource{GroupVersionResource: manifest.CRD.WithVersion("v1").GroupVersion().WithResource("customresourcedefinitions")}
 
 // prune deletes the objects that a release drops, and returns those that it
 // could not settle. It fails only if ctx ends.
@@ -88,11 +85,7 @@ func (s *sweep) mayGo(o *object) bool { return judge(s.Input, o.live, s.why) == 
 func goesFirst(o *object) bool {
 	// Kubernetes's own finalizers need nothing of the release, and hold an object until its users have gone.
 	finalized := slices.ContainsFunc(o.live.GetFinalizers(), func(name string) bool { return !strings.HasPrefix(name, "kubernetes.io/") })
-	return !protected(o.ref) && (!builtIn(o.ref) || finalized || aggregates(o.live))
-}
-
-func builtIn(ref kube.Ref) bool {
-	return scheme.Scheme.IsGroupRegistered(ref.Group) || ref.Group == manifest.CRD.Group || ref.Group == "apiregistration.k8s.io"
+	return !protected(o.ref) && (!kube.BuiltIn(o.ref.Group) || finalized || aggregates(o.live))
 }
 
 // leave makes an object a leftover. Why may be nil.
@@ -176,7 +169,7 @@ func (s *sweep) removeFirst(ctx context.Context, objects []*object) (blocker str
 	var blockers []string
 	for i, left := range s.leftovers {
 		s.leftovers[i].Finalizing = held[left.Object]
-		if held[left.Object] || left.Err != nil && !builtIn(left.Object) && !errors.Is(left.Err, kube.ErrUnavailable) {
+		if held[left.Object] || left.Err != nil && !kube.BuiltIn(left.Object.Group) && !errors.Is(left.Err, kube.ErrUnavailable) {
 			blockers = append(blockers, left.Object.String())
 		}
 	}
@@ -219,7 +212,7 @@ func (s *sweep) justDeleted(owner metav1.OwnerReference) bool {
 
 // objectsOfCRD lists in the version that is stored, which needs no conversion webhook.
 func (s *sweep) objectsOfCRD(ctx context.Context, name string) ([]metav1.PartialObjectMetadata, error) {
-	crd, err := s.manager.clients.Dynamic.Resource(definitions.GroupVersionResource).Get(ctx, name, metav1.GetOptions{})
+	crd, err := s.manager.clients.Dynamic.Resource(kube.CRDs).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
