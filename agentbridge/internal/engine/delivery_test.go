@@ -309,3 +309,19 @@ func TestDiffWritesNothing(t *testing.T) {
 	assert.NotEmpty(t, diffs.Releases[1].Error)
 	assert.Equal(t, w.release("old"), diffs.Releases[2].Release)
 }
+
+func TestStatusNamesTheAssignmentThatRuns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.deploy(settings("failing", "a: one"), settings("waiting", "a: one"))
+	failing, waiting := w.status("failing"), w.status("waiting")
+	assert.Empty(t, failing.Deployed)
+
+	w.deliver(w.set(bundle{name: "failing", template: `{{ fail "no" }}`}, settings("waiting", "a: two").after("failing")))
+	assert.Equal(t, failing.Digest, w.status("failing").Deployed)
+	w.restart()
+	assert.Equal(t, waiting.Digest, w.status("waiting").Deployed)
+
+	w.deploy(settings("failing", "a: two"), settings("waiting", "a: two"))
+	assert.Empty(t, w.status("waiting").Deployed)
+}

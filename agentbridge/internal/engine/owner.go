@@ -28,6 +28,8 @@ type owner struct {
 	node
 	goal   *goal
 	status wire.ReleaseStatus
+	// running is the assignment of the deployed revision, as of status.
+	running digest.Digest
 	// requested means that a delivery waits for the goal, so a pause at the hub does not stop it.
 	requested bool
 	// interrupt stops the step under way.
@@ -93,6 +95,7 @@ func (e *Engine) newOwner(source string, name assignment.Release) *owner {
 		node: node{source: source},
 	}
 	o.stored, o.halt = e.watchedState(name), e.ledger.Halts[name.String()]
+	o.running = o.stored.DigestFor(source)
 	o.monitor = e.watcher.Open(name, o.wake)
 	e.workers.Go(func() { o.run(ctx) })
 	return o
@@ -239,6 +242,7 @@ func (o *owner) publish(g *goal, d decision) time.Time {
 	}
 	moved := d.standing != o.standing || !slices.Equal(d.waitsFor, o.waitsFor)
 	o.status, o.standing, o.waitsFor = status, d.standing, d.waitsFor
+	o.running = o.stored.DigestFor(o.source)
 	o.requested = o.requested && !d.standing.settled
 	if moved {
 		for other := range e.owners() {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -42,7 +43,7 @@ func (e *Engine) Report() wire.Report {
 			entry.Reason, entry.Message = src.problem.Reason, clip(src.problem.Error(), maxMessage)
 		}
 		for _, o := range src.owners {
-			entry.Releases = append(entry.Releases, o.status)
+			entry.Releases = append(entry.Releases, withDeployed(o.status, o.running))
 		}
 		slices.SortFunc(entry.Releases, compareStatuses)
 		if src.readable {
@@ -82,10 +83,18 @@ func (e *Engine) unassigned(source string) []wire.ReleaseStatus {
 			status = r.status // It has no digest, so the hub does not take it for the health of the set.
 		}
 		status.Bundle, status.Release, status.Revision = stored.Bundle, name, stored.Deployed
-		found = append(found, status)
+		found = append(found, withDeployed(status, stored.Digest))
 	}
 	slices.SortFunc(found, compareStatuses)
 	return found
+}
+
+// withDeployed names the assignment that runs, unless the status already speaks of it.
+func withDeployed(status wire.ReleaseStatus, running digest.Digest) wire.ReleaseStatus {
+	if running != status.Digest {
+		status.Deployed = running
+	}
+	return status
 }
 
 func compareStatuses(a, b wire.ReleaseStatus) int {

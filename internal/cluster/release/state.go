@@ -98,6 +98,14 @@ func (s State) Holds(in Input) bool {
 	return err == nil && s.runs(hash)
 }
 
+// DigestFor returns the deployed revision's assignment, or nothing if the release is not the source's.
+func (s State) DigestFor(source string) digest.Digest {
+	if s.Source != source {
+		return ""
+	}
+	return s.Digest
+}
+
 // runs reports whether the hash is deployed, with no attempt at anything else since.
 func (s State) runs(hash digest.Digest) bool {
 	return s.Deployed == s.Revision && s.Hash == hash

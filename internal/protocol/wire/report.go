@@ -37,6 +37,10 @@ type ReleaseStatus struct {
 	Release assignment.Release `json:"release"`
 	// Digest is the assignment that State speaks of.
 	Digest digest.Digest `json:"digest,omitempty"`
+	// Deployed is the assignment of the deployed Helm revision, when that is not Digest:
+	// the release waits, is paused or failed to upgrade, so an older assignment runs.
+	// It is empty too if no revision is deployed, or the source did not make it.
+	Deployed digest.Digest `json:"deployed,omitempty"`
 	// Revision is the deployed Helm revision. Zero means that there is none.
 	Revision int    `json:"revision,omitempty"`
 	State    State  `json:"state"`
