@@ -39,6 +39,9 @@ type Delivery struct {
 	Set        digest.Digest `json:"set"`
 	// Approved names the bundles whose adoption from Fleet may change objects.
 	Approved []string `json:"approved,omitempty"`
+	// Undone names the bundles whose assignment an undo chose. Their releases
+	// give up the adopted objects that they no longer render, and do not delete them.
+	Undone []string `json:"undone,omitempty"`
 }
 
 // Removals are the releases to uninstall from a cluster.
