@@ -8,14 +8,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 	s, ctx := open(t), t.Context()
 	now := time.Now().UTC().Truncate(time.Millisecond)
-	token := Token{Name: "ci", Role: api.RoleViewer, Hash: Hash("first")}
+	token := Token{Name: "ci", Role: RoleViewer, Hash: Hash("first")}
 	require.NoError(t, s.Update(ctx, func(tx *Tx) error { return tx.PutToken(ctx, token) }))
 	rotate := func(secret string, overlap time.Duration) {
 		before := token
@@ -35,7 +33,7 @@ func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 	for secret, want := range ends {
 		got, err := s.TokenBySecret(ctx, secret)
 		require.NoError(t, err)
-		assert.Equal(t, Token{Name: "ci", Role: api.RoleViewer, Hash: token.Hash, Expires: want}, got, secret)
+		assert.Equal(t, Token{Name: "ci", Role: RoleViewer, Hash: token.Hash, Expires: want}, got, secret)
 	}
 	overlaps, err := s.Overlaps(ctx, now)
 	require.NoError(t, err)
@@ -52,7 +50,7 @@ func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 func TestTheAuditLogPagesAndForgetsWhatIsOld(t *testing.T) {
 	s, ctx := open(t), t.Context()
 	aged := func(days int) string { return auditID(time.Now().AddDate(0, 0, -days)) + "X" }
-	entries := []api.AuditEntry{
+	entries := []AuditEntry{
 		{ID: aged(401), Workspace: "a", By: "too old"}, {ID: aged(399), Workspace: "a", By: "old"},
 		{Workspace: "b", By: "other"}, {By: "hub"}, {Workspace: "a", By: "new"},
 	}

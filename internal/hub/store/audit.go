@@ -5,16 +5,45 @@ import (
 	"crypto/rand"
 	"fmt"
 	"time"
-
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // auditRetention is how long an entry is kept: a year, and time to look back on it.
 const auditRetention = 400 * 24 * time.Hour
 
-var audit = table[api.AuditEntry]{
+// AuditEntry says who asked for a change, and what came of it. It holds no secret and no value.
+type AuditEntry struct {
+	// ID sorts by time. Tx.Audit sets it, and Time.
+	ID   string    `json:"id"`
+	Time time.Time `json:"time"`
+	// By is a token's name, or in brackets what has no token, such as "(webhook)".
+	By string `json:"by"`
+	// Address is where the request came from, as the hub saw it.
+	Address string `json:"address,omitempty"`
+	// Workspace is empty for a change that belongs to no one workspace.
+	Workspace string `json:"workspace,omitempty"`
+	// Action is in the CLI's words, such as "rollout approve", and Subject is what it acts on, such as "shop/7".
+	Action  string      `json:"action"`
+	Subject string      `json:"subject,omitempty"`
+	Detail  string      `json:"detail,omitempty"`
+	Result  AuditResult `json:"result"`
+}
+
+// AuditResult is how a request ended.
+type AuditResult string
+
+// The results, as they are stored.
+const (
+	// AuditStarted means that the request is under way, or that its worker died: the change may have been made.
+	AuditStarted AuditResult = "Started"
+	AuditDone    AuditResult = "Done"
+	AuditRefused AuditResult = "Refused"
+	// AuditFailed means that the hub failed or the caller left: the change may have been made.
+	AuditFailed AuditResult = "Failed"
+)
+
+var audit = table[AuditEntry]{
 	name: "audit", key: "id", rest: "workspace, body",
-	fields: func(q *Queries, e *api.AuditEntry) []any {
+	fields: func(q *Queries, e *AuditEntry) []any {
 		return []any{&e.ID, &e.Workspace, q.document(e, cellOf("audit.body", &e.ID))}
 	},
 }
@@ -24,7 +53,7 @@ func auditID(at time.Time) string { return fmt.Sprintf("%019d", at.UnixNano()) }
 
 // Audit adds an entry to the audit log, or replaces it if it has its ID
 // already. Each new one takes the expired ones away, so nothing else need prune them.
-func (tx *Tx) Audit(ctx context.Context, e *api.AuditEntry) error {
+func (tx *Tx) Audit(ctx context.Context, e *AuditEntry) error {
 	if e.ID == "" {
 		e.Time = time.Now().UTC()
 		e.ID = auditID(e.Time) + rand.Text()[:6]
@@ -37,7 +66,7 @@ func (tx *Tx) Audit(ctx context.Context, e *api.AuditEntry) error {
 
 // AuditLog returns the newest entries of a workspace, or of the whole hub for
 // none. Given an entry's ID as before, it returns those that are older.
-func (q *Queries) AuditLog(ctx context.Context, workspace, before string, limit int) ([]api.AuditEntry, error) {
+func (q *Queries) AuditLog(ctx context.Context, workspace, before string, limit int) ([]AuditEntry, error) {
 	if before == "" {
 		before = "9999"
 	}

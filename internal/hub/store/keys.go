@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/seal"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // ByWorker is who acts with the store and its key, and no token of their own.
@@ -93,7 +92,7 @@ func (s *Store) UseKey(ctx context.Context, id string) (without []string, err er
 		if err := tx.takeKey(ctx); err != nil {
 			return err
 		}
-		return tx.Audit(ctx, &api.AuditEntry{By: ByWorker, Action: "key rotate", Subject: id, Result: api.AuditDone})
+		return tx.Audit(ctx, &AuditEntry{By: ByWorker, Action: "key rotate", Subject: id, Result: AuditDone})
 	})
 	return without, err
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -166,7 +165,7 @@ func TestResealingOpensEverySealedColumn(t *testing.T) {
 			tx.PutMember(ctx, Member{Place: flow.Place{Rollout: rollout.Ref, Position: 7}}), tx.PutAssigned(ctx, Unassigned(c.ID, shop)),
 			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}, moment), tx.AskDiff(ctx, c.ID, "1", nil, moment),
 			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
-			tx.Audit(ctx, &api.AuditEntry{}),
+			tx.Audit(ctx, &AuditEntry{}),
 		)
 	})
 	r.switchKeys(t)

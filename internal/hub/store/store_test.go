@@ -59,7 +59,7 @@ func TestASealedValueOpensOnlyInItsOwnRow(t *testing.T) {
 	f.update(func(tx *Tx) error {
 		return errors.Join(
 			Credentials.Put(ctx, tx, "default", "git", credential.Credential{Password: "p"}),
-			tx.PutToken(ctx, Token{Name: "admin", Role: api.RoleAdmin, Hash: Hash("old")}),
+			tx.PutToken(ctx, Token{Name: "admin", Role: RoleAdmin, Hash: Hash("old")}),
 			tx.exec(ctx, `UPDATE objects SET workspace = 'other'`), tx.exec(ctx, `UPDATE tokens SET hash = $1`, Hash("new")),
 		)
 	})

@@ -7,7 +7,18 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/duration"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+)
+
+// Role says what a token may do.
+type Role string
+
+// The roles, as they are stored.
+const (
+	RoleViewer   Role = "viewer"
+	RoleDeployer Role = "deployer"
+	RoleAdmin    Role = "admin"
+	// RoleEnrol is for agents: it lets clusters join one workspace, and opens no route.
+	RoleEnrol Role = "enrol"
 )
 
 // Token is what the hub knows of an operator's token.
@@ -15,7 +26,7 @@ type Token struct {
 	Hash digest.Digest `json:"-"`
 	Name string        `json:"-"`
 
-	Role api.Role `json:"role"`
+	Role Role `json:"role"`
 	// Workspaces are those that it works in. None means all. An enrolment token has exactly one.
 	Workspaces []string `json:"workspaces,omitempty"`
 	// Labels are what the clusters that join with an enrolment token get.

@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func TestLongFieldsAreRefused(t *testing.T) {
 	h := newTestHub(t)
-	h.token("shops", api.RoleEnrol, time.Time{})
+	h.token("shops", store.RoleEnrol, time.Time{})
 	join := joinAs("edge", "shops")
 	_, err := h.join(join)
 	require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -21,9 +20,9 @@ func imported(name string) store.Cluster {
 
 func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 	h := newTestHub(t)
-	h.token("edge", api.RoleEnrol, time.Time{})
-	h.token("expired", api.RoleEnrol, time.Now())
-	h.token("admin", api.RoleAdmin, time.Time{})
+	h.token("edge", store.RoleEnrol, time.Time{})
+	h.token("expired", store.RoleEnrol, time.Now())
+	h.token("admin", store.RoleAdmin, time.Time{})
 	added := imported("added")
 	added.JoinHash, added.JoinExpires = store.Hash("own"), time.Now().Add(time.Hour)
 	h.put(added)
@@ -59,7 +58,7 @@ func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 
 func TestAJoinWhoseAnswerWasLostOutlivesItsToken(t *testing.T) {
 	h := newTestHub(t)
-	h.token("edge", api.RoleEnrol, time.Time{})
+	h.token("edge", store.RoleEnrol, time.Time{})
 	join := joinAs("shop-1", "edge")
 	_, err := h.join(join)
 	require.NoError(t, err)
@@ -74,7 +73,7 @@ func TestAJoinWhoseAnswerWasLostOutlivesItsToken(t *testing.T) {
 
 func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 	h := newTestHub(t)
-	token := h.token("edge", api.RoleEnrol, time.Time{})
+	token := h.token("edge", store.RoleEnrol, time.Time{})
 	h.put(imported("shop-1"))
 	open := func() int {
 		claims, err := h.store.OpenClaims(t.Context(), h.cluster("shop-1"))
@@ -100,7 +99,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, maxClaims-1, open(), "no credential may come to open two clusters")
 
-	h.token("edge", api.RoleEnrol, time.Now())
+	h.token("edge", store.RoleEnrol, time.Now())
 	_, err = h.join(joins[1])
 	require.NoError(t, err, "a claim outlives its token's expiry")
 

@@ -21,7 +21,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"
@@ -98,7 +97,7 @@ func (h *testHub) put(c store.Cluster) {
 }
 
 // token stores a token whose secret is its name.
-func (h *testHub) token(name string, role api.Role, expires time.Time) store.Token {
+func (h *testHub) token(name string, role store.Role, expires time.Time) store.Token {
 	h.t.Helper()
 	t := store.Token{Name: name, Hash: store.Hash(name), Role: role, Workspaces: []string{"default"}, Labels: map[string]string{"tier": "edge"}, Expires: expires}
 	h.update(func(tx *store.Tx) error { return tx.PutToken(h.t.Context(), t) })

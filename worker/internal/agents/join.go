@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -36,9 +35,9 @@ type verdict struct {
 }
 
 // entry tells the audit log of a change.
-func (v verdict) entry(in applicant) *api.AuditEntry {
+func (v verdict) entry(in applicant) *store.AuditEntry {
 	c := v.cluster
-	e := &api.AuditEntry{By: cmp.Or(c.EnrolledWith, "(join token)"), Address: in.address, Workspace: c.Workspace, Action: "cluster join", Subject: c.Name, Result: api.AuditDone}
+	e := &store.AuditEntry{By: cmp.Or(c.EnrolledWith, "(join token)"), Address: in.address, Workspace: c.Workspace, Action: "cluster join", Subject: c.Name, Result: store.AuditDone}
 	if v.claim != "" {
 		e.By, e.Action, e.Detail = c.Claims[len(c.Claims)-1].TokenName, "cluster claim", "claim "+v.claim
 	}

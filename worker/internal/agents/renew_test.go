@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
@@ -18,7 +17,7 @@ import (
 // enrolled returns the credential of a new cluster.
 func (h *testHub) enrolled(name string) string {
 	h.t.Helper()
-	h.token("edge", api.RoleEnrol, time.Time{})
+	h.token("edge", store.RoleEnrol, time.Time{})
 	join := joinAs(name, "edge")
 	_, err := h.join(join)
 	require.NoError(h.t, err)

@@ -84,9 +84,9 @@ func NewAdmin(ctx context.Context, s *store.Store) (name, secret string, err err
 }
 
 func addAdmin(ctx context.Context, tx *store.Tx, name, secret string) error {
-	err := tx.PutToken(ctx, store.Token{Name: name, Role: api.RoleAdmin, Hash: store.Hash(secret), Issued: time.Now().UTC(), IssuedBy: store.ByWorker})
+	err := tx.PutToken(ctx, store.Token{Name: name, Role: store.RoleAdmin, Hash: store.Hash(secret), Issued: time.Now().UTC(), IssuedBy: store.ByWorker})
 	if err != nil {
 		return err
 	}
-	return tx.Audit(ctx, &api.AuditEntry{By: store.ByWorker, Action: "token create", Subject: name, Detail: "admin in all workspaces", Result: api.AuditDone})
+	return tx.Audit(ctx, &store.AuditEntry{By: store.ByWorker, Action: "token create", Subject: name, Detail: "admin in all workspaces", Result: store.AuditDone})
 }

@@ -58,7 +58,7 @@ func TestWorkersThatShareAStoreShareItsAdminToken(t *testing.T) {
 	for _, secret := range []string{first[0].Token, secret} {
 		token, err := s.TokenBySecret(ctx, secret)
 		require.NoError(t, err)
-		assert.Equal(t, api.RoleAdmin, token.Role)
+		assert.Equal(t, store.RoleAdmin, token.Role)
 	}
 
 	require.NoError(t, s.Update(ctx, func(tx *store.Tx) error { return tx.DeleteToken(ctx, "admin") }))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 // Spread is how long a rotation takes to reach every worker. A token that is made sooner may pin the old CA.
@@ -77,7 +76,7 @@ func putAuthorities(ctx context.Context, tx *store.Tx, text []byte, action strin
 	if err := store.Settings.Put(ctx, tx, "", caSetting, text); err != nil {
 		return err
 	}
-	return tx.Audit(ctx, &api.AuditEntry{By: store.ByWorker, Action: action, Result: api.AuditDone})
+	return tx.Audit(ctx, &store.AuditEntry{By: store.ByWorker, Action: action, Result: store.AuditDone})
 }
 
 // Rotation says what still depends on an old CA.
@@ -138,7 +137,7 @@ func (a authority) missedByCluster(c store.Cluster, now time.Time) (all []Depend
 // missedByToken passes over the tokens that a worker put in config files, whose CA can be replaced unseen.
 func (a authority) missedByToken(t store.Token, overlapEnds, now time.Time) []Dependent {
 	d := Dependent{Kind: "token", Name: t.Name}
-	if t.Role == api.RoleEnrol {
+	if t.Role == store.RoleEnrol {
 		d.Kind = "enrolment token"
 	}
 	switch {

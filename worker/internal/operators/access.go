@@ -40,7 +40,7 @@ func (a *API) admit(r *http.Request, role api.Role) (request, error) {
 		return request{}, unauthorized("the token %s was rotated, and this secret ended at %s: use the new one", token.Name, stamp(token.Expires))
 	case token.Expired(time.Now()):
 		return request{}, unauthorized("the token %s expired at %s: an admin renews it with `slipway token rotate %[1]s`", token.Name, stamp(token.Expires))
-	case token.Role == api.RoleEnrol:
+	case token.Role == store.RoleEnrol:
 		return request{}, forbidden("the token %s only enrols clusters: give it to `slipway-agent --join`", token.Name)
 	}
 	req := request{Request: r, token: token, by: token.Name, workspace: r.PathValue("workspace")}
@@ -58,7 +58,7 @@ func (a *API) admit(r *http.Request, role api.Role) (request, error) {
 // is reports whether the caller has a role, or a greater one.
 func (r request) is(role api.Role) bool {
 	need := slices.Index(ranks, role)
-	return need >= 0 && slices.Index(ranks, r.token.Role) >= need
+	return need >= 0 && slices.Index(ranks, api.Role(r.token.Role)) >= need
 }
 
 // needs refuses a caller whose role is less than what something takes.

@@ -42,8 +42,8 @@ var actions = map[api.Route]string{
 // audit log first, so no change goes unrecorded, even if the worker dies.
 func (a *API) audited(ctx context.Context, route route, r request, in any) (any, error) {
 	asked := announce(route.pattern, r, in)
-	var entries []api.AuditEntry
-	write := func(ctx context.Context, from []api.AuditEntry) error {
+	var entries []store.AuditEntry
+	write := func(ctx context.Context, from []store.AuditEntry) error {
 		return a.Store.Update(ctx, func(tx *store.Tx) error {
 			entries = slices.Clone(from)
 			for i := range entries {
@@ -73,10 +73,10 @@ var placeholder = regexp.MustCompile(`\{(\w+)\}`)
 // announce returns an entry for each workspace that a request is about. Nothing
 // in the request has been checked yet, so it takes only what is a valid name.
 // The detail says what was asked, for a request whose outcome is never known.
-func announce(route api.Route, r request, in any) []api.AuditEntry {
-	entry := api.AuditEntry{
+func announce(route api.Route, r request, in any) []store.AuditEntry {
+	entry := store.AuditEntry{
 		By: r.by, Address: web.Address(r.Request).String(), Workspace: r.workspace,
-		Action: cmp.Or(actions[route], string(route)), Result: api.AuditStarted,
+		Action: cmp.Or(actions[route], string(route)), Result: store.AuditStarted,
 	}
 	var names []string
 	for _, match := range placeholder.FindAllStringSubmatch(string(route), -1) {
@@ -108,7 +108,7 @@ func announce(route api.Route, r request, in any) []api.AuditEntry {
 	if len(workspaces) == 0 {
 		workspaces[r.workspace] = true
 	}
-	var entries []api.AuditEntry
+	var entries []store.AuditEntry
 	for _, entry.Workspace = range slices.Sorted(maps.Keys(workspaces)) {
 		entry.Detail = detail(describeRequest(in), describeAim(in, entry.Workspace))
 		entries = append(entries, entry)
@@ -117,10 +117,10 @@ func announce(route api.Route, r request, in any) []api.AuditEntry {
 }
 
 // conclude notes how a request ended. An error's text is left out: it may quote a value.
-func conclude(e *api.AuditEntry, in, out any, err error) {
+func conclude(e *store.AuditEntry, in, out any, err error) {
 	if err != nil {
-		if e.Result = api.AuditFailed; transport.StatusOf(err)/100 == http.StatusBadRequest/100 {
-			e.Result, e.Detail = api.AuditRefused, "" // What was refused may be a secret in the wrong place.
+		if e.Result = store.AuditFailed; transport.StatusOf(err)/100 == http.StatusBadRequest/100 {
+			e.Result, e.Detail = store.AuditRefused, "" // What was refused may be a secret in the wrong place.
 		}
 		return
 	}
@@ -130,7 +130,7 @@ func conclude(e *api.AuditEntry, in, out any, err error) {
 	if t, ok := out.(api.Token); ok && len(t.Workspaces) == 1 {
 		e.Workspace = t.Workspaces[0]
 	}
-	e.Result, e.Detail = api.AuditDone, detail(describeRequest(in), describeAnswer(out, e.Workspace))
+	e.Result, e.Detail = store.AuditDone, detail(describeRequest(in), describeAnswer(out, e.Workspace))
 }
 
 func detail(parts ...string) string {
@@ -250,7 +250,22 @@ func (a *API) listAudit(ctx context.Context, r request) ([]api.AuditEntry, error
 	if before != "" && !auditID.MatchString(before) {
 		return nil, bad("before must be the ID of an entry")
 	}
-	return a.Store.AuditLog(ctx, r.workspace, before, limit)
+	entries, err := a.Store.AuditLog(ctx, r.workspace, before, limit)
+	if err != nil {
+		return nil, fmt.Errorf("read the audit log: %w", err)
+	}
+	views := make([]api.AuditEntry, len(entries))
+	for i, e := range entries {
+		views[i] = auditView(e)
+	}
+	return views, nil
+}
+
+func auditView(e store.AuditEntry) api.AuditEntry {
+	return api.AuditEntry{
+		ID: e.ID, Time: e.Time, By: e.By, Address: e.Address, Workspace: e.Workspace,
+		Action: e.Action, Subject: e.Subject, Detail: e.Detail, Result: api.AuditResult(e.Result),
+	}
 }
 
 var auditID = regexp.MustCompile(`^\d\w*$`)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
@@ -23,7 +24,7 @@ func TestAFailedEntrySaysWhatWasAsked(t *testing.T) {
 	} {
 		entry := announce("", r, in)[0]
 		conclude(&entry, in, nil, errors.New("the store is away"))
-		assert.Equal(t, api.AuditFailed, entry.Result)
+		assert.Equal(t, store.AuditFailed, entry.Result)
 		assert.Equal(t, want, entry.Detail)
 		conclude(&entry, in, nil, bad("no"))
 		assert.Empty(t, entry.Detail)

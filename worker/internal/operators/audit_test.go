@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -15,15 +16,15 @@ import (
 
 func TestAChangeIsRecordedBeforeItIsAnswered(t *testing.T) {
 	h, ci := hubWithDeployer(t)
-	during := make(chan api.AuditEntry, 1)
+	during := make(chan store.AuditEntry, 1)
 	h.onWake = func() { during <- h.audit()[0] }
 	h.ok(h.call(ci, api.DeploySource, api.Deploy{Spec: gitSpec()}, home, "web"))
 
 	entry := <-during // All that would be left if the worker had died then.
-	want := api.AuditEntry{ID: entry.ID, Time: entry.Time, By: "ci", Address: "127.0.0.1", Workspace: home, Action: "deploy", Subject: "web", Result: api.AuditStarted}
+	want := store.AuditEntry{ID: entry.ID, Time: entry.Time, By: "ci", Address: "127.0.0.1", Workspace: home, Action: "deploy", Subject: "web", Result: store.AuditStarted}
 	want.Detail = "https://git.invalid/acme/web"
 	assert.Equal(t, want, entry)
-	want.Result, want.Detail = api.AuditDone, "https://git.invalid/acme/web; started web/1"
+	want.Result, want.Detail = store.AuditDone, "https://git.invalid/acme/web; started web/1"
 	assert.Equal(t, want, h.audit()[0])
 
 	h.ok(h.apply(ci, sourceObject(home, "api", gitSpec())))

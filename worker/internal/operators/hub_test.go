@@ -87,7 +87,7 @@ func newHub(t *testing.T) *hub {
 
 	h.root = transport.NewSecret()
 	h.update(func(tx *store.Tx) error {
-		return tx.PutToken(ctx, store.Token{Name: "root", Role: api.RoleAdmin, Hash: store.Hash(h.root)})
+		return tx.PutToken(ctx, store.Token{Name: "root", Role: store.RoleAdmin, Hash: store.Hash(h.root)})
 	})
 	return h
 }
@@ -197,7 +197,7 @@ func (h *hub) apply(by string, objects ...api.Object) answer {
 }
 
 // audit returns the hub's log, newest first.
-func (h *hub) audit() []api.AuditEntry {
+func (h *hub) audit() []store.AuditEntry {
 	h.t.Helper()
 	entries, err := h.store.AuditLog(h.t.Context(), "", "", 1000)
 	require.NoError(h.t, err)

@@ -238,7 +238,7 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 				}
 			}
 			for _, entry := range since(before, s.audit()) {
-				assert.Equal(t, api.AuditRefused, entry.Result)
+				assert.Equal(t, store.AuditRefused, entry.Result)
 				assert.Empty(t, entry.Workspace, "an outsider wrote in the workspace's log")
 			}
 
@@ -257,9 +257,9 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 	}
 }
 
-func since(before, now []api.AuditEntry) []api.AuditEntry { return now[:len(now)-len(before)] }
+func since(before, now []store.AuditEntry) []store.AuditEntry { return now[:len(now)-len(before)] }
 
-func (s *scene) checkRecord(entries []api.AuditEntry, who caller, records string) {
+func (s *scene) checkRecord(entries []store.AuditEntry, who caller, records string) {
 	s.t.Helper()
 	require.Len(s.t, entries, 1)
 	entry, by := entries[0], string(who)

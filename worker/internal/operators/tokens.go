@@ -21,7 +21,7 @@ func (a *API) createToken(ctx context.Context, r request, in api.NewToken) (api.
 	if err := checkToken(in); err != nil {
 		return api.IssuedToken{}, err
 	}
-	t := store.Token{Name: in.Name, Role: in.Role, Workspaces: slices.Compact(slices.Sorted(slices.Values(in.Workspaces))), Labels: in.Labels}
+	t := store.Token{Name: in.Name, Role: store.Role(in.Role), Workspaces: slices.Compact(slices.Sorted(slices.Values(in.Workspaces))), Labels: in.Labels}
 	if !in.Forever {
 		t.TTL = cmp.Or(in.TTL, defaultTokenTTL)
 	}
@@ -87,7 +87,7 @@ func sooner(a, b time.Time) time.Time {
 }
 
 func (a *API) issued(t store.Token, secret string) api.IssuedToken {
-	if t.Role == api.RoleEnrol {
+	if t.Role == store.RoleEnrol {
 		return api.IssuedToken{Token: tokenView(t), Text: a.joinToken(secret)}
 	}
 	return api.IssuedToken{Token: tokenView(t), Text: api.Config{Address: a.Advertise, CA: a.CA.PEM(), Token: secret}.Encode()}
@@ -95,7 +95,7 @@ func (a *API) issued(t store.Token, secret string) api.IssuedToken {
 
 func tokenView(t store.Token) api.Token {
 	return api.Token{
-		Name: t.Name, Role: t.Role, Workspaces: t.Workspaces, AllWorkspaces: len(t.Workspaces) == 0,
+		Name: t.Name, Role: api.Role(t.Role), Workspaces: t.Workspaces, AllWorkspaces: len(t.Workspaces) == 0,
 		Labels: t.Labels, Issued: t.Issued, IssuedBy: t.IssuedBy, Expires: t.Expires,
 	}
 }
@@ -159,7 +159,7 @@ func (a *API) rotateToken(ctx context.Context, r request, in api.Rotation) (out 
 func (a *API) revokeToken(ctx context.Context, r request) (out api.Token, err error) {
 	err = a.Store.Update(ctx, func(tx *store.Tx) error {
 		t, err := r.managed(ctx, tx)
-		if err == nil && t.Role == api.RoleAdmin {
+		if err == nil && t.Role == store.RoleAdmin {
 			err = r.outlives(t)
 		}
 		if err != nil {
@@ -180,5 +180,5 @@ func (a *API) revokeToken(ctx context.Context, r request) (out api.Token, err er
 
 // unbounded reports whether a token can manage every other.
 func unbounded(t store.Token) bool {
-	return t.Role == api.RoleAdmin && len(t.Workspaces) == 0 && t.Expires.IsZero()
+	return t.Role == store.RoleAdmin && len(t.Workspaces) == 0 && t.Expires.IsZero()
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 	"github.com/slipway-cd/slipway/worker/internal/webhook"
@@ -51,9 +50,9 @@ func (a *API) webhook(w http.ResponseWriter, r *http.Request) error {
 			if err := tx.ChangeSource(ctx, src.Ref, func(s *store.Source) error { s.PollAt = time.Now(); return nil }); err != nil {
 				return err
 			}
-			entry := api.AuditEntry{
+			entry := store.AuditEntry{
 				By: byWebhook, Address: web.Address(r).String(), Workspace: src.Ref.Workspace,
-				Action: "source poll", Subject: src.Name, Result: api.AuditDone,
+				Action: "source poll", Subject: src.Name, Result: store.AuditDone,
 			}
 			if err := tx.Audit(ctx, &entry); err != nil {
 				return err
