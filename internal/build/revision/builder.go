@@ -91,10 +91,10 @@ func (b *builder) resolve(ctx context.Context) error {
 	}
 	hasChart := func(c chart) bool { return len(c.Files) > 0 || c.Problem != nil }
 	switch {
-	case len(b.Files) == 0 && !slices.ContainsFunc(b.Charts, hasChart) && len(b.kustomizeDirs()) == 0:
+	case len(b.Files) == 0 && !slices.ContainsFunc(b.Charts, hasChart) && len(b.kustomizeDirs(b.folder)) == 0:
 		b.empty = true
 		b.note(bundle.Root, b.Problem(problem.Warning, "", "the bundle is skipped: it has no files and names no chart", ""))
-	case !slices.ContainsFunc(b.Charts, func(c chart) bool { return !hasChart(c) }) && len(b.kustomizeDirs()) == 0:
+	case !slices.ContainsFunc(b.Charts, func(c chart) bool { return !hasChart(c) }) && len(b.kustomizeDirs(b.folder)) == 0:
 		b.Files, b.Unreadable = nil, nil
 	}
 	return nil
@@ -193,11 +193,11 @@ func (b *builder) markUnreadable(name string, p problem.Problem) {
 }
 
 // kustomizeDirs lists the folders that some cluster may have Kustomize build.
-func (b *builder) kustomizeDirs() []string {
+func (b *resolved) kustomizeDirs(files tree.Tree) []string {
 	var dirs []string
 	for layer := bundle.Root; layer < b.Customizations(); layer++ {
 		dir := bundle.Clean(b.Layer(layer).Kustomize.Dir)
-		if _, present := render.Kustomization(b.folder, dir); (dir != "." || present) && !slices.Contains(dirs, dir) {
+		if _, present := render.Kustomization(files, dir); (dir != "." || present) && !slices.Contains(dirs, dir) {
 			dirs = append(dirs, dir)
 		}
 	}

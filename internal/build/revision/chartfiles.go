@@ -38,7 +38,7 @@ func (b *builder) isInput(dir, file string) bool {
 // among its files but may be meant for other clusters.
 func (b *builder) withoutOthers(dir string) tree.Tree {
 	others := []string{render.OverlaysDir}
-	for _, kustomizeDir := range b.kustomizeDirs() {
+	for _, kustomizeDir := range b.kustomizeDirs(b.folder) {
 		others = append(others, kustomizeDir)
 		if selected, err := render.Select(b.Files, kustomizeDir); err == nil {
 			others = append(others, selected.Files.Paths()...)

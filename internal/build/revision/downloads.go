@@ -18,7 +18,7 @@ const maxDownloads = 256
 // files. One that cannot be had fails only the clusters that need it.
 func (b *builder) download(ctx context.Context) error {
 	size := 0
-	for i, d := range render.Localize(b.Files, b.kustomizeDirs()) {
+	for i, d := range render.Localize(b.Files, b.kustomizeDirs(b.folder)) {
 		var data []byte
 		var err error
 		switch {

@@ -28,6 +28,9 @@ type Revision struct {
 	problems []problem.Problem
 	// contents maps a digest to the encoded content that some variant has rendered.
 	contents sync.Map
+
+	fingerprintOnce sync.Once
+	fingerprint     digest.Digest
 }
 
 // resolved is a bundle with all that its variants need. The values of each
