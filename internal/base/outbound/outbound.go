@@ -5,6 +5,7 @@
 package outbound
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -45,6 +46,13 @@ func Probe(creds credential.Lookup) *http.Client {
 	}
 }
 
+type transportKey struct{}
+
+// WithTransport returns a context whose requests go to transport, and not to the network.
+func WithTransport(ctx context.Context, transport http.RoundTripper) context.Context {
+	return context.WithValue(ctx, transportKey{}, transport)
+}
+
 type authorizer struct {
 	home   credential.Credential
 	creds  credential.Lookup
@@ -76,7 +84,11 @@ func (a authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 		sameHost := err == nil && credential.HostPort(home) == credential.HostPort(req.URL)
 		t = trust{a.home.CABundle, a.home.InsecureSkipVerify && sameHost}
 	}
-	resp, err := t.transport().RoundTrip(req)
+	transport, given := req.Context().Value(transportKey{}).(http.RoundTripper)
+	if !given {
+		transport = t.transport()
+	}
+	resp, err := transport.RoundTrip(req)
 	if err == nil {
 		a.limits.note(key, resp, time.Now())
 	}

@@ -29,10 +29,15 @@ type Chart struct {
 	Version string
 }
 
+// Git fetches the repositories that hold charts. A *git.Cache is one.
+type Git interface {
+	Fetch(ctx context.Context, req git.Request) (*git.Checkout, error)
+}
+
 // Resolver fetches the charts of one revision. It remembers each answer, so
 // that a version range means the same throughout. It is safe for concurrent use.
 type Resolver struct {
-	git       *git.Cache
+	git       Git
 	workspace string
 	creds     credential.Lookup
 
@@ -43,7 +48,7 @@ type Resolver struct {
 }
 
 // NewResolver returns a resolver for a workspace. creds may be nil.
-func NewResolver(git *git.Cache, workspace string, creds credential.Lookup) *Resolver {
+func NewResolver(git Git, workspace string, creds credential.Lookup) *Resolver {
 	return &Resolver{git: git, workspace: workspace, creds: creds}
 }
 

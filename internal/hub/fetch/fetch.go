@@ -25,16 +25,23 @@ import (
 // cachedRevisions is how many revisions a worker keeps decoded.
 const cachedRevisions = 32
 
+// Git reads repositories. A *git.Cache is one.
+type Git interface {
+	charts.Git
+	Head(ctx context.Context, req git.Request) (string, error)
+	Contains(ctx context.Context, req git.Request, ancestor, commit string) (bool, error)
+}
+
 // Fetcher fetches, saves and loads revisions.
 type Fetcher struct {
 	store   *store.Store
-	git     *git.Cache
+	git     Git
 	loaded  *lru.Cache
 	loading singleflight.Group
 }
 
 // New returns a Fetcher.
-func New(s *store.Store, git *git.Cache) *Fetcher {
+func New(s *store.Store, git Git) *Fetcher {
 	return &Fetcher{store: s, git: git, loaded: lru.New(cachedRevisions)}
 }
 
