@@ -68,7 +68,7 @@ func (e *Engine) Apply(ctx context.Context, id string, d wire.Delivery) (wire.Re
 func (e *Engine) deliver(ctx context.Context, id string, d wire.Delivery) error {
 	e.ledgerMu.Lock()
 	defer e.ledgerMu.Unlock()
-	entry := staging.Entry{Generation: d.Generation, Set: d.Set, Approved: d.Approved}
+	entry := staging.Entry{Generation: d.Generation, Set: d.Set, Approved: d.Approved, Undone: d.Undone}
 	e.mu.Lock()
 	src := e.source(d.Source)
 	err, before, staged := src.admits(d.Generation), src.Entry, src.staged

@@ -17,6 +17,7 @@ type goal struct {
 	source          string
 	generation      int64
 	approveAdoption bool
+	undone          bool
 	paused, broken  bool
 	spec            assignment.Spec
 	// refused is why the spec could not be opened.
@@ -32,6 +33,7 @@ func newGoal(entry staging.Entry, set assignment.Set, a assignment.Assignment, p
 		source:          set.Source,
 		generation:      entry.Generation,
 		approveAdoption: slices.Contains(entry.Approved, a.Bundle),
+		undone:          slices.Contains(entry.Undone, a.Bundle),
 		paused:          slices.Contains(set.Paused, a.Bundle),
 		broken:          slices.Contains(set.Broken, a.Bundle),
 	}
@@ -58,7 +60,7 @@ func (g *goal) deployedIn(stored release.State) bool {
 func (g *goal) input(v *resolved) release.Input {
 	in := release.Input{
 		Source: g.source, Bundle: g.Bundle, Generation: g.generation, Release: g.Release, Digest: g.Digest,
-		Spec: g.spec, Values: v.values, ApproveAdoption: g.approveAdoption,
+		Spec: g.spec, Values: v.values, ApproveAdoption: g.approveAdoption, Undone: g.undone,
 	}
 	in.Spec.Secrets = g.secrets(v)
 	return in

@@ -99,3 +99,17 @@ func TestAnObjectStaysWhileASiblingMightWantIt(t *testing.T) {
 	assert.Nil(t, w.configMap("extra"))
 	assert.Equal(t, 2, w.reaches("app", wire.StateReady, "").Revision)
 }
+
+func TestADeliveryThatSaysUndoneGivesUpWhatWasAdopted(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.deploy(settings("old", ""))
+	w.deploy(settings("app", "").and(settings("old", "")).and(settings("made", "")))
+
+	delivery := w.stage(w.set(settings("app", "")))
+	delivery.Undone = []string{"app"}
+	assert.Equal(t, wire.Result{Ready: 1}, w.finish(w.begin(delivery)))
+	assert.Nil(t, w.configMap("made"))
+	require.NotNil(t, w.configMap("old"))
+	assert.Empty(t, w.configMap("old").Annotations)
+}

@@ -45,6 +45,8 @@ type Entry struct {
 	Set        digest.Digest `json:"set"`
 	// Approved names the bundles whose adoption from Fleet may change objects.
 	Approved []string `json:"approved,omitempty"`
+	// Undone names the bundles whose assignment an undo chose.
+	Undone []string `json:"undone,omitempty"`
 }
 
 // Run is what is known of a Job, a Pod or a failed object, which may be deleted before its release is.
@@ -68,7 +70,8 @@ type Halt struct {
 
 // Equal reports whether two entries say the same.
 func (e Entry) Equal(other Entry) bool {
-	return e.Generation == other.Generation && e.Set == other.Set && slices.Equal(e.Approved, other.Approved)
+	return e.Generation == other.Generation && e.Set == other.Set &&
+		slices.Equal(e.Approved, other.Approved) && slices.Equal(e.Undone, other.Undone)
 }
 
 // With returns a copy of the ledger that has a new entry for a source.

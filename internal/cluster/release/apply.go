@@ -142,6 +142,10 @@ func (c *call) settle(ctx context.Context, found *stored, hash digest.Digest) (R
 		deployed.Ledger.TimeoutSeconds = c.Spec.Helm.TimeoutSeconds
 		deployed.Ledger.Secrets = union(found.exposed, exposedIn(objects, c.Spec.Secrets))
 	}
+	if found.Source != c.Source {
+		deployed.Ledger.Adopted = withAdopted(nil, slices.Concat(refsOf(objects), deployed.Ledger.Copies), "")
+	}
+	c.givingUp = setOf(deployed.Ledger.GivingUp)
 	if result.Leftovers, err = c.prune(ctx, deployed.Ledger.Leftovers, objects); err != nil {
 		return Result{}, err
 	}

@@ -232,7 +232,7 @@ func TestTakeOwnershipAdopts(t *testing.T) {
 		uid := w.get("ConfigMap", name).GetUID()
 		in := w.raw(name, configMap(name, "v: x"))
 		in.Spec.Helm.TakeOwnership = true
-		assert.Zero(t, w.apply(in).State.Created, name)
+		assert.Equal(t, name == "foreign", w.apply(in).State.Created > 0, "only a release that had no records was created: %s", name)
 		assert.Equal(t, uid, w.get("ConfigMap", name).GetUID())
 		assert.Equal(t, want, w.field("ConfigMap", name, "data"))
 	}

@@ -70,9 +70,9 @@ func (m *Manager) DiffRemoval(ctx context.Context, source string, removal assign
 		if removal.Keep.Resources {
 			return nil
 		}
-		before, err := c.pastOf(ctx, found.history)
+		inventory, err := c.inventoryFor(ctx, found, removal)
 		if err == nil {
-			changes, err = c.deletions(ctx, before.inventory, nil, uninstalling)
+			changes, err = c.deletions(ctx, inventory, nil, uninstalling)
 		}
 		return err
 	})
@@ -120,7 +120,7 @@ func (c *call) deletions(ctx context.Context, refs []kube.Ref, kept []*object, w
 		return nil, unreachable[0].Err
 	}
 	g := c.newGuard(why)
-	g.going = setOf(refs)
+	g.going = g.deletedOf(refs)
 	return c.compare(ctx, doomed, func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 		if err := c.read(ctx, o); err != nil {
 			return nil, err

@@ -55,6 +55,8 @@ type draft struct {
 	copies  []*object
 	objects []*object
 	past    *past
+	// replaces is the source's assignment that is deployed, if one is.
+	replaces digest.Digest
 	// labelsNamespace says that the namespace's labels or annotations need writing, or removing.
 	labelsNamespace bool
 	// resumed says that an earlier attempt began the revision.
@@ -69,7 +71,7 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	if err != nil {
 		return nil, err
 	}
-	d := &draft{past: before, copies: c.copies(), record: found.attemptAt(hash)}
+	d := &draft{past: before, replaces: found.DigestFor(c.Source), copies: c.copies(), record: found.attemptAt(hash)}
 	if d.resumed = d.record != nil; !d.resumed {
 		d.record = c.newRecord(found)
 	}
@@ -101,8 +103,12 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	revision.Chart, revision.Info.Notes = withoutFleet(rendered.Chart), rendered.Notes
 	revision.Manifest, revision.Hooks = rendered.Manifest, rendered.Hooks
 	d.record.Stamp = found.stampFor(c.Input, hash, revision.Version)
+	leftovers := without(before.inventory, refsOf(slices.Concat(d.objects, d.copies, d.crds)))
+	adopted := before.adoptionsFor(c.Source, found)
 	d.record.Ledger = record.Ledger{
-		Leftovers:         without(before.inventory, refsOf(slices.Concat(d.objects, d.copies, d.crds))),
+		Leftovers:         leftovers,
+		Adopted:           adopted,
+		GivingUp:          before.toGiveUp(leftovers, undoneBy(c.Input, adopted)),
 		Copies:            refsOf(d.copies),
 		Definitions:       refsOf(d.crds),
 		Secrets:           union(found.exposed, exposedIn(d.objects, c.Spec.Secrets)),
@@ -111,6 +117,7 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 		Progress:          progress,
 	}
 	c.scaled, c.dropping = ScaledBy(desiredOf(d.objects)), setOf(d.record.Ledger.Leftovers)
+	c.givingUp = setOf(d.record.Ledger.GivingUp)
 	return d, d.record.Fits()
 }
 

@@ -45,7 +45,7 @@ const (
 	spared verdict = iota
 	// deleted: it goes, or had gone.
 	deleted
-	// released: it is a copy that other releases use too, so only this one's hold on it goes.
+	// released: it stays, and only this release's marks go. It is given up, or is a copy that others use too.
 	released
 	// deferred: it stays, as a leftover.
 	deferred
@@ -156,17 +156,22 @@ func (g *guard) decide(ctx context.Context, o *object) (verdict, error) {
 	if o.live == nil {
 		return deleted, nil
 	}
+	if g.givesUp(o) {
+		// A bundle that takes it back knows it by its marks. A copy has no single owner.
+		if g.owns(o) && g.claimed(ctx, o) == Yes {
+			return spared, nil
+		}
+		return released, nil
+	}
 	if v := judge(g.Input, o.live, g.why); v != deleted {
 		return v, nil
 	}
-	if g.Siblings.Claims != nil && (g.why == dropping || g.why == uninstalling) {
-		switch g.Siblings.Claims(ctx, o.ref) {
-		case Yes:
-			return spared, nil
-		case NotYet:
-			return deferred, nil
-		case No:
-		}
+	switch g.claimed(ctx, o) {
+	case Yes:
+		return spared, nil
+	case NotYet:
+		return deferred, nil
+	case No:
 	}
 	switch o.ref.GroupKind() {
 	case manifest.Namespace:
@@ -182,6 +187,24 @@ func (g *guard) decide(ctx context.Context, o *object) (verdict, error) {
 		}
 	}
 	return deleted, nil
+}
+
+// letsGo reports whether the objects leave the release, and are not about to be made anew.
+func (g *guard) letsGo() bool { return g.why == dropping || g.why == uninstalling }
+
+func (g *guard) givesUp(o *object) bool { return g.letsGo() && g.givingUp[o.ref] && g.holds(o) }
+
+// deletedOf returns those of refs that are not given up.
+func (g *guard) deletedOf(refs []kube.Ref) map[kube.Ref]bool {
+	return setOf(filtered(refs, func(ref kube.Ref) bool { return !g.givingUp[ref] }))
+}
+
+// claimed says whether another bundle wants an object that leaves the release.
+func (g *guard) claimed(ctx context.Context, o *object) Answer {
+	if g.Siblings.Claims == nil || !g.letsGo() {
+		return No
+	}
+	return g.Siblings.Claims(ctx, o.ref)
 }
 
 // decideNamespace spares a namespace that would take a release or a claim with it.
@@ -214,9 +237,7 @@ func (g *guard) remove(ctx context.Context, o *object) (verdict, error) {
 		}
 		switch {
 		case outcome == released:
-			return edit(ctx, g.api(o), o, func(live *unstructured.Unstructured) {
-				unstructured.RemoveNestedField(live.Object, "metadata", "labels", holderPrefix+g.Release.Name)
-			})
+			return edit(ctx, g.api(o), o, g.unmark)
 		case outcome != deleted || o.live == nil || terminating(o):
 			return nil
 		}

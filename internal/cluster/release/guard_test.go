@@ -179,7 +179,7 @@ func TestUninstallObeysItsRemoval(t *testing.T) {
 		in := w.raw(name, configMap(name, ""))
 		if in.Spec.Helm.TakeOwnership = c.adopted; c.adopted {
 			w.createNamespace()
-			w.put("someone", configMap(name, ""))
+			w.helm("install", name, writeChart(t, configMap(name, "")))
 		}
 		w.apply(in)
 		c.removal.Release = in.Release

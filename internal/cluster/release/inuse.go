@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 )
@@ -124,6 +125,24 @@ func (g *guard) usersIn(ctx context.Context, namespace string) (map[kube.Ref]str
 		}
 		return users, nil
 	})
+}
+
+// neededByPodsOf is neededBy for the pods that an object runs, if it runs any.
+func neededByPodsOf(object *unstructured.Unstructured) []kube.Ref {
+	path := []string{"spec", "template", "spec"}
+	switch object.GetKind() {
+	case "Pod":
+		path = []string{"spec"}
+	case "CronJob":
+		path = []string{"spec", "jobTemplate", "spec", "template", "spec"}
+	}
+	field, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+	spec, _ := field.(map[string]any)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace()}}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(spec, &pod.Spec); err != nil {
+		return nil // Its template is not that of a pod.
+	}
+	return neededBy(pod)
 }
 
 // neededBy returns the objects that a pod names, but for those that it calls optional.

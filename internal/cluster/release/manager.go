@@ -81,6 +81,8 @@ type call struct {
 	lenient bool
 	// scaled has the targets of the revision's autoscalers, and dropping the objects that it no longer renders.
 	scaled, dropping map[kube.Ref]bool
+	// givingUp has the objects that leave the release, but stay in the cluster.
+	givingUp map[kube.Ref]bool
 	// plainObjects names the content's objects that are not its chart's.
 	plainObjects memo[string, []*unstructured.Unstructured]
 	// defined holds the kinds that the release's own CRDs serve, or soon will.

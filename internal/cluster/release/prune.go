@@ -49,10 +49,13 @@ func (g *guard) removeAll(ctx context.Context, refs []kube.Ref, defined []kube.R
 	if len(refs) == 0 {
 		return nil, nil
 	}
-	g.going = setOf(refs)
+	g.going = g.deletedOf(refs)
 	doomed, unreachable := g.doomed(ctx, refs, g.kept)
 	s := &sweep{guard: g, leftovers: unreachable}
 	found := s.find(ctx, doomed)
+	// What is given up needs no order, for it is not deleted.
+	s.removeEach(ctx, filtered(found, func(o *object) bool { return g.givingUp[o.ref] }))
+	found = filtered(found, func(o *object) bool { return !g.givingUp[o.ref] })
 	first := filtered(found, goesFirst)
 	rest := filtered(found, func(o *object) bool { return !goesFirst(o) })
 	aggregated := filtered(first, func(o *object) bool { return aggregates(o.live) })

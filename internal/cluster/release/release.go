@@ -43,6 +43,8 @@ type Input struct {
 
 	// ApproveAdoption lets the adoption of Fleet's release change objects.
 	ApproveAdoption bool
+	// Undone says that an undo chose the assignment. The adopted objects that it drops are given up, not deleted.
+	Undone bool
 	// OwnRetry says that the caller tries again unasked. A Job that has run and expired is then not made again.
 	OwnRetry bool
 	// Stored, if set, is the release's state as a synced watch last saw it; the

@@ -89,6 +89,9 @@ type past struct {
 	// manifests has each object as each of them set it, and deployed those that the deployed one has.
 	manifests map[kube.Ref][]*unstructured.Unstructured
 	deployed  map[kube.Ref]bool
+	// adopted and givingUp are what their ledgers say of the inventory.
+	adopted  []record.Adoption
+	givingUp []kube.Ref
 	// incomplete says that a revision was trimmed from the history, or cannot be read in full.
 	incomplete bool
 }
@@ -119,10 +122,16 @@ func (c *call) pastOf(ctx context.Context, history record.History) (*past, error
 			p.deployed, expected = setOf(refsOf(objects)), r.Release.Version
 		}
 		p.inventory = slices.Concat(p.inventory, refsOf(objects), r.Ledger.Copies, r.Ledger.Leftovers)
+		// Each revision inherits the adoptions of those before it, unless the helm CLI made it.
+		if r.Stamp.Revision > 0 {
+			p.adopted, p.givingUp = r.Ledger.Adopted, r.Ledger.GivingUp
+		}
 		p.incomplete = p.incomplete || !whole || r.Release.Version != expected
 		expected++
 	}
 	p.inventory = without(p.inventory, nil)
+	remaining := setOf(p.inventory)
+	p.adopted = filtered(p.adopted, func(a record.Adoption) bool { return remaining[a.Object] })
 	return p, nil
 }
 

@@ -40,6 +40,8 @@ func (c *call) survey(ctx context.Context, d *draft) error {
 			progress.Adopted = append(progress.Adopted, o.ref)
 		}
 	}
+	strangers := filtered(d.copies, func(o *object) bool { return o.live != nil && !c.owns(o) && len(holders(o.live)) == 0 })
+	d.record.Ledger.Adopted = withAdopted(d.record.Ledger.Adopted, slices.Concat(progress.Adopted, refsOf(strangers)), d.replaces)
 	if progress.Operation == record.Install && !d.resumed && len(d.record.Release.Hooks) > 0 && !progress.InstallsAgain {
 		var err error
 		if progress.InstallsAgain, err = c.leftData(ctx, d.objects); err != nil {
@@ -104,10 +106,6 @@ func (c *call) takeOver(ctx context.Context, d *draft, o *object, inherited bool
 
 	switch {
 	case owner == c.Release || c.Spec.Helm.TakeOwnership:
-		// It ran before Slipway came, so no undo may uninstall it.
-		if d.record.Stamp.Created == c.Generation {
-			d.record.Stamp.Created = 0
-		}
 		d.record.Ledger.Progress.Adopting = true
 		return nil
 	case unowned:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	helmrelease "helm.sh/helm/v3/pkg/release"
@@ -40,11 +41,11 @@ func (m *Manager) Uninstall(ctx context.Context, source string, removal assignme
 				return err
 			}
 		}
-		before, err := c.pastOf(ctx, found.history)
+		inventory, err := c.inventoryFor(ctx, found, removal)
 		if err != nil {
 			return err
 		}
-		if result.Leftovers, err = c.uninstall(ctx, found.history, before.inventory); len(result.Leftovers) > 0 {
+		if result.Leftovers, err = c.uninstall(ctx, found.history, inventory); len(result.Leftovers) > 0 {
 			result.Timeout = assignment.Helm{TimeoutSeconds: found.history.Latest().Ledger.TimeoutSeconds}.Timeout()
 		}
 		return err
@@ -72,6 +73,20 @@ func (m *Manager) doRemoval(ctx context.Context, source string, removal assignme
 	}
 	in.Spec.ServiceAccount, in.Spec.Secrets = cmp.Or(removal.ServiceAccount, found.ServiceAccount), found.exposed
 	return false, m.do(ctx, in, func(ctx context.Context, c *call) error { return work(ctx, c, found) })
+}
+
+// inventoryFor returns the objects that a removal takes from the release, and notes which of them are given up.
+func (c *call) inventoryFor(ctx context.Context, found *stored, removal assignment.Removal) ([]kube.Ref, error) {
+	before, err := c.pastOf(ctx, found.history)
+	if err != nil {
+		return nil, err
+	}
+	var undone []kube.Ref
+	if removal.CreatedSince > 0 {
+		undone = adoptedObjects(before.adopted)
+	}
+	c.givingUp = setOf(before.toGiveUp(before.inventory, undone))
+	return before.inventory, nil
 }
 
 // uninstall deletes the inventory, and then the history. Its steps are those of helm uninstall, in the same order.
@@ -141,12 +156,16 @@ func (r *run) noteFailure(ctx context.Context, failure error) error {
 	return alsoFailed(failure, r.store.Save(ctx, r.record))
 }
 
-// handedOver reports whether a release with delete hooks has handed over most
-// of its objects. Those hooks would tear down what its successor runs.
+// handedOver reports whether a release with delete hooks has handed over most of its
+// objects, or gives some up. Those hooks would tear down what goes on running.
 func (r *run) handedOver(ctx context.Context, inventory []kube.Ref) (bool, error) {
 	hooks := r.record.Release.Hooks
 	if len(hooksAt(hooks, helmrelease.HookPreDelete))+len(hooksAt(hooks, helmrelease.HookPostDelete)) == 0 {
 		return false, nil
+	}
+	// A namespace that it found is no sign that the application ran before.
+	if slices.ContainsFunc(inventory, func(ref kube.Ref) bool { return r.givingUp[ref] && ref.GroupKind() != manifest.Namespace }) {
+		return true, nil
 	}
 	objects, _ := r.doomed(ctx, inventory, nil)
 	if err := each(ctx, objects, r.read); err != nil {

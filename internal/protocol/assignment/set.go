@@ -34,7 +34,7 @@ type Removal struct {
 	// later generation wrote, or that another source owns, is left alone.
 	Generation int64 `json:"generation"`
 	// CreatedSince, if set, spares a release unless Slipway itself installed it,
-	// in this generation or a later one. An undo sets it.
+	// in this generation or a later one, and spares the objects that it adopted. An undo sets it.
 	CreatedSince int64 `json:"createdSince,omitempty"`
 	// ServiceAccount is the one that the release was assigned. The release's own
 	// record says so too, but whoever runs in its namespace could edit that.

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 )
 
@@ -42,6 +43,10 @@ type Ledger struct {
 	// anything, so those before it can be dropped from history.
 	Leftovers []kube.Ref `json:"leftovers,omitempty"`
 	Copies    []kube.Ref `json:"copies,omitempty"`
+	// Adopted has the objects that ran before this release, or this source, had them.
+	Adopted []Adoption `json:"adopted,omitempty"`
+	// GivingUp has the leftovers that an undo dropped, and that are to stay in the cluster.
+	GivingUp []kube.Ref `json:"givingUp,omitempty"`
 	// Secrets are those that its objects may hold outside a Secret, so that diffs hide them after they are replaced.
 	Secrets []string `json:"secrets,omitempty"`
 	// NamespaceMetadata says that the namespace may bear labels or annotations of this release.
@@ -52,6 +57,13 @@ type Ledger struct {
 	TimeoutSeconds int `json:"timeoutSeconds,omitempty"`
 	// Progress is nil once the revision is deployed.
 	Progress *Progress `json:"progress,omitempty"`
+}
+
+// Adoption is an object that a release took over and did not create.
+type Adoption struct {
+	Object kube.Ref `json:"object"`
+	// Before is the assignment that the release ran until then. It is empty if the source had deployed none.
+	Before digest.Digest `json:"before,omitempty"`
 }
 
 // Record is one revision.
