@@ -88,6 +88,19 @@ func (d Document) JSON() ([]byte, error) {
 	return data, nil
 }
 
+// Value returns the document as json.Unmarshal decodes the result of JSON.
+func (d Document) Value() (any, error) {
+	data, err := d.JSON()
+	if err != nil {
+		return nil, err
+	}
+	var value any
+	if json.Unmarshal(data, &value) != nil {
+		return nil, fault(d.File, d.Line, "not valid YAML: a number is too large", "put it in quotes")
+	}
+	return value, nil
+}
+
 // CheckAliases refuses a file whose aliases would blow it up. Call it before
 // handing the file to another parser.
 func CheckAliases(file string, data []byte) error {

@@ -103,3 +103,30 @@ func scalar(n *yaml3.Node) any {
 		return n.Value
 	}
 }
+
+// IsText reports whether YAML 1.1 is sure to read text, unquoted in a block, as that very string.
+func IsText(text string) bool {
+	if text == "" {
+		return false
+	}
+	for i := range len(text) {
+		c, last := text[i], i == len(text)-1
+		if c < ' ' || c > '~' || c == '#' || (c == ' ' && last) || (c == ':' && (last || text[i+1] == ' ')) {
+			return false
+		}
+	}
+	switch first := text[0]; {
+	case first >= '0' && first <= '9':
+		// No number, in any base, and no timestamp holds one of these.
+		return strings.ContainsAny(text, "ghjklmqrsuvw/")
+	case first != '/' && (first|0x20 < 'a' || first|0x20 > 'z'):
+		return false
+	case len(text) > len("false"):
+		return true
+	}
+	switch strings.ToLower(text) {
+	case "y", "yes", "on", "true", "n", "no", "off", "false", "null":
+		return false
+	}
+	return true
+}
