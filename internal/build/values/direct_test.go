@@ -84,25 +84,3 @@ func TestAStencilGivesWhatParsingDoes(t *testing.T) {
 	})
 	assert.Positive(t, filled)
 }
-
-func tree(depth int) *rapid.Generator[map[string]any] {
-	values := []*rapid.Generator[any]{rapid.SampledFrom([]any{nil, 1.5, "a", "<é\"\n", labelPrefix + "env", []any{"b", map[string]any{"c": labelPrefix + "env"}}})}
-	if depth > 0 {
-		values = append(values, tree(depth-1).AsAny())
-	}
-	return rapid.MapOfN(rapid.SampledFrom([]string{"a", "b", "B", "c", "é<", ""}), rapid.OneOf(values...), 0, 4)
-}
-
-func TestFrozenValuesEncodeAsMergedOnesDo(t *testing.T) {
-	label := func(name string) string { return "label " + name }
-	rapid.Check(t, func(t *rapid.T) {
-		fixed, varying := tree(2).Draw(t, "fixed"), tree(2).Draw(t, "varying")
-		want, err := json.Marshal(substitute(Merge(fixed, varying), label))
-		require.NoError(t, err)
-		entries, err := freeze(fixed, varying)
-		require.NoError(t, err)
-		got, err := entries.appendMerged(nil, substitute(varying, label), label)
-		require.NoError(t, err)
-		require.Equal(t, string(want), string(got))
-	})
-}

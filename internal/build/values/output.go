@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"maps"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
@@ -75,63 +76,86 @@ func (t *Template) Run(c *Context) (Output, error) {
 	return o, nil
 }
 
-// Values returns the cluster's values exactly as json.Marshal writes them, or
-// nothing if there are none. Its error is a problem.Problem.
+// Values returns the cluster's values as json.Marshal writes them, or nothing
+// if there are none. Its error is a problem.Problem.
 func (o Output) Values() (json.RawMessage, error) {
 	t := o.template
-	if o.words != nil {
-		if filled, ok := t.stencil.fill(o.words); ok {
-			return filled, nil
-		}
-		var err error
-		if o.varying, err = t.varying.run(o.context); err != nil {
-			return nil, err
-		}
+	if o.words == nil {
+		return o.encode(o.varying)
 	}
-	var varying map[string]any
-	if t.varying != nil {
-		value, err := t.varying.read(o.varying)
-		if err != nil {
-			return nil, err
-		}
-		var isMap bool
-		if varying, isMap = value.(map[string]any); !isMap && value != nil {
-			return nil, fault(t.varying.field, "the template's result is not a map of values", "")
-		}
+	if filled, ok := t.stencil.fill(o.words); ok {
+		return filled, nil
 	}
+	printed, err := t.varying.run(o.context)
+	if err != nil {
+		return nil, err
+	}
+	return o.encode(printed)
+}
+
+// encode joins the fixed values, what the varying ones printed, the labels and the template values.
+func (o Output) encode(printed []byte) (json.RawMessage, error) {
+	t := o.template
+	varying, err := t.readVarying(printed)
+	if err != nil {
+		return nil, err
+	}
+	all := rejoin(t.fixed, t.templated, varying)
 	// A label holds no template, so substituting last gives what substituting
 	// first would, and the templates need parsing only once.
-	label := func(name string) string {
-		value, _ := o.context.label(name)
-		return value
-	}
 	if len(t.labels) > 0 {
-		varying = substitute(varying, label)
-	}
-	if varying == nil {
-		varying = make(map[string]any, len(t.keyed))
+		all = substitute(all, func(name string) string {
+			value, _ := o.context.label(name)
+			return value
+		})
 	}
 	for i, k := range t.keyed {
-		value, err := k.read(o.keyed[i])
-		if err != nil {
+		if all[k.key], err = k.read(o.keyed[i]); err != nil {
 			return nil, err
 		}
-		varying[k.key] = whole{value}
 	}
-	if len(t.fixed)+len(varying) == 0 {
+	if len(all) == 0 {
 		return nil, nil
 	}
-	data, err := t.fixed.appendMerged(make([]byte, 0, t.fixed.size()+len(o.varying)+len(o.Key)), varying, label)
+	data, err := json.Marshal(all)
 	if err != nil {
 		return nil, unencodable(err)
 	}
 	return data, nil
 }
 
-// whole is a value that replaces what is below it, even if both are maps.
-type whole struct{ value any }
+func (t *Template) readVarying(printed []byte) (map[string]any, error) {
+	if t.varying == nil {
+		return nil, nil
+	}
+	value, err := t.varying.read(printed)
+	if err != nil {
+		return nil, err
+	}
+	varying, isMap := value.(map[string]any)
+	if !isMap && value != nil {
+		return nil, fault(t.varying.field, "the template's result is not a map of values", "")
+	}
+	return varying, nil
+}
 
-func (w whole) MarshalJSON() ([]byte, error) { return json.Marshal(w.value) }
+// rejoin lays the result of the templated values over the fixed ones, and merges the maps that split parted.
+// If a template prints the key of any other fixed map, it replaces that map, unless the map names a label.
+// Merge would differ there, and so change digests.
+func rejoin(fixed, templated, result map[string]any) map[string]any {
+	all := make(map[string]any, len(fixed)+len(result))
+	maps.Copy(all, fixed)
+	for key, value := range result {
+		below, wasMap := fixed[key].(map[string]any)
+		above, isMap := value.(map[string]any)
+		inner, parted := templated[key].(map[string]any)
+		if wasMap && isMap && (parted || holds(below, labelPrefix)) {
+			value = rejoin(below, inner, above)
+		}
+		all[key] = value
+	}
+	return all
+}
 
 func (p *program) read(text []byte) (any, error) {
 	if bytes.ContainsRune(text, '\u0085') && !json.Valid(text) {

@@ -40,7 +40,7 @@ func (t *Template) cutStencil() *stencil {
 			marked, unplaced[i] = fmt.Appendf(marked, markFormat, i), p.keys
 		}
 	}
-	encoded, err := Output{template: t, varying: marked}.Values()
+	encoded, err := Output{template: t}.encode(marked)
 	if err != nil {
 		return nil
 	}

@@ -2,6 +2,7 @@ package values
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,9 +37,10 @@ type Input struct {
 // Template yields each cluster's values. It is safe for concurrent use.
 type Template struct {
 	// fixed holds what no template touches.
-	fixed frozen
-	// varying yields the rest, as YAML.
-	varying *program
+	fixed map[string]any
+	// templated holds the rest, and varying is its template, which yields YAML.
+	templated map[string]any
+	varying   *program
 	// stencil, if set, is a faster way to the same values for most clusters.
 	stencil *stencil
 	// labels are those that the values name for substitution.
@@ -56,18 +58,17 @@ type keyedProgram struct {
 
 // Compile parses the templates in the values. Its error is a problem.Problem.
 func Compile(in Input) (*Template, error) {
-	t, fixed := &Template{}, in.Values
+	t := &Template{fixed: in.Values}
 	substitute(in.Values, func(label string) string {
 		t.labels = append(t.labels, label)
 		return ""
 	})
 	slices.Sort(t.labels)
 	t.labels = slices.Compact(t.labels)
-	var varying map[string]any
-	var err error
 	if !in.NoTemplates {
-		if fixed, varying = separate(in); len(varying) > 0 {
-			text, err := yamlfile.Marshal(varying)
+		t.fixed, t.templated = separate(in)
+		if len(t.templated) > 0 {
+			text, err := yamlfile.Marshal(t.templated)
 			if err != nil {
 				return nil, unencodable(err)
 			}
@@ -92,9 +93,6 @@ func Compile(in Input) (*Template, error) {
 	}
 	for _, p := range t.programs() {
 		t.namesCluster = t.namesCluster || strings.Contains(p.text, ".ClusterName ") || strings.Contains(p.text, ".ClusterName}")
-	}
-	if t.fixed, err = freeze(fixed, varying); err != nil {
-		return nil, unencodable(err)
 	}
 	t.stencil = t.cutStencil()
 	return t, nil
@@ -230,4 +228,8 @@ func (t *Template) Volatile() []string {
 
 func fault(field, message, fix string) problem.Problem {
 	return problem.Problem{Severity: problem.Error, Field: field, Message: message, Fix: fix}
+}
+
+func unencodable(err error) error {
+	return fault("helm.values", fmt.Sprintf("cannot be written as JSON: %v", err), "")
 }
