@@ -26,7 +26,6 @@ type program struct {
 	field  string
 	text   string
 	parsed *template.Template
-	direct direct
 	// funcs are the functions that the template names.
 	funcs   []string
 	mutates bool
@@ -66,7 +65,6 @@ func compile(field, text string) (*program, error) {
 	if p.parsed, err = parseTemplate(text); err != nil {
 		return nil, p.explain(err)
 	}
-	p.direct = directOf(p.parsed.Tree)
 	for _, t := range p.parsed.Templates() {
 		p.meter(t.Root)
 	}
@@ -184,9 +182,6 @@ func (p *program) run(c *Context) ([]byte, error) {
 	data, err := c.data(p.mutates)
 	if err != nil {
 		return nil, err
-	}
-	if output, ok := p.direct.print(make([]byte, 0, len(p.text)), data); ok {
-		return output, nil
 	}
 	r, ok := p.idle.Get().(*runner)
 	if !ok {

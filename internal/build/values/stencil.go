@@ -5,17 +5,26 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"text/template/parse"
 
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 )
 
-// maxWord is the length of the longest DNS name.
-const maxWord = 253
+const (
+	// maxWord is the length of the longest DNS name.
+	maxWord = 253
+	// maxNodes keeps a stencil's template far within the budget, which a stencil is not charged to.
+	maxNodes = 1000
+)
 
-// stencil is a bundle's encoded values, with a blank for each field that a
-// direct template prints. It is cut once, from the values of a made-up cluster.
+// stencil is a bundle's encoded values, with a blank for each field that its
+// template prints. It serves templates of only text and fields, such as
+// ${ .ClusterName }, and is cut once, from the values of a made-up cluster.
 // A plain word in a blank changes nothing else that YAML reads, so a cluster
 // with such words needs no printing, parsing or encoding.
+//
+// The planning target needs it: without it, a plan in which every bundle names
+// its cluster takes between three and four times the CPU.
 type stencil struct {
 	// fields has the keys that lead to each blank's field.
 	fields [][]string
@@ -30,15 +39,12 @@ var mark = regexp.MustCompile(`slipway(\d+)blank`)
 
 // cutStencil returns nil unless every field lands once, in a string that is no key and needs no escapes.
 func (t *Template) cutStencil() *stencil {
-	if t.varying == nil || t.varying.direct == nil || len(t.labels)+len(t.keyed) > 0 || len(t.varying.text) > maxOutput/2 {
+	if t.varying == nil || len(t.labels)+len(t.keyed) > 0 || len(t.varying.text) > maxOutput/2 {
 		return nil
 	}
-	var marked []byte
-	unplaced := map[int][]string{}
-	for i, p := range t.varying.direct {
-		if marked = append(marked, p.text...); p.keys != nil {
-			marked, unplaced[i] = fmt.Appendf(marked, markFormat, i), p.keys
-		}
+	marked, unplaced := markFields(t.varying.text)
+	if len(unplaced) == 0 {
+		return nil
 	}
 	encoded, err := Output{template: t}.encode(marked)
 	if err != nil {
@@ -54,11 +60,46 @@ func (t *Template) cutStencil() *stencil {
 		s.fields, s.parts, from = append(s.fields, unplaced[i]), append(s.parts, encoded[from:at[0]]), at[1]
 		delete(unplaced, i)
 	}
-	if len(unplaced) > 0 || len(s.fields) == 0 {
+	if len(unplaced) > 0 {
 		return nil
 	}
 	s.parts = append(s.parts, encoded[from:])
 	return s
+}
+
+// markFields prints a template with a numbered mark for each field, and returns the keys
+// that lead to each number's field. It returns nothing for a template of more than text and fields.
+func markFields(text string) (marked []byte, fields map[int][]string) {
+	parsed, err := parseTemplate(text)
+	if err != nil || parsed.Tree == nil || len(parsed.Root.Nodes) > maxNodes {
+		return nil, nil
+	}
+	fields = map[int][]string{}
+	for i, node := range parsed.Root.Nodes {
+		if plain, ok := node.(*parse.TextNode); ok {
+			marked = append(marked, plain.Text...)
+			continue
+		}
+		fields[i] = fieldKeys(node)
+		if fields[i] == nil {
+			return nil, nil
+		}
+		marked = fmt.Appendf(marked, markFormat, i)
+	}
+	return marked, fields
+}
+
+// fieldKeys returns the keys of the field that a node prints, or nil if the node does anything else.
+func fieldKeys(node parse.Node) []string {
+	action, ok := node.(*parse.ActionNode)
+	if !ok || len(action.Pipe.Decl) > 0 || len(action.Pipe.Cmds) != 1 || len(action.Pipe.Cmds[0].Args) != 1 {
+		return nil
+	}
+	field, ok := action.Pipe.Cmds[0].Args[0].(*parse.FieldNode)
+	if !ok {
+		return nil
+	}
+	return field.Ident
 }
 
 // words returns a cluster's word for each blank, or nil if it has anything else for one.
@@ -72,11 +113,23 @@ func (s *stencil) words(c *Context) []string {
 	}
 	words := make([]string, len(s.fields))
 	for i, keys := range s.fields {
-		if words[i], _ = lookup(data, keys); !isWord(words[i]) {
+		words[i] = lookup(data, keys)
+		if !isWord(words[i]) {
 			return nil
 		}
 	}
 	return words
+}
+
+// lookup returns the string that keys lead to, or "" if they lead to none.
+func lookup(data map[string]any, keys []string) string {
+	var value any = data
+	for _, key := range keys {
+		inner, _ := value.(map[string]any)
+		value = inner[key]
+	}
+	text, _ := value.(string)
+	return text
 }
 
 // isWord reports whether text means nothing to YAML or JSON within a string, as a name or a label does.

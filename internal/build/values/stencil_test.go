@@ -13,34 +13,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
-func TestADirectTemplatePrintsWhatTextTemplateDoes(t *testing.T) {
-	c := NewContext(target.Cluster{
-		Name: "paris", Labels: map[string]string{"env": "prod", "none": ""},
-		Values: json.RawMessage(`{"db": {"host": "<é>", "port": 5432, "user": null}, "zones": ["a"]}`),
-	})
-	parts := rapid.SampledFrom([]string{
-		"a: ", " \n", "${ .ClusterName }", "${- .ClusterLabels.env -}", "${ .ClusterLabels.none }", "${ .ClusterValues.db.host }", "${/* note */}",
-		"${ .ClusterValues.db.port }", "${ .ClusterValues.db.user }", "${ .ClusterValues.zones }", "${ .ClusterLabels.gone }", "${ .ClusterName.more }",
-		"${ .ClusterName | upper }", "${ $x := .ClusterName }", "${ .ClusterName 1 }", `${ define "values" }other${ end }`,
-	})
-	printed := 0
-	rapid.Check(t, func(t *rapid.T) {
-		p, err := compile("helm.values", strings.Join(rapid.SliceOfN(parts, 0, 4).Draw(t, "parts"), ""))
-		if err != nil {
-			return
-		}
-		got, gotErr := p.run(c)
-		if p.direct != nil && gotErr == nil {
-			printed++
-		}
-		p.direct = nil
-		want, wantErr := p.run(c)
-		require.Equal(t, wantErr, gotErr)
-		require.Equal(t, string(want), string(got))
-	})
-	assert.Positive(t, printed)
-}
-
 func TestAStencilGivesWhatParsingDoes(t *testing.T) {
 	fields := []string{"${ .ClusterName }", "${ .ClusterLabels.a }", "${ .ClusterValues.b }"}
 	plain := slices.Concat(fields, []string{"host", ".example.com", "https://", " ", "-", strings.Repeat("long ", 17)})
