@@ -119,38 +119,31 @@ func (v *variant) newOutcome(b *resolved, output values.Output, resources []assi
 }
 
 func (v *variant) assign(b *resolved, output values.Output, copies []assignment.Copy) Outcome {
-	rendered, err := output.Values()
+	spec, err := v.specFor(output, copies)
 	if err != nil {
 		return b.failed(v.place(b, problem.From(err)))
 	}
-	mould, err := v.mouldFor(b, output.Texts, rendered, copies)
+	a, err := assignment.New(b.Name, v.release, spec)
 	if err != nil {
 		return b.failed(v.place(b, problem.From(err)))
 	}
-	a := mould.With(rendered)
 	a.Dir, a.Labels = b.Dir, v.labels
-	return Outcome{Bundle: b.Name, Dir: b.Dir, Assignment: a, Content: v.spec.Content, Timeout: v.spec.Helm.Timeout(), Paused: b.Config.Paused}
+	return Outcome{Bundle: b.Name, Dir: b.Dir, Assignment: a, Content: spec.Content, Timeout: spec.Helm.Timeout(), Paused: b.Config.Paused}
 }
 
-// mouldFor encodes all of a cluster's spec but its values. For most variants that is done once.
-func (v *variant) mouldFor(b *resolved, texts map[string]string, rendered []byte, copies []assignment.Copy) (assignment.Mould, error) {
-	held := heldIn(v.secrets, rendered)
-	// Nothing else of a cluster enters a spec.
-	shared := len(texts)+len(copies) == 0 && len(held) == len(v.secrets)
-	if known := v.mould.Load(); shared && known != nil {
-		return *known, nil
-	}
+// specFor completes the variant's spec with what is one cluster's own.
+func (v *variant) specFor(output values.Output, copies []assignment.Copy) (assignment.Spec, error) {
 	spec := v.spec
 	var err error
-	if spec.Namespace, err = fillNamespace(spec.Namespace, texts); err != nil {
-		return assignment.Mould{}, err
+	if spec.Values, err = output.Values(); err != nil {
+		return assignment.Spec{}, err
 	}
-	spec.Copies, spec.Secrets = copies, slices.Concat(spec.Secrets, held)
+	if spec.Namespace, err = fillNamespace(spec.Namespace, output.Texts); err != nil {
+		return assignment.Spec{}, err
+	}
+	spec.Copies = copies
+	spec.Secrets = slices.Concat(spec.Secrets, heldIn(v.secrets, spec.Values))
 	slices.Sort(spec.Secrets)
 	spec.Secrets = slices.Compact(spec.Secrets)
-	mould, err := assignment.NewMould(b.Name, v.release, spec)
-	if shared && err == nil {
-		v.mould.Store(&mould)
-	}
-	return mould, err
+	return spec, nil
 }

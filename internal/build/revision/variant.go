@@ -33,7 +33,6 @@ type variant struct {
 	// outcomes are by what the templates printed, which for most bundles is nothing.
 	outcomes   memo[Outcome]
 	remembered atomic.Int64
-	mould      atomic.Pointer[assignment.Mould]
 }
 
 func (r *Revision) variant(b *resolved, layers []int) *variant {

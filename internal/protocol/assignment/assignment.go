@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 )
@@ -49,35 +48,6 @@ func New(bundle string, release Release, spec Spec) (Assignment, error) {
 		return Assignment{}, fmt.Errorf("encode the assignment of %s: %w", bundle, err)
 	}
 	return Assignment{Bundle: bundle, Release: release, Digest: digestOf(release, raw), Spec: raw}, nil
-}
-
-// Mould makes assignments that differ only in their values, for a fraction of what New costs.
-type Mould struct {
-	bare Assignment
-	// head and tail are the encoded spec before and after the values.
-	head, tail []byte
-}
-
-// NewMould encodes all of spec but its values.
-func NewMould(bundle string, release Release, spec Spec) (Mould, error) {
-	spec.Values = nil
-	bare, err := New(bundle, release, spec)
-	if err != nil {
-		return Mould{}, err
-	}
-	// The values follow the content, in whose digest nothing is escaped.
-	end := len(`{"content":""`) + len(spec.Content)
-	return Mould{bare: bare, head: slices.Concat(bare.Spec[:end], []byte(`,"values":`)), tail: bare.Spec[end:]}, nil
-}
-
-// With returns what New would for these values, which must be exactly as json.Marshal writes them.
-func (m Mould) With(values json.RawMessage) Assignment {
-	a := m.bare
-	if len(values) > 0 {
-		a.Spec = slices.Concat(m.head, values, m.tail)
-		a.Digest = digestOf(a.Release, a.Spec)
-	}
-	return a
 }
 
 // Open verifies and decodes the spec. It fails with ErrCorrupt or ErrNotUnderstood.
