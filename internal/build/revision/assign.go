@@ -77,6 +77,9 @@ func (b *resolved) contest(rival *resolved, release assignment.Release) Outcome 
 
 // maxRemembered bounds the outcomes that a variant keeps. Templates that read
 // labels soon repeat one; those that read a cluster's own values may never.
+//
+// The planning target needs the memo: without it, a plan that gives every
+// cluster the same values takes about twenty times the CPU.
 const maxRemembered = 256
 
 func (v *variant) outcome(b *resolved, c *values.Context, resources []assignment.Copy) Outcome {
