@@ -6,9 +6,10 @@ package yamlfile
 
 import (
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 )
@@ -16,48 +17,27 @@ import (
 const byteOrderMark = "\uFEFF"
 
 // Text returns a file's text in UTF-8, with Unix line ends and no byte-order mark.
+// The file must be UTF-8, or UTF-16 with a mark.
 func Text(file string, data []byte) ([]byte, error) {
-	if order := utf16Order(data); order != nil {
-		if len(data)%2 != 0 {
-			return nil, fault(file, 0, "the file starts as UTF-16 but has an odd length", "save it as UTF-8")
-		}
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
+	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+
+	const fix = "save the file as UTF-8"
+	if before, _, found := bytes.Cut(text, []byte{0}); found {
+		return nil, fault(file, lastLine(before), "the text has zero bytes, like UTF-32, or UTF-16 without a byte-order mark", fix)
 	}
-	data = bytes.TrimLeft(data, byteOrderMark)
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	if err != nil {
+		return nil, fault(file, lastLine(text), "the text is neither UTF-8 nor UTF-16", fix)
 	}
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		number := 0
-		for line := range bytes.Lines(data) {
-			number++
-			if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-				break
-			}
-		}
-		return nil, fault(file, number, "the text is neither UTF-8 nor UTF-16", "save the file as UTF-8")
+	// The decoder reports no error for half a character, and writes this in its place.
+	if replacement := []byte("\uFFFD"); bytes.HasSuffix(text, replacement) && !bytes.HasSuffix(data, replacement) {
+		return nil, fault(file, lastLine(text), "the file starts as UTF-16 but does not end as that", fix)
 	}
-	return data, nil
+	return bytes.TrimLeft(text, byteOrderMark), nil
 }
 
-// utf16Order knows UTF-16 by its mark or, as YAML does, by a zero byte in the first character.
-func utf16Order(data []byte) binary.ByteOrder {
-	switch {
-	case len(data) < 2:
-		return nil
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		return binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		return binary.BigEndian
-	default:
-		return nil
-	}
-}
+func lastLine(text []byte) int { return 1 + bytes.Count(text, []byte("\n")) }
 
 func fault(file string, line int, message, fix string) problem.Problem {
 	return problem.Problem{Severity: problem.Error, File: file, Line: line, Message: message, Fix: fix}

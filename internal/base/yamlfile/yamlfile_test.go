@@ -31,18 +31,33 @@ func TestText(t *testing.T) {
 	windows := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, saved := range map[string]string{
 		"clean": clean, "CRLF": windows, "CR": strings.ReplaceAll(clean, "\n", "\r"), "BOM": "\uFEFF" + clean,
-		"PowerShell":      inUTF16(binary.LittleEndian, "\uFEFF"+windows),
-		"big-endian":      inUTF16(binary.BigEndian, "\uFEFF"+clean),
-		"UTF-16, no mark": inUTF16(binary.LittleEndian, clean),
+		"PowerShell": inUTF16(binary.LittleEndian, "\uFEFF"+windows),
+		"big-endian": inUTF16(binary.BigEndian, "\uFEFF"+clean),
+		"two marks":  "\uFEFF\uFEFF" + clean,
 	} {
 		text, err := yamlfile.Text("f", []byte(saved))
 		require.NoError(t, err, name)
 		assert.Equal(t, clean, string(text), name)
 	}
-	_, err := yamlfile.Text("f", []byte("a: 1\nb: caf\xe9\n"))
-	require.EqualError(t, err, "f:2: the text is neither UTF-8 nor UTF-16; save the file as UTF-8")
-	_, err = yamlfile.Text("f", []byte("\xff\xfea"))
-	require.ErrorContains(t, err, "odd length")
+}
+
+func TestTextNamesWhatItCannotRead(t *testing.T) {
+	const (
+		latin1 = "the text is neither UTF-8 nor UTF-16; save the file as UTF-8"
+		zeros  = "f:1: the text has zero bytes, like UTF-32, or UTF-16 without a byte-order mark; save the file as UTF-8"
+	)
+	for name, tc := range map[string]struct{ saved, want string }{
+		"Latin-1":                      {"a: 1\r\nb: caf\xe9\r\n", "f:2: " + latin1},
+		"Latin-1 after a mark":         {"\uFEFFa: 1\nb: caf\xe9", "f:2: " + latin1},
+		"Latin-1, far down":            {strings.Repeat("a: é\n", 5000) + "b: caf\xe9\nc: 1\n", "f:5001: " + latin1},
+		"UTF-16, no mark":              {inUTF16(binary.LittleEndian, "a: é\n"), zeros},
+		"big-endian, no mark":          {inUTF16(binary.BigEndian, "a: 1\n"), zeros},
+		"UTF-32":                       {"\xff\xfe\x00\x00a\x00\x00\x00", zeros},
+		"UTF-16 with a line end added": {inUTF16(binary.LittleEndian, "\uFEFFa: 1\n") + "\n", "f:2: the file starts as UTF-16 but does not end as that; save the file as UTF-8"},
+	} {
+		_, err := yamlfile.Text("f", []byte(tc.saved))
+		assert.EqualError(t, err, tc.want, name)
+	}
 }
 
 func TestSplit(t *testing.T) {

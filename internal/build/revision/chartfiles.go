@@ -75,9 +75,12 @@ func (b *builder) localChart(dir string, files tree.Tree) (tree.Tree, error) {
 			}
 		}
 		if helmReads(name) && (render.IsManifest(name) || path.Ext(name) == ".tpl") && (!utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0) {
-			// Helm copes with some of what is neither UTF-8 nor UTF-16, and reports the rest.
-			if text, err := yamlfile.Text(name, data); err == nil {
+			// Helm copes with stray bytes, such as Latin-1 in a comment, but not with zero bytes.
+			switch text, err := yamlfile.Text(path.Join(dir, name), data); {
+			case err == nil:
 				data = text
+			case bytes.IndexByte(data, 0) >= 0:
+				return nil, err
 			}
 		}
 		if path.Base(name) == chartValues || path.Base(name) == chartFile {

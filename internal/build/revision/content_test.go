@@ -240,3 +240,12 @@ func TestAGeneratorGetsAnEncryptedFilesOwnTextOrNothing(t *testing.T) {
 	assert.ErrorContains(t, generate("envs", "settings.env").Assign(dev, nil)[0].Problem, "settings.env: cannot decrypt")
 	assert.ErrorContains(t, generate("files", "settings.ini").Assign(dev, nil)[0].Problem, "settings.ini: cannot decrypt")
 }
+
+func TestAChartFileInUTF16NeedsItsMark(t *testing.T) {
+	const wide = "a\x00:\x00 \x001\x00"
+	marked := build(t, repo{"Chart.yaml": chartYAML, "values.yaml": "\xff\xfe" + wide}, everywhere())
+	assert.Equal(t, "a: 1", string(only(t, marked, dev).content.Chart["values.yaml"]))
+
+	bare := build(t, repo{"Chart.yaml": chartYAML, "values.yaml": wide}, everywhere())
+	assert.ErrorContains(t, bare.Assign(dev, nil)[0].Problem, "values.yaml:1: the text has zero bytes")
+}
