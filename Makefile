@@ -4,10 +4,16 @@ export GOFLAGS += -trimpath
 
 FIND := go run ./internal/testkit/programs/find
 
-.PHONY: build test race lint demo chaos compare bench bench-large bench-hub dist
+.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub dist
 
 build:
 	go build -o bin/ ./cmd/...
+
+# The packages whose tests start no server and install no program: those that link neither the
+# package that finds such programs, nor Temporal's server.
+quick:
+	@tests=$$(go list -test -f '{{.ImportPath}} {{join .Deps " "}}' ./...) && \
+	go test -count=1 $$(echo "$$tests" | grep -v -e /internal/testkit/programs -e go.temporal.io/server | sed -n 's/^\([^ ]*\)\.test .*/\1/p')
 
 # -count=1, because Go's test cache cannot see the programs that scenarios build and run.
 test:
