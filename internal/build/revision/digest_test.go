@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
@@ -50,4 +51,15 @@ own: $
 		require.Equal(t, string(plain.Spec), string(got.Assignment.Spec))
 		require.Equal(t, plain.Digest, got.Assignment.Digest)
 	})
+}
+
+func TestATemplatedKeyThatRepeatsAFixedOneKeepsItsDigest(t *testing.T) {
+	for fixed, want := range map[string]string{
+		"text":                           `{"paris":{"b":2}}`,
+		"global.fleet.clusterLabels.env": `{"paris":{"a":"prod","b":2}}`,
+	} {
+		config := "helm: {values: {paris: {a: " + fixed + "}, '${ .ClusterName }': {b: 2}}}"
+		r := build(t, repo{"Chart.yaml": chartYAML, "fleet.yaml": config}, everywhere())
+		assert.JSONEq(t, want, string(only(t, r, cluster("paris", "env=prod")).spec.Values))
+	}
 }
