@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
@@ -43,4 +47,106 @@ func TestDeletionByAnUndoSparesWhatWasAdopted(t *testing.T) {
 	belongTo("")
 	assert.ElementsMatch(t, []string{"configmaps/added", "configmaps/new"}, s.deleted(edge))
 	assert.Equal(t, []string{"web"}, s.releases(edge))
+}
+
+// movable is a bundle whose release is named after its source and folder, unless config names it.
+func (s promiseSite) movable(dir, config string) remotes.Files {
+	return remotes.Files{dir + "/fleet.yaml": "defaultNamespace: apps\n" + config, dir + "/objects.yaml": s.configMap(dir, "message: here")}
+}
+
+// movables has one bundle that keeps its release's name when it moves, and one that does not.
+func (s promiseSite) movables() remotes.Files {
+	return harness.Merge(s.movable("fixed", "helm: {releaseName: fixed}"), s.movable("derived", ""))
+}
+
+// waitToTakeOver deploys the movables as the source "store", and returns its rollout once both wait.
+func (s promiseSite) waitToTakeOver(m *harness.Member, url string) string {
+	s.t.Helper()
+	rollout := strings.TrimSpace(s.Must("deploy", url, "--name", "store", "--cluster", m.Name, "--detach").Stdout)
+	for _, bundle := range []string{"store-fixed", "store-derived"} {
+		assert.Contains(s.t, s.awaitStatus(m, bundle, wire.StateWaiting, wire.ReasonNotOwned).Message, "source site")
+	}
+	return rollout
+}
+
+func (s promiseSite) awaitReleases(m *harness.Member, want ...string) {
+	s.t.Helper()
+	s.Await("the releases are "+strings.Join(want, ", "), func() bool { return slices.Equal(want, s.releases(m)) })
+}
+
+func TestDeletionSparesABundleThatMovesToAnotherSource(t *testing.T) {
+	t.Parallel()
+	for name, newFirst := range map[string]bool{"the new source first": true, "the old source first": false} {
+		t.Run(name, func(t *testing.T) {
+			s := newPromiseSite(t, harness.New(t))
+			edge := s.Join("edge")
+			s.Join("last")
+			s.commit(s.movables(), s.movable("stays", ""))
+			s.deploy(0)
+			fixed, derived := s.sameObjects(edge, "fixed"), s.sameObjects(edge, "derived")
+			store := s.Repo("store", s.movables())
+
+			var waiting string
+			if newFirst {
+				waiting = s.waitToTakeOver(edge, store.URL)
+				derived("site-derived")
+			}
+			s.repo.Delete("Move two bundles out", "fixed", "derived")
+			// The first wave gets the set, and its removals wait for the last gate.
+			removal := s.deploy(3, "--rollout", s.file("{removals: {maxPercent: 100}, waves: [{name: first, clusterName: edge}, {name: last, approval: true}]}"))
+			if newFirst {
+				s.Must("rollout", "watch", waiting)
+			} else {
+				s.Must("deploy", store.URL, "--name", "store", "--cluster", "edge")
+			}
+			s.Must("rollout", "approve", removal.Name())
+			s.Must("rollout", "watch", removal.Name())
+
+			fixed("fixed")
+			derived("store-derived")
+			assert.Equal(t, map[string]int{"fixed": 1, "site-stays": 1, "store-derived": 1}, edge.Deployed(harness.Namespace))
+			assert.Empty(t, s.deleted(edge))
+
+			// They are the new source's to remove.
+			s.Must("source", "remove", "store", "--uninstall")
+			assert.Equal(t, []string{"site-stays"}, s.releases(edge))
+			assert.ElementsMatch(t, []string{"configmaps/fixed", "configmaps/derived"}, s.deleted(edge))
+		})
+	}
+}
+
+func TestDeletionSparesARenamedSource(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		deployFirst bool
+		flags       []string
+	}{
+		"deploy, then remove":    {deployFirst: true},
+		"deploy, then uninstall": {deployFirst: true, flags: []string{"--uninstall"}},
+		"remove, then deploy":    {},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newPromiseSite(t, harness.New(t))
+			edge := s.Join("edge")
+			s.commit(s.movables())
+			s.deploy(0)
+			fixed, derived := s.sameObjects(edge, "fixed"), s.sameObjects(edge, "derived")
+
+			var waiting string
+			if c.deployFirst {
+				waiting = s.waitToTakeOver(edge, s.repo.URL)
+			}
+			s.Must(append([]string{"source", "remove", "site"}, c.flags...)...)
+			if c.deployFirst {
+				s.Must("rollout", "watch", waiting)
+			} else {
+				s.Must("deploy", s.repo.URL, "--name", "store", "--all")
+			}
+
+			s.awaitReleases(edge, "fixed", "store-derived")
+			fixed("fixed")
+			derived("store-derived")
+			assert.Empty(t, s.deleted(edge))
+		})
+	}
 }

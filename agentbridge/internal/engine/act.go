@@ -62,6 +62,12 @@ func (o *owner) apply(ctx context.Context, g *goal, f facts) error {
 
 	o.log.Debug("Helm ran", zap.String("action", string(result.Action)), zap.Int("revision", result.State.Deployed))
 	o.stored, o.applyFailure, o.attempted = result.State, nil, ""
+	if o.takeBack == takeBackDue {
+		o.takeBack = takeBackDone
+	}
+	if f.applyFailure != nil && f.applyFailure.Rival != "" {
+		o.from = time.Now() // The wait for the rival does not count against its health.
+	}
 	o.wasHealthy = o.wasHealthy && result.Live == nil
 	o.noteHalt(ctx, g, kube.Ref{})
 	o.awaitOwnWrites()
@@ -86,12 +92,14 @@ func (o *owner) planTidying() {
 
 func (o *owner) noteFailure(g *goal, f facts, run *helmRun, err error) {
 	last := failedAgain(f.applyFailure, err)
-	last.kinds, last.siblingsBusy = f.kinds, f.siblingsBusy
+	last.kinds, last.sets, last.siblingsBusy = f.kinds, f.sets, f.siblingsBusy
 	if last.Reason == wire.ReasonUnhealthy {
 		last.objects, last.recoverable = run.unhealthy, !g.spec.Helm.Atomic && run.unhealthy != nil
 	}
-	if last.awaitsAPI() {
+	if last.awaitsAPI() || last.Rival != "" {
 		last.retryAt = last.at.Add(patient.Delay(last.attempts))
+	}
+	if last.awaitsAPI() {
 		o.engine.watchKinds()
 	}
 	o.applyFailure, o.attempted = last, o.values.hash

@@ -36,8 +36,8 @@ type facts struct {
 	// These are the last attempts, if they failed and still count.
 	previewFailure, valuesFailure, applyFailure *failure
 	siblingsBusy                                bool
-	// kinds counts changes to the cluster's CRDs.
-	kinds int
+	// kinds counts changes to the cluster's CRDs, and sets the sets that came into force.
+	kinds, sets int
 
 	// objects is nil until they have been inspected.
 	objects   *monitor.Findings
@@ -53,8 +53,8 @@ type failure struct {
 
 	at, retryAt time.Time
 	attempts    int
-	// kinds and siblingsBusy are the facts when the attempt began.
-	kinds        int
+	// kinds, sets and siblingsBusy are the facts when the attempt began.
+	kinds, sets  int
 	siblingsBusy bool
 	// objects are those that Helm waited for in vain. If recoverable, they are still followed.
 	objects     []wire.ObjectStatus
@@ -104,7 +104,7 @@ func decide(f facts) decision {
 	case f.paused:
 		return f.decidePaused()
 	case f.rival != "":
-		return f.failed(wire.ReasonNotOwned, "source "+f.rival+" also assigns this release, and holds it", "Give one of the two bundles another release name or namespace.")
+		return f.awaitRival(f.rival, "the release belongs to the source "+f.rival+", which still assigns it")
 	case f.broken && f.deployed:
 		// Its siblings have moved on, so their new values would meet its old chart.
 		return f.decideInPlace()
@@ -139,6 +139,10 @@ func (f facts) decideFailed(last *failure) decision {
 	switch {
 	case last.awaitsAPI():
 		return f.decideMissingAPI(last)
+	case last.Reason == wire.ReasonNotOwned && f.sets != last.sets:
+		return retry
+	case last.Rival != "" && !due:
+		return f.awaitRival(last.Rival, message).wakingAt(last.retryAt)
 	case last.Reason == wire.ReasonHelmRunning && !due:
 		return f.untilDeadline(f.rest(wire.StateWaiting, last.Reason, message, "The agent deploys the assignment again once helm has finished.").wakingAt(last.retryAt))
 	case last.Reason == wire.ReasonFleetRunning && !due:
@@ -173,6 +177,13 @@ func (f facts) decideFailed(last *failure) decision {
 		state = wire.StateFailed
 	}
 	return f.untilDeadline(f.rest(state, last.Reason, message, nextRetry).wakingAt(last.retryAt))
+}
+
+// awaitRival waits for another source to give up the release, or an object of it.
+func (f facts) awaitRival(rival, message string) decision {
+	next := fmt.Sprintf("It takes over by itself once %[1]s drops that, or after `slipway source remove %[1]s`. "+
+		"If both are meant to run, give one of them other names.", rival)
+	return f.untilDeadline(f.rest(wire.StateWaiting, wire.ReasonNotOwned, message, next))
 }
 
 // decideMissingAPI gives up only after an attempt that began with the siblings done.

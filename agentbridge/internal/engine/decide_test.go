@@ -57,7 +57,7 @@ func TestDecide(t *testing.T) {
 		"all is there":               {facts: facts{valuesRead: true}, want: want{action: actApply}},
 		"too new":                    {facts: facts{refused: assignment.ErrNotUnderstood, valuesRead: true}, want: want{state: wire.StateFailed, reason: wire.ReasonAgentTooOld, settled: true}},
 		"corrupt":                    {facts: facts{refused: assignment.ErrCorrupt, valuesRead: true}, want: want{state: wire.StateFailed, reason: wire.ReasonNotStaged, settled: true}},
-		"another source holds it":    {facts: facts{rival: "other", valuesRead: true}, want: want{state: wire.StateFailed, reason: wire.ReasonNotOwned, settled: true}},
+		"another source holds it":    {facts: facts{rival: "other", valuesRead: true}, want: want{state: wire.StateWaiting, reason: wire.ReasonNotOwned, wakeAt: deadline}},
 		"paused, with drift":         {facts: inPlace(facts{paused: true, correctDrift: true, objects: drifted}), want: want{state: wire.StatePaused, settled: true}},
 		"frozen, out of date":        {facts: facts{frozen: true, valuesRead: true}, want: want{state: wire.StatePaused, settled: true}},
 		"frozen, with drift":         {facts: inPlace(facts{frozen: true, correctDrift: true, objects: drifted}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true}},

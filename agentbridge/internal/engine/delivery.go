@@ -161,7 +161,9 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 	}
 	e.dropRemovals(set.Source)
 	e.indexReaders()
-	// Owners of other sources may depend on these.
+	e.sets++
+	e.lookForEmptied()
+	// Owners of other sources may depend on these, or wait for what they drop.
 	e.wakeAll()
 	e.announce()
 }

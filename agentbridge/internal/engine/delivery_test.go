@@ -286,7 +286,7 @@ func TestTwoSourcesDoNotFightOverARelease(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.deploy(settings("app", "a: shop"))
-	rival := w.set(settings("app", "a: rival").with(func(s *assignment.Spec) { s.Helm.TakeOwnership = true }))
+	rival := w.set(settings("app", "a: rival").with(func(s *assignment.Spec) { s.Helm.TakeOwnership = true }).within(1))
 	rival.Source = "rival"
 	assert.Equal(t, wire.Result{Failed: failures("app", wire.ReasonNotOwned)}, w.deliver(rival))
 	assert.Equal(t, "shop,default", w.shown("app"))

@@ -42,6 +42,8 @@ type Helm interface {
 	Rehearse(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	DiffRemoval(ctx context.Context, source string, removal assignment.Removal, siblings release.Siblings) (release.Changes, error)
 	Uninstall(ctx context.Context, source string, removal assignment.Removal, siblings release.Siblings) (release.Uninstalled, error)
+	MayWrite(ctx context.Context, account string, objects []kube.Ref) error
+	ClearEmptied(ctx context.Context, source string, name assignment.Release, generation int64) (bool, error)
 }
 
 // Config is what an engine works with.
@@ -73,6 +75,8 @@ type Engine struct {
 	accounts     *watch.Cache[bool]
 	valuesFeeds  map[string]func() *watch.Cache[valuesVersion]
 	watchKinds   func()
+	// handedOver has a signal when a dropped release may have lost its last object.
+	handedOver chan struct{}
 
 	// ledgerMu orders the changes that must be on record before they take effect.
 	ledgerMu sync.Mutex
@@ -88,9 +92,9 @@ type Engine struct {
 	writing  map[assignment.Release]chan struct{}
 	// graph has every node in order. It is nil after a change, until it is needed.
 	graph []*node
-	// kinds counts changes to the cluster's CRDs.
-	kinds   int
-	changed chan struct{}
+	// kinds counts changes to the cluster's CRDs, and sets the sets that came into force.
+	kinds, sets int
+	changed     chan struct{}
 }
 
 // source is one source's current set.
@@ -130,6 +134,7 @@ func Start(ctx context.Context, config Config) (*Engine, error) {
 		removals:     map[assignment.Release]*removal{},
 		writing:      map[assignment.Release]chan struct{}{},
 		changed:      make(chan struct{}),
+		handedOver:   make(chan struct{}, 1),
 	}
 	e.watcher = monitor.NewWatcher(ctx, config.Clients, config.Resync, config.Helm.Rehearse, ledgerRuns{e})
 	records := e.startWatches(ctx)
@@ -147,6 +152,7 @@ func Start(ctx context.Context, config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.workers.Go(func() { e.clearEmptied(ctx) })
 	// Without this, every restart would report its releases as unknown for a moment.
 	looking, cancel := context.WithTimeout(ctx, firstLook)
 	defer cancel()

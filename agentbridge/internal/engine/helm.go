@@ -59,6 +59,7 @@ func (r *helmRun) apply(ctx context.Context) (result release.Result, err error) 
 		r.dequeued()
 	}
 	in.Stored, in.Wait, in.OwnRetry = new(r.stored), r.wait, !r.startsClock
+	in.TakeBack = r.takeBack == takeBackDue
 	in.Siblings = e.siblingsOf(g.source, g.Release, e.currentSet(g.source))
 	in.Siblings.Finalizing = r.finalizingInDependents
 	return e.Helm.Apply(ctx, in)

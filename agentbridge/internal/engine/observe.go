@@ -31,7 +31,7 @@ func (o *owner) observe(ctx context.Context, g *goal) (facts, error) {
 		leftovers:      o.leftovers,
 	}
 	if o.values != nil && o.valuesFailure == nil {
-		f.inPlace = o.stored.Holds(g.input(o.values))
+		f.inPlace = o.stored.Holds(g.input(o.values)) && o.takeBack != takeBackDue
 		if o.values.hash == o.attempted {
 			f.applyFailure = o.applyFailure
 		}
@@ -57,8 +57,8 @@ func (o *owner) observeOthers(g *goal, f *facts) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f.frozen = e.pauses.cover(o.source) && !o.requested
-	f.kinds = e.kinds
-	if holder := e.sources[o.stored.Source]; holder != nil && o.stored.Source != o.source && holder.owners[o.release] != nil {
+	f.kinds, f.sets = e.kinds, e.sets
+	if o.stored.Source != o.source && e.holdOn(o.release, o.stored) == holdKept {
 		f.rival = o.stored.Source
 	}
 	suppliers := o.suppliers(g)
@@ -175,6 +175,7 @@ func (o *owner) adoptObjects(ctx context.Context, g *goal, result release.Result
 		g.rendering.known(refs)
 	}
 	e.mu.Unlock()
+	e.lookForEmptied()
 
 	o.loaded, o.tracked, o.objects = result.State.Deployed, false, nil
 	if !deployed {

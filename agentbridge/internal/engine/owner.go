@@ -79,6 +79,7 @@ type memory struct {
 	leftovers leftovers
 	tidyings  int
 	tidyAt    time.Time
+	takeBack  takeBack
 	// halt is what the ledger holds of this release.
 	halt staging.Halt
 	// wasHealthy is what the last inspection found.
@@ -170,6 +171,7 @@ func (o *owner) step(ctx context.Context) (wakeAt time.Time, err error) {
 		err = o.apply(ctx, g, f)
 	case actInspect:
 		o.inspect(ctx, f)
+		o.planTakeBack(ctx, g)
 	case actRepair:
 		err = o.repair(ctx, g)
 	case actRest:
@@ -198,7 +200,7 @@ func (o *owner) begin(interrupt context.CancelFunc) *goal {
 		restarted := o.pursued == nil && !requested
 		o.pursued, o.from, o.previewed = g, time.Now(), false
 		o.previewFailure, o.valuesFailure, o.applyFailure, o.attempted, o.objects = nil, nil, nil, "", nil
-		o.tidyings, o.tidyAt = 0, time.Time{}
+		o.tidyings, o.tidyAt, o.takeBack = 0, time.Time{}, takeBackNone
 		if restarted {
 			o.recallHalt(g)
 		}

@@ -20,6 +20,7 @@ func (e *Engine) Pause(ctx context.Context, all bool, sources []string) error {
 	if e.pauses.all != all || !slices.Equal(e.pauses.sources, sources) {
 		e.pauses = pauses{all: all, sources: sources}
 		e.wakeAll()
+		e.lookForEmptied()
 		e.announce()
 	}
 	e.mu.Unlock()

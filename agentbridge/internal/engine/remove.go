@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -119,10 +120,10 @@ func (r *removal) stop() {
 	}
 }
 
-// dropRemovals forgets the source's finished removals, and stops any whose release is assigned again. The caller holds mu.
+// dropRemovals forgets the source's finished removals, and stops those whose release it assigns again. The caller holds mu.
 func (e *Engine) dropRemovals(source string) {
 	for name, r := range e.removals {
-		if r.done && r.source == source || e.assigned(name) {
+		if r.source == source && (r.done || e.sources[source].owners[name] != nil) {
 			r.stop()
 			r.done = true // It is rightly left alone.
 			delete(e.removals, name)
@@ -239,11 +240,12 @@ func (e *Engine) uninstall(ctx context.Context, r *removal) (result release.Unin
 		return result, err
 	}
 	defer unlock()
-	e.mu.Lock()
-	assigned := e.assigned(r.Release)
-	e.mu.Unlock()
-	if assigned {
+	switch e.wanted(ctx, r.source, r.Release) {
+	case release.Yes:
 		return result, nil
+	case release.NotYet:
+		return result, errors.New("cannot tell yet whether another source that assigns the release may take it over")
+	case release.No:
 	}
 
 	slot, err := e.helmSlots.take(ctx)

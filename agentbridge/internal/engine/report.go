@@ -62,14 +62,17 @@ func (e *Engine) Report() wire.Report {
 	return report
 }
 
-// unassigned returns the source's releases that run though no set assigns them. The caller holds mu.
+// unassigned returns the source's releases that run though its set does not assign them. The caller holds mu.
 func (e *Engine) unassigned(source string) []wire.ReleaseStatus {
 	var found []wire.ReleaseStatus
 	for _, name := range e.sources[source].releases {
-		if e.assigned(name) {
+		if e.sources[source].owners[name] != nil {
 			continue
 		}
 		stored, r := e.watchedState(name), e.removals[name]
+		if r != nil && r.source != source {
+			r = nil
+		}
 		if stored.Source != source || r != nil && r.gone {
 			continue
 		}

@@ -144,6 +144,16 @@ type goalSet struct {
 	partial bool
 }
 
+// goalFor returns the goal that assigns a release, or nil.
+func (s goalSet) goalFor(name assignment.Release) *goal {
+	for _, g := range s.goals {
+		if g.Release == name {
+			return g
+		}
+	}
+	return nil
+}
+
 // currentSet returns a view that follows the source from one delivery to the next.
 func (e *Engine) currentSet(source string) func() goalSet {
 	return func() goalSet {
@@ -158,58 +168,13 @@ func (e *Engine) currentSet(source string) func() goalSet {
 	}
 }
 
-// siblingsOf answers Helm's questions about objects that move between a source's bundles.
+// siblingsOf answers Helm's questions about the other bundles on the cluster.
 func (e *Engine) siblingsOf(source string, self assignment.Release, view func() goalSet) release.Siblings {
+	h := handover{engine: e, source: source, self: self, view: view}
 	return release.Siblings{
-		Claims: func(ctx context.Context, object kube.Ref) release.Answer {
-			set := view()
-			unsure := set.partial
-			for _, g := range set.goals {
-				if g.Release == self {
-					continue
-				}
-				r := e.renders(ctx, g)
-				if r.objects[object] {
-					return release.Yes
-				}
-				unsure = unsure || r.doubt != nil
-			}
-			if unsure {
-				return release.NotYet
-			}
-			return release.No
-		},
+		Claims: h.claims, Yields: h.yields, Dropped: h.dropped,
 		Scales: func(ctx context.Context, workload kube.Ref) bool {
 			return slices.ContainsFunc(view().goals, func(g *goal) bool { return g.Release != self && e.renders(ctx, g).scaled[workload] })
 		},
-		Yields: func(ctx context.Context, object kube.Ref, holder assignment.Release) release.Answer {
-			goals := view().goals
-			i := slices.IndexFunc(goals, func(g *goal) bool { return g.Release == holder })
-			if i < 0 {
-				return e.abandoned(ctx, source, holder)
-			}
-			switch r := e.renders(ctx, goals[i]); {
-			case r.objects[object]:
-				return release.No
-			case r.doubt != nil:
-				return release.NotYet
-			}
-			return release.Yes
-		},
 	}
-}
-
-// abandoned says whether the objects of a release that the source does not assign
-// are free to take: it is the source's own, or it is gone and nobody assigns it.
-func (e *Engine) abandoned(ctx context.Context, source string, holder assignment.Release) release.Answer {
-	stored, err := e.readState(ctx, holder)
-	if err != nil {
-		return release.NotYet
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if stored.Source == source || stored.Revision == 0 && !e.assigned(holder) {
-		return release.Yes
-	}
-	return release.No
 }

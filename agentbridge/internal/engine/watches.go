@@ -109,6 +109,7 @@ func (e *Engine) recordChanged(before, after *metav1.ObjectMeta) {
 		}
 	}
 	if !e.assigned(name) {
+		e.lookForEmptied()
 		e.announce()
 	}
 }

@@ -52,6 +52,8 @@ type Findings struct {
 	Health    health.State
 	Unhealthy []wire.ObjectStatus
 	Drifted   []wire.ObjectStatus
+	// Taken has the objects that now belong to another release, each with that release.
+	Taken map[kube.Ref]assignment.Release
 	// Recovering means that the release is not healthy, but that each unhealthy object is within its grace.
 	Recovering bool
 	// FailedRun is a Job or a Pod that has failed, if any has.
@@ -170,7 +172,7 @@ func (m *Monitor) Reread() {
 // An unhealthy object is explained once it has been so for a moment, or at once
 // if final is set.
 func (m *Monitor) Inspect(ctx context.Context, final bool) Findings {
-	var found Findings
+	found := Findings{Taken: map[kube.Ref]assignment.Release{}}
 	troubled := false
 	for _, o := range m.objects {
 		explainable := len(found.Unhealthy) < maxExplained
@@ -198,6 +200,9 @@ func (m *Monitor) Inspect(ctx context.Context, final bool) Findings {
 				found.AgainAt = Earliest(found.AgainAt, o.explainAt)
 			}
 			found.Unhealthy = append(found.Unhealthy, o.status(trouble, o.explanation))
+		}
+		if o.owner != m.release && o.owner != (assignment.Release{}) {
+			found.Taken[o.ref] = o.owner
 		}
 		if o.drifted() {
 			found.Drifted = append(found.Drifted, o.driftStatus())

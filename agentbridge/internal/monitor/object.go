@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/drift"
 	"github.com/slipway-cd/slipway/internal/cluster/health"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -44,6 +45,8 @@ type object struct {
 	retryAt    time.Time
 
 	missing bool
+	// owner is the release that the live object names, if it names one.
+	owner   assignment.Release
 	health  health.State
 	trouble string
 	changes []drift.Change
@@ -122,7 +125,10 @@ func (m *Monitor) judge(ctx context.Context, o *object) {
 	if _, kept := o.feed.Get(o.name()); kept && live != nil {
 		o.seen = live.GetResourceVersion()
 	}
-	o.reread = false
+	o.reread, o.owner = false, assignment.Release{}
+	if live != nil {
+		o.owner = release.OwnerOf(live)
+	}
 	if err == nil {
 		err = m.judgeHealth(ctx, o, live)
 	}

@@ -52,7 +52,10 @@ func (c *call) apply(ctx context.Context) (Result, error) {
 	if err := found.checkIdle(c.Input, time.Now()); err != nil {
 		return Result{}, err
 	}
-	if found.runs(hash) {
+	if err := c.checkRights(ctx, found); err != nil {
+		return Result{}, err
+	}
+	if found.runs(hash) && !c.TakeBack {
 		return c.settle(ctx, found, hash)
 	}
 	if found.fleet {

@@ -47,7 +47,10 @@ func (m *Manager) Diff(ctx context.Context, in Input) (Changes, error) {
 		if err != nil {
 			return err
 		}
-		if err := found.checkOwner(in); err != nil || found.runs(hash) {
+		if err := found.checkOwner(in); err != nil {
+			return err
+		}
+		if err := c.checkRights(ctx, found); err != nil || found.runs(hash) {
 			return err
 		}
 		d, err := c.draft(ctx, found, hash)

@@ -31,6 +31,8 @@ type Error struct {
 	Err      error
 	// Diff is set with wire.ReasonAdoptionDiffers.
 	Diff string
+	// Rival, with wire.ReasonNotOwned, is another source that has an object, and may yet give it up.
+	Rival string
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -69,6 +71,7 @@ func classify(err error) *Error {
 	switch {
 	case isKnown:
 		out.Reason, out.Permanent, out.NeedsAPI, out.Diff = known.Reason, known.Permanent, known.NeedsAPI, known.Diff
+		out.Rival = known.Rival
 	case meta.IsNoMatchError(err):
 		out.Reason, out.Permanent = wire.ReasonUnknownKind, true
 	case errors.Is(err, record.ErrTooLarge), tooLarge(err):

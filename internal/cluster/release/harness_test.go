@@ -435,7 +435,7 @@ func annotated(name, annotations string) string {
 func answer(a release.Answer) release.Siblings {
 	return release.Siblings{
 		Claims: func(context.Context, kube.Ref) release.Answer { return a },
-		Yields: func(context.Context, kube.Ref, assignment.Release) release.Answer { return a },
+		Yields: func(context.Context, kube.Ref, assignment.Release) (release.Answer, string) { return a, "" },
 	}
 }
 

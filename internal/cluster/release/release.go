@@ -47,6 +47,8 @@ type Input struct {
 	Undone bool
 	// OwnRetry says that the caller tries again unasked. A Job that has run and expired is then not made again.
 	OwnRetry bool
+	// TakeBack makes a revision even if the hash is deployed, for another release has taken objects of it.
+	TakeBack bool
 	// Stored, if set, is the release's state as a synced watch last saw it; the
 	// zero State says that there is no such release. It saves listing the
 	// namespace's Secrets, which takes longer the more there are. It may be stale.
@@ -89,7 +91,7 @@ const (
 	NotYet
 )
 
-// Siblings are the caller's answers about the other bundles of a source. A nil
+// Siblings are the caller's answers about the other bundles on the cluster. A nil
 // function answers No. They may block, and are called concurrently.
 type Siblings struct {
 	// Claims says whether another bundle renders an object that this release is
@@ -98,8 +100,11 @@ type Siblings struct {
 	// Yields says whether this release may take over an object that it renders
 	// and another release owns. The owner may have been uninstalled since. Yes
 	// takes it in place, and drops the fields that only the owner set. Otherwise
-	// nothing is written, and the error is wire.ReasonNotOwned: passing for NotYet.
-	Yields func(ctx context.Context, object kube.Ref, owner assignment.Release) Answer
+	// nothing is written, and the error is wire.ReasonNotOwned: passing for NotYet,
+	// and for a No that names a rival, which is another source that may yet give the object up.
+	Yields func(ctx context.Context, object kube.Ref, owner assignment.Release) (answer Answer, rival string)
+	// Dropped says whether the other source that has this release no longer assigns it, so that it passes to this one.
+	Dropped func(stored State) bool
 	// Scales says whether another bundle is about to bring an autoscaler for a workload, which is named as ScaledBy does.
 	Scales func(ctx context.Context, workload kube.Ref) bool
 	// Finalizing names an object that another bundle is deleting, or is about to, and whose controller this release may be.

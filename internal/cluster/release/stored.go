@@ -53,6 +53,8 @@ func (s *stored) checkOwner(in Input) error {
 	switch {
 	case len(s.history.InEffect()) == 0, s.Source == in.Source, in.Spec.Helm.TakeOwnership:
 		return nil
+	case s.Source != "" && in.Siblings.Dropped != nil && in.Siblings.Dropped(s.State):
+		return nil
 	case s.Source != "":
 		return permanent(wire.ReasonNotOwned, "release %s belongs to the source %s: give this one another helm.releaseName, "+
 			"or set helm.takeOwnership to take it over", in.Release, s.Source)

@@ -95,11 +95,15 @@ func (c *call) takeOver(ctx context.Context, d *draft, o *object, inherited bool
 	case owner == c.Release && (inherited || protected(o.ref)):
 		return nil
 	case !unowned && owner != c.Release && c.Siblings.Yields != nil:
-		answer := c.Siblings.Yields(ctx, o.ref, owner)
-		if answer == Yes {
+		switch answer, rival := c.Siblings.Yields(ctx, o.ref, owner); {
+		case answer == Yes:
 			return nil
-		}
-		if answer == NotYet && !c.Spec.Helm.TakeOwnership {
+		case c.Spec.Helm.TakeOwnership:
+		case rival != "":
+			refusal := passing(wire.ReasonNotOwned, "%s belongs to release %s, which the source %s still assigns", o.ref, owner, rival)
+			refusal.Rival = rival
+			return refusal
+		case answer == NotYet:
 			return passing(wire.ReasonNotOwned, "%s belongs to release %s, which may be about to give it up", o.ref, owner)
 		}
 	}

@@ -157,7 +157,7 @@ func (r *run) noteFailure(ctx context.Context, failure error) error {
 }
 
 // handedOver reports whether a release with delete hooks has handed over most of its
-// objects, or gives some up. Those hooks would tear down what goes on running.
+// objects, or is about to, or gives some up. Those hooks would tear down what goes on running.
 func (r *run) handedOver(ctx context.Context, inventory []kube.Ref) (bool, error) {
 	hooks := r.record.Release.Hooks
 	if len(hooksAt(hooks, helmrelease.HookPreDelete))+len(hooksAt(hooks, helmrelease.HookPostDelete)) == 0 {
@@ -171,7 +171,9 @@ func (r *run) handedOver(ctx context.Context, inventory []kube.Ref) (bool, error
 	if err := each(ctx, objects, r.read); err != nil {
 		return false, err
 	}
-	others := filtered(objects, func(o *object) bool { return o.live != nil && OwnerOf(o.live) != assignment.Release{} && !r.owns(o) })
+	others := filtered(objects, func(o *object) bool {
+		return r.ownedElsewhere(o) || r.owns(o) && r.newGuard(uninstalling).claimed(ctx, o) == Yes
+	})
 	return 2*len(others) > len(objects), nil
 }
 
