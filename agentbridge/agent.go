@@ -114,12 +114,13 @@ func (a *agent) lead(ctx context.Context, term *lease.Term, self uplink.Agent) e
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	releases, err := engine.Start(ctx, engine.Config{
-		Clients:   clients,
-		Helm:      measuredHelm{release.NewManager(clients, a.namespace), a.metrics},
-		Blob:      link.Blob,
-		Namespace: a.namespace,
-		Resync:    a.resync,
-		Log:       a.log,
+		Clients:      clients,
+		Helm:         measuredHelm{release.NewManager(clients, a.namespace), a.metrics},
+		Blob:         link.Blob,
+		AskForPauses: link.AskForPauses,
+		Namespace:    a.namespace,
+		Resync:       a.resync,
+		Log:          a.log,
 	})
 	if err != nil {
 		return err

@@ -150,3 +150,29 @@ func TestDeletionSparesARenamedSource(t *testing.T) {
 		})
 	}
 }
+
+func TestDeletionByAnUndoSparesWhatWasHandedOver(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	noLimit := "--rollout=" + s.file("removals: {maxPercent: 100}")
+	s.commit(s.raw("old", "", s.configMap("moved", "message: old")))
+	s.deploy(0)
+	belongsTo := s.sameObjects(edge, "moved")
+
+	s.repo.Delete("Rename a folder", "old")
+	s.commit(s.raw("new", "", s.configMap("moved", "message: new")))
+	s.Must("rollout", "undo", s.deploy(0, noLimit).Name())
+	belongsTo("old")
+	assert.Equal(t, "old", edge.Message("moved"))
+	s.awaitReleases(edge, "old")
+
+	// With its source removed, there is no bundle to hand it back to.
+	s.Must("source", "remove", "site")
+	s.Must("deploy", s.repo.URL, "--name", "store", "--all", noLimit)
+	belongsTo("new")
+	s.Must("rollout", "undo", "store/1")
+	belongsTo("")
+	s.awaitReleases(edge)
+	assert.Empty(t, s.deleted(edge))
+}

@@ -45,6 +45,9 @@ func (o *owner) apply(ctx context.Context, g *goal, f facts) error {
 	run := &helmRun{owner: o, goal: g, startsClock: first}
 	result, err := run.apply(ctx)
 	o.objects = nil
+	if errors.Is(err, errPaused) {
+		return nil
+	}
 	if err != nil {
 		// Whatever it wrote before it stopped, the Secrets know.
 		o.doubted, o.unanswered = true, o.unanswered || !f.inPlace
@@ -127,7 +130,8 @@ func (o *owner) inspect(ctx context.Context, f facts) {
 }
 
 // repair corrects drift, with no new revision.
-func (o *owner) repair(ctx context.Context, g *goal) error {
+func (o *owner) repair(ctx context.Context, g *goal, f facts) error {
+	o.reportFirstLook(g, f)
 	// The drift may be the work of a helm command that has just begun.
 	stored, err := o.engine.readState(ctx, o.release)
 	if err != nil {
@@ -147,6 +151,9 @@ func (o *owner) repair(ctx context.Context, g *goal) error {
 		return err
 	}
 	defer unlock()
+	if o.confirmUnpaused(ctx) != nil {
+		return nil //nolint:nilerr // The next decision sees the pause.
+	}
 	repaired := o.monitor.Repair(ctx, func(object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		return o.engine.Helm.Restore(ctx, in, object)
 	})
@@ -155,6 +162,18 @@ func (o *owner) repair(ctx context.Context, g *goal) error {
 	}
 	o.objects = nil
 	return nil
+}
+
+// reportFirstLook shows the drift of a release that has had no status since the agent
+// started. The agent checks in only once each has one, and the repair waits for that check-in.
+func (o *owner) reportFirstLook(g *goal, f facts) {
+	o.engine.mu.Lock()
+	first := !o.standing.current && !o.requested
+	o.engine.mu.Unlock()
+	if first {
+		f.frozen = true
+		o.publish(g, f.decideInPlace())
+	}
 }
 
 // leftovers are the objects that a release has yet to delete.

@@ -113,6 +113,7 @@ func (e *Engine) clearIfEmptied(ctx context.Context, name assignment.Release, dr
 		return err
 	}
 	defer unlock()
+	e.AskForPauses(ctx)
 	e.mu.Lock()
 	may := e.mayClear(name)
 	e.mu.Unlock()

@@ -66,6 +66,8 @@ type world struct {
 	blobs      sync.Map
 	hubDown    atomic.Bool
 	generation atomic.Int64
+	// pausedAtHub, if set, is the engine of a paused cluster. It hears of the pause only when it asks.
+	pausedAtHub atomic.Pointer[Engine]
 	// afterApply, if set, runs when Helm has done its work, and may make it fail all the same.
 	afterApply atomic.Pointer[func(release.Result) error]
 }
@@ -99,7 +101,7 @@ func (w *world) start() {
 	ctx, cancel := context.WithCancel(w.Context())
 	core, logs := observer.New(zap.DebugLevel)
 	engine, err := Start(ctx, Config{
-		Clients: clients, Helm: hookedHelm{release.NewManager(clients, w.namespace), w}, Blob: w.blob,
+		Clients: clients, Helm: hookedHelm{release.NewManager(clients, w.namespace), w}, Blob: w.blob, AskForPauses: w.askForPauses,
 		Namespace: w.namespace, Resync: w.resync, Log: zap.New(core),
 	})
 	require.NoError(w, err)
@@ -133,6 +135,12 @@ func (w *world) blob(_ context.Context, d digest.Digest) ([]byte, error) {
 		return nil, errors.New("cannot reach the hub")
 	}
 	return data.([]byte), nil
+}
+
+func (w *world) askForPauses(ctx context.Context) {
+	if engine := w.pausedAtHub.Load(); engine != nil {
+		assert.NoError(w, engine.Pause(ctx, true, nil))
+	}
 }
 
 // bundle is a chart of one template. Its release has its name.

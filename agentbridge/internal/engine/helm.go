@@ -58,6 +58,9 @@ func (r *helmRun) apply(ctx context.Context) (result release.Result, err error) 
 		r.slot = light
 		r.dequeued()
 	}
+	if err := r.confirmUnpaused(ctx); err != nil {
+		return result, err
+	}
 	in.Stored, in.Wait, in.OwnRetry = new(r.stored), r.wait, !r.startsClock
 	in.TakeBack = r.takeBack == takeBackDue
 	in.Siblings = e.siblingsOf(g.source, g.Release, e.currentSet(g.source))

@@ -173,7 +173,7 @@ func (o *owner) step(ctx context.Context) (wakeAt time.Time, err error) {
 		o.inspect(ctx, f)
 		o.planTakeBack(ctx, g)
 	case actRepair:
-		err = o.repair(ctx, g)
+		err = o.repair(ctx, g, f)
 	case actRest:
 		o.wasHeld = d.status.Reason == wire.ReasonDependency
 		wakeAt = monitor.Earliest(d.wakeAt, o.resyncAt)

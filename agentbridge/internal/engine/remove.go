@@ -143,6 +143,9 @@ func (e *Engine) runRemoval(ctx context.Context, r *removal) {
 		if ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errPaused) {
+			continue
+		}
 		if !leftoversOf(result.Leftovers).pending {
 			failures++
 		}
@@ -253,6 +256,14 @@ func (e *Engine) uninstall(ctx context.Context, r *removal) (result release.Unin
 		return result, err
 	}
 	defer slot.free()
+	e.mu.Lock()
+	unasked := r.settled
+	e.mu.Unlock()
+	if unasked {
+		if err := e.confirmUnpaused(ctx, r.source); err != nil {
+			return result, err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, 3*assignment.DefaultTimeout)
 	defer cancel()
 	siblings := e.siblingsOf(r.source, r.Release, e.currentSet(r.source))

@@ -55,6 +55,8 @@ type Link struct {
 	fetches sync.Map
 	// recovered has a signal after the first check-in that succeeds, and after each that follows a failure.
 	recovered chan struct{}
+	// asks takes a channel to close after the next check-in.
+	asks chan chan struct{}
 
 	// turn is held during a check-in, and guards the fields below.
 	turn         chan struct{}
@@ -64,7 +66,7 @@ type Link struct {
 
 // NewLink returns a link that is not connected yet.
 func NewLink(agent Agent, log *zap.Logger) *Link {
-	l := &Link{agent: agent, log: log, recovered: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
+	l := &Link{agent: agent, log: log, recovered: make(chan struct{}, 1), asks: make(chan chan struct{}), turn: make(chan struct{}, 1)}
 	l.timing.Store(&wire.DefaultTiming)
 	return l
 }
@@ -75,6 +77,7 @@ func (l *Link) Run(ctx context.Context, client *Client, engine Engine) {
 	defer l.online.Store(false)
 	var wg sync.WaitGroup
 	wg.Go(func() { l.keepCheckingIn(ctx, engine) })
+	wg.Go(func() { l.keepAnswering(ctx, engine) })
 	wg.Go(func() { l.keepWorking(ctx, engine) })
 	wg.Wait()
 }
