@@ -4,6 +4,7 @@ package problem
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -30,6 +31,24 @@ type Problem struct {
 	Field   string `json:"field,omitempty"`
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
+	// Ignored marks a warning that some input is skipped or has no effect, as a misspelt key is.
+	Ignored bool `json:"ignored,omitempty"`
+}
+
+// AsIgnored returns the problem as a warning that some input is skipped or has no effect.
+func (p Problem) AsIgnored() Problem {
+	p.Severity, p.Ignored = Warning, true
+	return p
+}
+
+// lineMention matches the two ways in which a message points at another line: "on line 3" and "at a.yaml:3".
+var lineMention = regexp.MustCompile(`( on line | at .+:)[0-9]+`)
+
+// Identity is equal for the same problem in two commits, though lines have moved.
+// It is made of the bundle, file, field and message, so it may quote values too.
+func (p Problem) Identity() string {
+	message := lineMention.ReplaceAllString(p.Message, "$1")
+	return fmt.Sprintf("%q %q %q %q", p.Bundle, p.File, p.Field, message)
 }
 
 // Error reads "file:line: field: message; fix", less the parts that are unknown.

@@ -51,16 +51,20 @@ type decoder struct {
 var anyType = reflect.TypeFor[any]()
 
 func (d *decoder) report(severity problem.Severity, n *yaml3.Node, field, message, fix string) {
-	d.problems = append(d.problems, problem.Problem{
-		Severity: severity, File: d.doc.File, Line: d.doc.Line + n.Line - 1, Field: field, Message: message, Fix: fix,
-	})
+	d.problems = append(d.problems, d.problem(severity, n, field, message, fix))
 }
 
-func (d *decoder) keySeverity() problem.Severity {
+func (d *decoder) problem(severity problem.Severity, n *yaml3.Node, field, message, fix string) problem.Problem {
+	return problem.Problem{Severity: severity, File: d.doc.File, Line: d.doc.Line + n.Line - 1, Field: field, Message: message, Fix: fix}
+}
+
+// skipKey reports a key whose value is not used.
+func (d *decoder) skipKey(key *yaml3.Node, field, message, fix string) {
+	p := d.problem(problem.Error, key, field, message, fix)
 	if d.lenient {
-		return problem.Warning
+		p = p.AsIgnored()
 	}
-	return problem.Error
+	d.problems = append(d.problems, p)
 }
 
 func (d *decoder) value(n *yaml3.Node, t reflect.Type, field string) any {
@@ -190,7 +194,7 @@ func (d *decoder) object(n *yaml3.Node, t reflect.Type, field string) map[string
 				order = append(order, f)
 			}
 		case e.value.Anchor == "" && !strings.HasPrefix(e.key.Value, "x-"): // those hold anchors for later use
-			d.report(d.keySeverity(), e.key, join(field, e.key.Value), "unknown key", fixForUnknown(e.key.Value, d.enclosing))
+			d.skipKey(e.key, join(field, e.key.Value), "unknown key", fixForUnknown(e.key.Value, d.enclosing))
 		}
 	}
 	object := make(map[string]any, len(order))
@@ -231,7 +235,7 @@ func (d *decoder) place(known map[string]entry, key string, e entry, field strin
 	earlier, repeated := known[key]
 	if repeated && !earlier.merged && !e.merged {
 		message := fmt.Sprintf("repeats the key on line %d, and replaces all of it", d.doc.Line+earlier.key.Line-1)
-		d.report(d.keySeverity(), e.key, join(field, key), message, "join the two")
+		d.skipKey(e.key, join(field, key), message, "join the two")
 	}
 	known[key] = e
 	return !repeated

@@ -63,6 +63,11 @@ func (r *rawReader) report(severity problem.Severity, doc yamlfile.Document, mes
 	r.problems = append(r.problems, problem.Problem{Severity: severity, File: doc.File, Line: doc.Line, Message: message, Fix: fix})
 }
 
+// skip warns of a document that is not deployed.
+func (r *rawReader) skip(doc yamlfile.Document, message, fix string) {
+	r.problems = append(r.problems, problem.Problem{File: doc.File, Line: doc.Line, Message: message, Fix: fix}.AsIgnored())
+}
+
 const ignoreIt = "list the file in .fleetignore"
 
 func (r *rawReader) file(name string, data []byte) {
@@ -89,11 +94,11 @@ func (r *rawReader) file(name string, data []byte) {
 		}
 	}
 	if len(kindless) > 0 && len(objects) == 0 {
-		r.report(problem.Warning, kindless[0], "the file is not deployed: it has no kind", "add one, or "+ignoreIt)
+		r.skip(kindless[0], "the file is not deployed: it has no kind", "add one, or "+ignoreIt)
 		return
 	}
 	for _, doc := range kindless {
-		r.report(problem.Warning, doc, "the document is not deployed: it has no kind (Fleet skips the whole file)", "add one, or remove the document")
+		r.skip(doc, "the document is not deployed: it has no kind (Fleet skips the whole file)", "add one, or remove the document")
 	}
 	for _, o := range objects {
 		r.object(o.from, o.fields)
@@ -142,7 +147,7 @@ func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
 			r.object(doc, inner)
 		}
 	case u.GetKind() == "" || u.GetAPIVersion() == "":
-		r.report(problem.Warning, doc, "the object is not deployed: it lacks apiVersion or kind", "add it, or "+ignoreIt)
+		r.skip(doc, "the object is not deployed: it lacks apiVersion or kind", "add it, or "+ignoreIt)
 	case strings.HasPrefix(u.GetAPIVersion(), "kustomize.config.k8s.io/"):
 		r.report(problem.Error, doc, "a kustomization is among raw manifests", "name its folder in kustomize.dir, or "+ignoreIt)
 	case u.GetName() == "" && u.GetGenerateName() == "":
@@ -160,7 +165,7 @@ func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
 			earlier := &r.objects[at]
 			earlier.fields = nil
 			message := fmt.Sprintf("%s %s replaces the one at %s:%d", u.GetKind(), u.GetName(), earlier.from.File, earlier.from.Line)
-			r.report(problem.Warning, doc, message, "remove one of them")
+			r.skip(doc, message, "remove one of them")
 		}
 		r.seen[id] = len(r.objects)
 		r.objects = append(r.objects, rawObject{doc, fields})

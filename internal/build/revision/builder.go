@@ -93,7 +93,7 @@ func (b *builder) resolve(ctx context.Context) error {
 	switch {
 	case len(b.Files) == 0 && !slices.ContainsFunc(b.Charts, hasChart) && len(b.kustomizeDirs(b.folder)) == 0:
 		b.empty = true
-		b.note(bundle.Root, b.Problem(problem.Warning, "", "the bundle is skipped: it has no files and names no chart", ""))
+		b.note(bundle.Root, b.Problem(problem.Warning, "", "the bundle is skipped: it has no files and names no chart", "").AsIgnored())
 	case !slices.ContainsFunc(b.Charts, func(c chart) bool { return !hasChart(c) }) && len(b.kustomizeDirs(b.folder)) == 0:
 		b.Files, b.Unreadable = nil, nil
 	}
@@ -110,7 +110,7 @@ func (b *builder) readValuesFiles(layer int) error {
 	for i, name := range helm.ValuesFiles {
 		field := b.Field(layer, fmt.Sprintf("helm.valuesFiles[%d]", i))
 		if b.Dir == "" {
-			b.note(layer, b.Problem(problem.Warning, field, "is not read: a source that is only a chart has no files", "use values or valuesFrom"))
+			b.note(layer, b.Problem(problem.Warning, field, "is not read: a source that is only a chart has no files", "use values or valuesFrom").AsIgnored())
 			continue
 		}
 		b.inputs = append(b.inputs, bundle.Clean(name))
@@ -118,11 +118,7 @@ func (b *builder) readValuesFiles(layer int) error {
 		over, err := b.readValues(file)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
-			severity := problem.Error
-			if unreadByFleet {
-				severity = problem.Warning
-			}
-			b.note(layer, b.Problem(severity, field, file+" does not exist", cmp.Or(b.repo.Missing(file), "the path starts from the bundle's folder")))
+			b.note(layer, b.Problem(problem.Error, field, file+" does not exist", cmp.Or(b.repo.Missing(file), "the path starts from the bundle's folder")))
 		case isProblem(err):
 			b.note(layer, problem.From(err))
 		case err != nil:

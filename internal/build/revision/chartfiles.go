@@ -105,7 +105,7 @@ func (b *builder) applyHelmIgnore(dir string, files tree.Tree) error {
 		return err
 	}
 	warn := func(message, fix string) {
-		b.note(bundle.Root, problem.Problem{Severity: problem.Warning, File: name, Message: message, Fix: fix})
+		b.note(bundle.Root, problem.Problem{File: name, Message: message, Fix: fix}.AsIgnored())
 	}
 	var rules *ignore.Rules
 	if data, err = yamlfile.Text("", data); err == nil {

@@ -87,7 +87,7 @@ func (b *resolved) render(c choice) (assignment.Content, []problem.Problem) {
 	name, kustomized := render.Kustomization(b.Files, c.KustomizeDir)
 	var problems []problem.Problem
 	if len(c.Overlays) > 0 && (kustomized || len(rendered.Chart) > 0) {
-		problems = append(problems, atField(problem.Warning, "yaml.overlays", "overlays apply only to raw manifests, and are not used", "patch with Kustomize"))
+		problems = append(problems, atField(problem.Warning, "yaml.overlays", "overlays apply only to raw manifests, and are not used", "patch with Kustomize").AsIgnored())
 	}
 	switch {
 	case !kustomized && c.KustomizeDir != ".":
@@ -120,7 +120,8 @@ func (b *resolved) renderRaw(overlays []string) (assignment.Content, []problem.P
 	for _, overlay := range overlays {
 		dir := path.Join(render.OverlaysDir, overlay)
 		if !slices.Contains(b.folders(), dir) {
-			problems = append(problems, atField(problem.Warning, "yaml.overlays", "there is no folder "+dir, cmp.Or(problem.Suggest(dir, b.folders()), "create it, or remove the overlay")))
+			fix := cmp.Or(problem.Suggest(dir, b.folders()), "create it, or remove the overlay")
+			problems = append(problems, atField(problem.Warning, "yaml.overlays", "there is no folder "+dir, fix).AsIgnored())
 		}
 	}
 	overlaid, found := render.Overlay(files, overlays)

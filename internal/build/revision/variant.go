@@ -122,7 +122,9 @@ func (v *variant) place(b *resolved, p problem.Problem) problem.Problem {
 			from = layer
 		}
 	}
-	return b.own(b.Problem(p.Severity, b.Field(from, p.Field), p.Message, p.Fix))
+	placed := b.Problem(p.Severity, b.Field(from, p.Field), p.Message, p.Fix)
+	placed.Ignored = p.Ignored
+	return b.own(placed)
 }
 
 // labels are those that Fleet's dependsOn selectors see, but for the commit.

@@ -103,7 +103,7 @@ func (b *Bundle) parse(name string, data []byte) []problem.Problem {
 	b.File = docs[0]
 	problems := b.File.DecodeLenient(&b.Config)
 	if len(docs) > 1 {
-		p := warning(name, "only the first document is read", `remove the "---" above this line`)
+		p := warning(name, "only the first document is read", `remove the "---" above this line`).AsIgnored()
 		p.Line = docs[1].Line
 		problems = append(problems, p)
 	}

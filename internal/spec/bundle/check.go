@@ -36,6 +36,11 @@ func (c *checker) warn(field, message, fix string) {
 	c.problems = append(c.problems, c.bundle.Problem(problem.Warning, c.bundle.Field(c.layer, field), message, fix))
 }
 
+// ignore warns of a field that has no effect.
+func (c *checker) ignore(field, message, fix string) {
+	c.problems = append(c.problems, c.bundle.Problem(problem.Warning, c.bundle.Field(c.layer, field), message, fix).AsIgnored())
+}
+
 // check finds the faults that concern the whole bundle.
 func (b *Bundle) check() []problem.Problem {
 	c := checker{bundle: b, layer: Root}
@@ -48,7 +53,7 @@ func (b *Bundle) check() []problem.Problem {
 		c.fail("targetCustomizationMode", fmt.Sprintf("%q is not a mode", mode), "use FirstMatch or AllMatches")
 	}
 	if len(config.ImageScans) > 0 {
-		c.warn("imageScans", "image scans are not acted on", "update image tags with a tool that commits to Git")
+		c.ignore("imageScans", "image scans are not acted on", "update image tags with a tool that commits to Git")
 	}
 	for i, d := range config.DependsOn {
 		c.dependency(fmt.Sprintf("dependsOn[%d]", i), d)
@@ -67,7 +72,7 @@ func (b *Bundle) check() []problem.Problem {
 		criteria := b.Customization(c.layer).Criteria
 		c.criteria("", criteria)
 		if shadowed {
-			c.warn("", "never applies: an earlier customization matches every cluster", "move it up, or set targetCustomizationMode: AllMatches")
+			c.ignore("", "never applies: an earlier customization matches every cluster", "move it up, or set targetCustomizationMode: AllMatches")
 		}
 		shadowed = shadowed || config.TargetCustomizationMode != AllMatches && MatchesAll(criteria)
 	}
@@ -85,7 +90,7 @@ func (c *checker) criteria(field string, criteria target.Criteria) {
 		c.fail(field, err.Error(), "")
 	}
 	if criteria.Empty() {
-		c.warn(field, "matches no cluster: it has no criteria", "add clusterName, clusterSelector or clusterGroup; clusterSelector: {} matches all")
+		c.ignore(field, "matches no cluster: it has no criteria", "add clusterName, clusterSelector or clusterGroup; clusterSelector: {} matches all")
 	}
 }
 
@@ -143,11 +148,11 @@ func (b *Bundle) CheckLayer(layer int) []problem.Problem {
 			c.fail("namespaceLabels", fmt.Sprintf("%s is not a valid label: %s", key, faults[0]), "")
 		}
 		if strings.HasPrefix(key, PodSecurityPrefix) {
-			c.warn("namespaceLabels", key+" is not set, as in Fleet", "deploy the Namespace as a manifest")
+			c.ignore("namespaceLabels", key+" is not set, as in Fleet", "deploy the Namespace as a manifest")
 		}
 	}
 	if On(o.DeleteNamespace) && b.Dir != "" {
-		c.warn("deleteNamespace", "has no effect here, as in Fleet", "set it on the source")
+		c.ignore("deleteNamespace", "has no effect here, as in Fleet", "set it on the source")
 	}
 	for i, r := range o.DownstreamResources {
 		if _, ok := r.CopyKind(); !ok || r.Name == "" {
@@ -158,7 +163,7 @@ func (b *Bundle) CheckLayer(layer int) []problem.Problem {
 		field := fmt.Sprintf("helm.valuesFrom[%d]", i)
 		switch {
 		case from.ConfigMapKeyRef == nil && from.SecretKeyRef == nil:
-			c.warn(field, "names no object", "add configMapKeyRef or secretKeyRef")
+			c.ignore(field, "names no object", "add configMapKeyRef or secretKeyRef")
 		case from.ConfigMapKeyRef != nil && from.ConfigMapKeyRef.Name == "", from.SecretKeyRef != nil && from.SecretKeyRef.Name == "":
 			c.fail(field, "the reference has no name", "add one")
 		}
@@ -226,7 +231,7 @@ func (c *checker) differences(o *Options) {
 		before := c.bundle.ChartAfter(root.Helm.ChartRef(), earlier)
 		after := c.bundle.ChartAfter(before, c.layer)
 		if o.Helm.ChartRef() == (ChartRef{}) && after != before && after == own {
-			c.warn("helm", "where "+c.bundle.Field(earlier, "")+" matches too, this block puts back the root's chart and version, as in Fleet", "put the one that changes the chart last")
+			c.ignore("helm", "where "+c.bundle.Field(earlier, "")+" matches too, this block puts back the root's chart and version, as in Fleet", "put the one that changes the chart last")
 			return
 		}
 	}

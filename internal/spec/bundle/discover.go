@@ -101,7 +101,7 @@ func (d *discovery) glob(ctx context.Context, pattern string) error {
 		fix := cmp.Or(d.repo.Missing(Clean(pattern)), "paths name folders, from the repository's root")
 		d.fail("paths", fmt.Sprintf("%q matches no folder of the repository", pattern), fix)
 	case len(d.found) == before:
-		d.warnings = append(d.warnings, problem.Problem{Severity: problem.Warning, Field: "paths", Message: fmt.Sprintf("%q holds no bundle", pattern)})
+		d.warnings = append(d.warnings, problem.Problem{Field: "paths", Message: fmt.Sprintf("%q holds no bundle", pattern)}.AsIgnored())
 	}
 	return nil
 }

@@ -162,7 +162,7 @@ func parseIgnore(name string, data []byte) (patterns []string, problems []proble
 		case err != nil:
 			p = fault(name, fmt.Sprintf("%q is not a valid pattern", pattern), "use *, ? and [ ] as in a shell")
 		case pattern[0] == '!' || strings.Contains(strings.TrimSuffix(pattern, "/*"), "/"):
-			p = warning(name, fmt.Sprintf("%q matches nothing: a pattern is tried on single names, and cannot negate", pattern), "write name, or folder/*")
+			p = warning(name, fmt.Sprintf("%q matches nothing: a pattern is tried on single names, and cannot negate", pattern), "write name, or folder/*").AsIgnored()
 		default:
 			patterns = append(patterns, pattern)
 			continue
