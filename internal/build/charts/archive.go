@@ -97,14 +97,26 @@ func verify(data []byte, checksum string) error {
 	return permanent("the URL's checksum is not understood", "write checksum=sha256:HEX, or md5, sha1 or sha512")
 }
 
-// download trusts the CA of home's credential wherever address has no credential.
 func (r *Resolver) download(ctx context.Context, home, address, accept string) ([]byte, error) {
+	req, err := newRequest(ctx, address, accept)
+	if err != nil {
+		return nil, err
+	}
+	return outbound.Read(r.client(ctx, home), req, tree.MaxBytes)
+}
+
+// client trusts the CA of home's credential wherever a URL has no credential.
+func (r *Resolver) client(ctx context.Context, home string) *http.Client {
+	return outbound.Client(r.creds.For(ctx, home), r.creds)
+}
+
+func newRequest(ctx context.Context, address, accept string) (*http.Request, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil || req.URL.Host == "" {
 		return nil, permanent("the URL is not valid", "")
 	}
 	req.Header.Set("Accept", accept)
-	return outbound.Read(outbound.Client(r.creds.For(ctx, home), r.creds), req, tree.MaxBytes)
+	return req, nil
 }
 
 // Unpack reads the chart at the top of an archive, or in one folder there.

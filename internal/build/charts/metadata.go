@@ -7,7 +7,9 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 )
 
 const chartFile = "Chart.yaml"
@@ -50,6 +52,9 @@ func readMetadata(files tree.Tree) (metadata, error) {
 		name string
 		into *metadata
 	}{{chartFile, &meta}, {"requirements.yaml", &meta}, {"requirements.lock", &lock}, {"Chart.lock", &lock}} {
+		if err := yamlfile.CheckSize("", files[file.name]); err != nil {
+			return metadata{}, outbound.About(file.name, err)
+		}
 		if err := yaml.Unmarshal(files[file.name], file.into); err != nil {
 			return metadata{}, permanent(file.name+": "+err.Error(), "")
 		}

@@ -2,27 +2,13 @@ package charts
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
-
-// index is what is needed of a Helm repository's index.yaml.
-type index struct {
-	APIVersion string                  `json:"apiVersion" yaml:"apiVersion"`
-	Entries    map[string][]indexEntry `json:"entries"    yaml:"entries"`
-}
-
-type indexEntry struct {
-	Version string   `json:"version" yaml:"version"`
-	URLs    []string `json:"urls"    yaml:"urls"`
-}
 
 func (r *Resolver) fromRepository(ctx context.Context, ref Ref) (Chart, error) {
 	entry, err := r.findEntry(ctx, ref)
@@ -60,13 +46,7 @@ func (r *Resolver) findEntry(ctx context.Context, ref Ref) (indexEntry, error) {
 	if err != nil {
 		return indexEntry{}, err
 	}
-	idx, err := r.indexes.get(address, func() (index, error) {
-		data, err := r.download(ctx, ref.Repo, address, anyType)
-		if err != nil {
-			return index{}, err
-		}
-		return parseIndex(data)
-	})
+	idx, err := r.indexes.get(address, func() (index, error) { return r.readIndex(ctx, ref.Repo, address) })
 	if err != nil {
 		return indexEntry{}, outbound.About("index.yaml", err)
 	}
@@ -83,19 +63,6 @@ func (r *Resolver) findEntry(ctx context.Context, ref Ref) (indexEntry, error) {
 		return indexEntry{}, err
 	}
 	return entries[slices.Index(versions, version)], nil
-}
-
-func parseIndex(data []byte) (index, error) {
-	unmarshal := yaml.Unmarshal
-	if json.Valid(data) {
-		unmarshal = json.Unmarshal
-	}
-	var idx index
-	// The parser's error may quote the answer, which need not be meant for our caller.
-	if unmarshal(data, &idx) != nil || (idx.APIVersion == "" && idx.Entries == nil) {
-		return index{}, permanent("this is not the index of a Helm repository", "check the URL; an OCI registry's begins with oci://")
-	}
-	return idx, nil
 }
 
 // joinURL resolves ref against a repository. As in Helm, a relative one keeps the repository's query.

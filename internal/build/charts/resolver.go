@@ -40,6 +40,7 @@ type Resolver struct {
 	git       Git
 	workspace string
 	creds     credential.Lookup
+	shared    *Indexes
 
 	indexes  memo[index]
 	versions memo[string]
@@ -49,7 +50,12 @@ type Resolver struct {
 
 // NewResolver returns a resolver for a workspace. creds may be nil.
 func NewResolver(git Git, workspace string, creds credential.Lookup) *Resolver {
-	return &Resolver{git: git, workspace: workspace, creds: creds}
+	return NewIndexes().Resolver(git, workspace, creds)
+}
+
+// Resolver is NewResolver for one that shares these indexes.
+func (i *Indexes) Resolver(git Git, workspace string, creds credential.Lookup) *Resolver {
+	return &Resolver{git: git, workspace: workspace, creds: creds, shared: i}
 }
 
 // Fetch returns the chart that ref names.

@@ -36,13 +36,14 @@ type Git interface {
 type Fetcher struct {
 	store   *store.Store
 	git     Git
+	indexes *charts.Indexes
 	loaded  *lru.Cache
 	loading singleflight.Group
 }
 
 // New returns a Fetcher.
 func New(s *store.Store, git Git) *Fetcher {
-	return &Fetcher{store: s, git: git, loaded: lru.New(cachedRevisions)}
+	return &Fetcher{store: s, git: git, indexes: charts.NewIndexes(), loaded: lru.New(cachedRevisions)}
 }
 
 // Fetched is a new revision. Commit is set as soon as it is known, even with an error.
@@ -156,7 +157,7 @@ func (f *Fetcher) access(ctx context.Context, workspace string, spec source.Spec
 	}
 	return access{
 		git:     git.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup},
-		charts:  charts.NewResolver(f.git, workspace, lookup),
+		charts:  f.indexes.Resolver(f.git, workspace, lookup),
 		pattern: pattern,
 		ageKeys: credential.Set(all).AgeKeys(),
 	}, nil
