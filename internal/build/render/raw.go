@@ -27,8 +27,15 @@ func IsManifest(name string) bool {
 // Raw returns the objects in the files as one YAML stream, in the order of the
 // files' names. The stream depends on the objects alone, not on comments or
 // layout. It is of no use if one of the problems is an error.
-func Raw(files tree.Tree) ([]byte, []problem.Problem) {
-	r := rawReader{seen: map[string]int{}}
+//
+// A document of data is skipped with a warning. One that is meant as an object and is not one is an error.
+func Raw(files tree.Tree) ([]byte, []problem.Problem) { return raw(files, true) }
+
+// LenientRaw is Raw, but skips a malformed object as it does data.
+func LenientRaw(files tree.Tree) ([]byte, []problem.Problem) { return raw(files, false) }
+
+func raw(files tree.Tree, strict bool) ([]byte, []problem.Problem) {
+	r := rawReader{strict: strict, seen: map[string]int{}}
 	for _, name := range files.Paths() {
 		r.file(name, files[name])
 	}
@@ -48,6 +55,7 @@ func Raw(files tree.Tree) ([]byte, []problem.Problem) {
 }
 
 type rawReader struct {
+	strict  bool
 	objects []rawObject
 	// seen maps each object's identity to its place in objects.
 	seen     map[string]int
@@ -87,7 +95,7 @@ func (r *rawReader) file(name string, data []byte) {
 		case err != nil:
 			r.problems = append(r.problems, problem.From(err))
 		case len(fields) == 0:
-		case fields["kind"] == nil:
+		case fields["kind"] == nil && !r.mustBeObject(fields):
 			kindless = append(kindless, doc)
 		default:
 			objects = append(objects, rawObject{doc, fields})
@@ -103,6 +111,38 @@ func (r *rawReader) file(name string, data []byte) {
 	for _, o := range objects {
 		r.object(o.from, o.fields)
 	}
+}
+
+// mustBeObject reports whether a document has two of an object's three marks, in any case:
+// apiVersion, kind and metadata.name. One slip leaves two, and a data file seldom has more than one.
+func (r *rawReader) mustBeObject(fields map[string]any) bool {
+	metadata, _ := valueOf(fields, "metadata").(map[string]any)
+	marks := 0
+	for _, mark := range []any{valueOf(fields, "apiVersion"), valueOf(fields, "kind"), valueOf(metadata, "name")} {
+		if _, isText := mark.(string); isText {
+			marks++
+		}
+	}
+	return r.strict && marks >= 2
+}
+
+// valueOf returns the value of a key that is written in any case.
+func valueOf(fields map[string]any, key string) any {
+	for _, written := range slices.Sorted(maps.Keys(fields)) {
+		if strings.EqualFold(written, key) {
+			return fields[written]
+		}
+	}
+	return nil
+}
+
+func fixForMissing(key string, fields map[string]any) string {
+	for _, written := range slices.Sorted(maps.Keys(fields)) {
+		if written != key && problem.Suggest(written, []string{key}) != "" {
+			return fmt.Sprintf("write %q for %q", key, written)
+		}
+	}
+	return "add it, or " + ignoreIt
 }
 
 var errNotAMap = errors.New("the document is not a Kubernetes object")
@@ -137,6 +177,8 @@ func QuoteMetadata(object map[string]any) (fields []string) {
 func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
 	u := unstructured.Unstructured{Object: fields}
 	switch {
+	case u.GetKind() == "" && r.mustBeObject(fields):
+		r.report(problem.Error, doc, "the object has no kind", fixForMissing("kind", fields))
 	case IsList(fields) || u.GetKind() == "List":
 		items, err := detachItems(fields)
 		if err != nil {
@@ -146,6 +188,8 @@ func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
 			inner, _ := item.(map[string]any)
 			r.object(doc, inner)
 		}
+	case u.GetAPIVersion() == "" && r.mustBeObject(fields):
+		r.report(problem.Error, doc, "the object has no apiVersion", fixForMissing("apiVersion", fields))
 	case u.GetKind() == "" || u.GetAPIVersion() == "":
 		r.skip(doc, "the object is not deployed: it lacks apiVersion or kind", "add it, or "+ignoreIt)
 	case strings.HasPrefix(u.GetAPIVersion(), "kustomize.config.k8s.io/"):

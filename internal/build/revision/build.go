@@ -53,9 +53,7 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 	}
 	for _, b := range builders {
 		r.problems = append(r.problems, b.problems...)
-		if !b.empty {
-			r.bundles = append(r.bundles, b.resolved)
-		}
+		r.bundles = append(r.bundles, b.resolved)
 	}
 	if len(r.bundles) == 0 {
 		return nil, problem.Problem{

@@ -46,7 +46,6 @@ func TestDiscovery(t *testing.T) {
 		"overlapping paths":              {files: repo{"a/fleet.yaml": "", "a/a.yaml": cm}, spec: source.Spec{Paths: []string{".", "./a/", "a"}}, want: []string{"shop-a"}},
 		"a name of its own":              {files: repo{"a/fleet.yaml": "name: web", "a/a.yaml": cm}, want: []string{"web"}},
 		"fleet.yaml before .yml":         {files: repo{"fleet.yaml": "name: first", "fleet.yml": "name: second", "a.yaml": cm}, want: []string{"first"}},
-		"empty bundles are left out":     {files: repo{"a/fleet.yaml": "", "b/fleet.yaml": "", "b/a.yaml": cm}, want: []string{"shop-b"}},
 		"a bad link outside all bundles": {files: repo{"x": "-> /etc/passwd", "y": "-> y", "a/fleet.yaml": "", "a/a.yaml": cm}, want: []string{"shop-a"}},
 		"a list, with one base twice": {
 			files: repo{"a/a.yaml": cm, "a/dev.yaml": "namespace: dev", "a/prod.yaml": "namespace: prod", "a/n/fleet.yaml": "", "b/a.yaml": cm},
@@ -101,6 +100,8 @@ func TestABrokenBundleStaysAndHarmsNoOther(t *testing.T) {
 		"chart with no Chart.yaml": {repo{"a/fleet.yaml": "helm: {chart: c}", "a/c/chart.yaml": chartYAML}, "shop-a", "a/c has no Chart.yaml"},
 		"kustomization":            {repo{"a/fleet.yaml": "kustomize: {dir: bse}", "a/base/kustomization.yaml": ""}, "shop-a", `kustomize.dir: there is no bse/kustomization.yaml in the bundle; did you mean "base"?`},
 		"manifest":                 {repo{"a/b.yaml": "a: b\n---\nc: d: e"}, "shop-a", "a/b.yaml:3: not valid YAML"},
+		"a misspelt kind":          {repo{"a/b.yaml": "{apiVersion: v1, Kind: Service, metadata: {name: b}}"}, "shop-a", `a/b.yaml:1: the object has no kind; write "kind" for "Kind"`},
+		"every file ignored":       {repo{"a/.fleetignore": "*.yaml"}, "shop-a", "the bundle has no files and names no chart"},
 		"release name":             {repo{"a/fleet.yaml": "helm: {releaseName: Web}"}, "shop-a", "not a valid release name"},
 		"link out":                 {repo{"a/b.yaml": "-> ../../secret"}, "shop-a", "a/b.yaml: the link leaves the repository"},
 		"absolute link":            {repo{"a/b.yaml": "-> /etc/passwd"}, "shop-a", "the link leaves the repository"},

@@ -30,12 +30,10 @@ type builder struct {
 	// decrypted collects the files that are decrypted for one chart.
 	decrypted []string
 	problems  []problem.Problem
-	// empty marks a bundle with nothing to deploy, which is left out.
-	empty bool
 }
 
 func newBuilder(b *bundle.Bundle, problems []problem.Problem, repo bundle.Repo, env Env) *builder {
-	built := &builder{resolved: &resolved{Bundle: *b}, repo: repo, env: env}
+	built := &builder{resolved: &resolved{Bundle: *b, StrictObjects: true}, repo: repo, env: env}
 	built.note(bundle.Root, problems...)
 	return built
 }
@@ -90,10 +88,12 @@ func (b *builder) resolve(ctx context.Context) error {
 		return err
 	}
 	hasChart := func(c chart) bool { return len(c.Files) > 0 || c.Problem != nil }
+	// Fleet counts a fleet.yml among its bundle's files, so one alone makes a release with no objects.
+	_, hasFleetYML := b.folder["fleet.yml"]
 	switch {
-	case len(b.Files) == 0 && !slices.ContainsFunc(b.Charts, hasChart) && len(b.kustomizeDirs(b.folder)) == 0:
-		b.empty = true
-		b.note(bundle.Root, b.Problem(problem.Warning, "", "the bundle is skipped: it has no files and names no chart", "").AsIgnored())
+	case len(b.Files) == 0 && !hasFleetYML && !slices.ContainsFunc(b.Charts, hasChart) && len(b.kustomizeDirs(b.folder)) == 0:
+		// Left out, the bundle would read as removed.
+		b.note(bundle.Root, b.Problem(problem.Error, "", "the bundle has no files and names no chart", "add what it deploys, or delete its folder to remove it"))
 	case !slices.ContainsFunc(b.Charts, func(c chart) bool { return !hasChart(c) }) && len(b.kustomizeDirs(b.folder)) == 0:
 		b.Files, b.Unreadable = nil, nil
 	}

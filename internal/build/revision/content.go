@@ -138,7 +138,11 @@ func (b *resolved) renderRaw(overlays []string) (assignment.Content, []problem.P
 		templates[chartFile] = fmt.Appendf(nil, "apiVersion: v2\nname: %q\nversion: 0.0.0\n", b.Name)
 		rendered.Chart = templates
 	}
-	manifests, more := render.Raw(overlaid)
+	raw := render.Raw
+	if !b.StrictObjects {
+		raw = render.LenientRaw
+	}
+	manifests, more := raw(overlaid)
 	rendered.Manifests = manifests
 	for _, p := range append(found, more...) {
 		// A file that an overlay brought is known to the user by its place there.

@@ -49,6 +49,9 @@ type resolved struct {
 	Charts     []chart                    `json:"charts,omitempty"`
 	// Secrets are the strings that were decrypted, by their file's path in the repository.
 	Secrets map[string][]string `json:"secrets,omitempty"`
+	// StrictObjects makes a malformed object among raw manifests an error. Build sets it. A revision
+	// stored by version 0.1.0 lacks it, and must still give the assignments that it gave then.
+	StrictObjects bool `json:"strictObjects,omitempty"`
 
 	variants memo[*variant]
 	rendered memo[*content]

@@ -1,13 +1,17 @@
 package revision_test
 
 import (
+	"encoding/json"
 	"maps"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/revision"
 )
 
 // with returns the files with others laid over them.
@@ -32,6 +36,8 @@ func TestIgnoredInputIsMarkedAndKeepsItsIdentityWhenLinesMove(t *testing.T) {
 		"only the first document is read": {"fleet.yaml": "namespace: a\n---\npaused: true"},
 		"matches no cluster":              {"fleet.yaml": "targetCustomizations: [{namespace: a}]"},
 		"matches nothing":                 {".fleetignore": "a/b.yaml"},
+		"helm.chart: is not used":         {"fleet.yaml": "helm: {repo: 'oci://registry.test/web'}\n" + prod + "helm: {chart: api}"},
+		"[0].helm.repo: is not used":      {"fleet.yaml": "helm: {chart: 'oci://registry.test/web'}\n" + prod + "helm: {repo: 'https://mirror.test'}"},
 		"replaces the one":                {"a.yaml": configMap("a") + "---\n" + configMap("a")},
 		"the file is not deployed":        {"data.yaml": "colour: blue"},
 	} {
@@ -66,4 +72,35 @@ func TestAMissingValuesFileFailsItsBundle(t *testing.T) {
 	require.Len(t, outcomes, 1)
 	require.NotNil(t, outcomes[0].Problem)
 	assert.EqualError(t, outcomes[0].Problem, `fleet.yaml:1: helm.valuesFiles[0]: prod-value.yaml does not exist; did you mean "prod-values.yaml"?`)
+}
+
+func TestAFolderThatStopsBeingABundleIsPointedOut(t *testing.T) {
+	files := repo{"apps/api/a.yaml": configMap("a"), "apps/web/a.yaml.bak": configMap("a")}
+	problems := build(t, files, everywhere(paths("apps/*"))).Problems()
+	require.Len(t, problems, 1)
+	assert.EqualError(t, problems[0], `paths: "apps/web" holds no bundle`)
+	assert.True(t, problems[0].Ignored)
+}
+
+func TestAFleetYMLAloneIsABundle(t *testing.T) {
+	r := build(t, repo{"ns/fleet.yml": "{defaultNamespace: team, namespaceLabels: {team: blue}}"}, everywhere())
+	assert.Empty(t, r.Problems())
+	got := only(t, r, cluster("c"))
+	assert.Equal(t, "team/shop-ns", got.Assignment.Release.String())
+	assert.Equal(t, map[string]string{"team": "blue"}, got.spec.Namespace.Labels)
+	assert.Empty(t, got.objects(t))
+}
+
+// The file is what version 0.1.0 packed of a bundle with a ConfigMap, and a Service that says "Kind".
+func TestAStoredRevisionWithAMalformedObjectKeepsItsAssignment(t *testing.T) {
+	data, err := os.ReadFile("testdata/malformed-v0.1.0.json")
+	require.NoError(t, err)
+	var stored struct {
+		Root, Assignment digest.Digest
+		Blobs            map[digest.Digest][]byte
+	}
+	require.NoError(t, json.Unmarshal(data, &stored))
+	r, err := revision.Load(t.Context(), stored.Root, getFrom(stored.Blobs))
+	require.NoError(t, err)
+	assert.Equal(t, stored.Assignment, only(t, r, cluster("c")).Assignment.Digest)
 }

@@ -171,10 +171,25 @@ func (b *Bundle) CheckLayer(layer int) []problem.Problem {
 	for _, p := range rule.Check(o.HealthCheckExprs) {
 		c.fail(p.Field, p.Message, p.Fix)
 	}
+	c.chart()
 	if layer != Root {
 		c.differences(o)
 	}
 	return c.problems
+}
+
+// chart warns where an oci:// address, which names a chart by itself, leaves helm.repo or helm.chart unused.
+func (c *checker) chart() {
+	own := c.bundle.Layer(c.layer).Helm
+	ref := c.bundle.ChartAfter(c.bundle.Config.Helm.ChartRef(), c.layer)
+	isOCI := func(address string) bool { return strings.HasPrefix(address, "oci://") }
+	switch {
+	case own.Repo == "" && own.Chart == "":
+	case isOCI(ref.Chart) && ref.Repo != "" && !isOCI(ref.Repo):
+		c.ignore("helm.repo", "is not used, because helm.chart is an oci:// address (Fleet fails)", "set helm.chart to the chart's name in that repository")
+	case isOCI(ref.Repo) && own.Chart != "" && !strings.Contains(ref.Repo, own.Chart):
+		c.ignore("helm.chart", "is not used, as in Fleet, because helm.repo is an oci:// address", "put the chart's whole address in helm.repo")
+	}
 }
 
 // CopyKind returns the kind, which may be written in any case.

@@ -78,7 +78,7 @@ func (d *discovery) glob(ctx context.Context, pattern string) error {
 		d.fail("paths", fmt.Sprintf("%q is not a valid pattern", pattern), "use *, ? and [ ] as in a shell")
 		return nil //nolint:nilerr // it is among the faults
 	}
-	folders, before := 0, len(d.found)
+	folders := 0
 	for _, match := range matches {
 		resolved, info, err := d.repo.resolve(match)
 		switch {
@@ -88,6 +88,7 @@ func (d *discovery) glob(ctx context.Context, pattern string) error {
 			return err
 		}
 		folders++
+		before := len(d.found)
 		loose, err := d.scan(ctx, match, resolved)
 		if err != nil {
 			return err
@@ -95,13 +96,14 @@ func (d *discovery) glob(ctx context.Context, pattern string) error {
 		if loose {
 			d.found = append(d.found, source.Bundle{Base: match})
 		}
+		if len(d.found) == before {
+			// The folder may have been a bundle until its last YAML file was renamed.
+			d.warnings = append(d.warnings, problem.Problem{Field: "paths", Message: fmt.Sprintf("%q holds no bundle", match)}.AsIgnored())
+		}
 	}
-	switch {
-	case folders == 0:
+	if folders == 0 {
 		fix := cmp.Or(d.repo.Missing(Clean(pattern)), "paths name folders, from the repository's root")
 		d.fail("paths", fmt.Sprintf("%q matches no folder of the repository", pattern), fix)
-	case len(d.found) == before:
-		d.warnings = append(d.warnings, problem.Problem{Field: "paths", Message: fmt.Sprintf("%q holds no bundle", pattern)}.AsIgnored())
 	}
 	return nil
 }
