@@ -178,7 +178,14 @@ func (d Document) syntaxProblem(err error) problem.Problem {
 	match := parserMessage.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(match[1])
 	line = max(line, 1)
-	p := fault(d.File, d.Line+line-1, "not valid YAML: "+match[2], "")
+	p := fault(d.File, d.Line+line-1, "not valid YAML: "+WithoutValues(match[2]), "")
+	if alias := quotedAlias.FindStringSubmatch(match[2]); alias != nil {
+		// The parser gives the alias's name in place of its line.
+		before, _, _ := bytes.Cut(d.Data, []byte("*"+alias[1]))
+		p.Line = d.Line + bytes.Count(before, []byte("\n"))
+		p.Fix = "define the anchor above, or put text that starts with * in quotes"
+		return p
+	}
 
 	lines := strings.Split(string(d.Data), "\n")
 	near := strings.Join(lines[min(max(line-2, 0), len(lines)):min(line+1, len(lines))], "\n")

@@ -19,7 +19,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
-	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -47,15 +46,11 @@ func PostRender(p assignment.PostRender, helmOutput []byte) ([]byte, error) {
 		s.read[path.Join(dir, helmOutputFile)] = helmOutput
 		s.resources[path.Join(dir, helmOutputFile)] = true
 		var err error
-		if s.read[name], err = withHelmOutput(name, s.read[name]); err != nil {
+		if s.read[name], err = s.withHelmOutput(name); err != nil {
 			return nil, err
 		}
 	}
-	built, err := s.build(dir)
-	if err != nil {
-		return nil, err
-	}
-	return streamOf(built)
+	return s.build(dir)
 }
 
 // streamOf returns what Kustomize would print, with every character intact.
@@ -71,13 +66,13 @@ func streamOf(built resmap.ResMap) ([]byte, error) {
 }
 
 // withHelmOutput puts Helm's output first among the resources, unless it is listed.
-func withHelmOutput(name string, data []byte) ([]byte, error) {
-	k, err := parseKustomization(name, data)
+func (s *selection) withHelmOutput(name string) ([]byte, error) {
+	k, err := s.parse(name)
 	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(k.Resources, func(r string) bool { return path.Clean(r) == helmOutputFile }) {
-		return data, nil
+		return s.read[name], nil
 	}
 	k.Resources = slices.Insert(k.Resources, 0, helmOutputFile)
 	return yamlfile.MarshalJSON(k)
@@ -86,7 +81,8 @@ func withHelmOutput(name string, data []byte) ([]byte, error) {
 // kustomizeLock guards the OpenAPI schema, which Kustomize keeps in a global.
 var kustomizeLock sync.Mutex
 
-func (s *selection) build(dir string) (built resmap.ResMap, err error) {
+// build runs Kustomize on a folder, and returns the objects as a YAML stream.
+func (s *selection) build(dir string) (stream []byte, err error) {
 	kustomizeLock.Lock()
 	defer kustomizeLock.Unlock()
 	if s.customSchema {
@@ -100,8 +96,7 @@ func (s *selection) build(dir string) (built resmap.ResMap, err error) {
 		}
 		if err != nil {
 			name, _ := Kustomization(s.read, dir)
-			message := strings.ReplaceAll(err.Error(), mountPoint+"/", "")
-			err = problem.Problem{Severity: problem.Error, File: name, Message: "kustomize: " + message}
+			err = s.explain(name, err)
 		}
 	}()
 	files := maps.Clone(s.read)
@@ -116,10 +111,14 @@ func (s *selection) build(dir string) (built resmap.ResMap, err error) {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	return krusty.MakeKustomizer(&krusty.Options{
+	built, err := krusty.MakeKustomizer(&krusty.Options{
 		LoadRestrictions: types.LoadRestrictionsRootOnly,
 		PluginConfig:     types.DisabledPluginConfig(),
 	}).Run(treeFS{filesys.MakeFsInMemory(), files}, path.Join(mountPoint, dir))
+	if err != nil {
+		return nil, err
+	}
+	return streamOf(built)
 }
 
 const mountPoint = "/bundle"

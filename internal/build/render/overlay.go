@@ -75,7 +75,11 @@ func patchFile(files tree.Tree, base, name string, data []byte) []problem.Proble
 	for _, patch := range patches {
 		at := max(slices.IndexFunc(docs, func(doc yamlfile.Document) bool { return addresses(patch.Data, doc.Data) }), 0)
 		if docs[at].Data, err = applyPatch(docs[at].Data, patch.Data); err != nil {
-			return []problem.Problem{{Severity: problem.Error, File: name, Line: patch.Line, Message: fmt.Sprintf("cannot patch %s: %v", base, err)}}
+			var secrets secretValues
+			secrets.addYAML(string(files[base]))
+			secrets.addYAML(string(data))
+			message := fmt.Sprintf("cannot patch %s: %s", base, withoutContent(err.Error(), secrets))
+			return []problem.Problem{{Severity: problem.Error, File: name, Line: patch.Line, Message: message}}
 		}
 	}
 	var patched []byte

@@ -56,6 +56,8 @@ type selection struct {
 	read tree.Tree
 	// resources has the files among them that hold objects.
 	resources map[string]bool
+	// generatorFiles has those that are a generator's data, and need not be YAML.
+	generatorFiles map[string]bool
 	// built lists the kustomization files among them.
 	built        []string
 	open         []string
@@ -66,13 +68,13 @@ type selection struct {
 }
 
 func newSelection(files tree.Tree) *selection {
-	return &selection{files: files, read: tree.Tree{}, resources: map[string]bool{}}
+	return &selection{files: files, read: tree.Tree{}, resources: map[string]bool{}, generatorFiles: map[string]bool{}}
 }
 
-func parseKustomization(name string, data []byte) (types.Kustomization, error) {
+func (s *selection) parse(name string) (types.Kustomization, error) {
 	var k types.Kustomization
-	if err := k.Unmarshal(data); err != nil {
-		return k, problem.Problem{Severity: problem.Error, File: name, Message: err.Error()}
+	if err := k.Unmarshal(s.read[name]); err != nil {
+		return k, s.explain(name, err)
 	}
 	k.FixKustomization()
 	return k, nil
@@ -95,7 +97,7 @@ func (s *selection) kustomization(dir string) error {
 	if err := s.addYAML(name); err != nil {
 		return err
 	}
-	k, err := parseKustomization(name, s.read[name])
+	k, err := s.parse(name)
 	if err != nil {
 		return err
 	}
@@ -186,11 +188,7 @@ func (s *selection) plugins(from, ref string) error {
 	if data, isFile := s.read[name]; isFile {
 		return s.pluginConfigs(from, data)
 	}
-	built, err := s.build(name)
-	if err != nil {
-		return err
-	}
-	data, err := streamOf(built)
+	data, err := s.build(name)
 	if err != nil {
 		return err
 	}
@@ -200,14 +198,14 @@ func (s *selection) plugins(from, ref string) error {
 func (s *selection) pluginConfigs(from string, data []byte) error {
 	configs, err := resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()).NewResMapFromBytes(data)
 	if err != nil {
-		return s.fault(from, "", "a generator or transformer cannot be read: "+err.Error(), "")
+		return s.explain(from, fmt.Errorf("a generator or transformer cannot be read: %w", err))
 	}
 	for _, config := range configs.Resources() {
 		if config.GetKind() == "HelmChartInflationGenerator" {
 			return s.fault(from, "", "Kustomize may not run Helm", "name the chart under helm in fleet.yaml")
 		}
 		if err := checkSettings(config); err != nil {
-			return s.fault(from, "", err.Error(), "")
+			return s.explain(from, err)
 		}
 		if err := s.mentions(from, config); err != nil {
 			return err
@@ -233,11 +231,11 @@ type fileFields struct {
 func (s *selection) mentions(from string, config any) error {
 	data, err := json.Marshal(config)
 	if err != nil {
-		return s.fault(from, "", err.Error(), "")
+		return s.explain(from, err)
 	}
 	var fields fileFields
 	if err := json.Unmarshal(data, &fields); err != nil {
-		return s.fault(from, "", err.Error(), "")
+		return s.explain(from, err)
 	}
 	return s.addFields(from, fields)
 }
@@ -279,6 +277,7 @@ func (s *selection) addFields(from string, f fileFields) error {
 		}
 		// It is text, but not YAML.
 		if data, isFile := s.files[name]; isFile {
+			s.generatorFiles[name] = true
 			if s.read[name], err = yamlfile.Text(name, data); err != nil {
 				return err
 			}
@@ -294,7 +293,7 @@ func (s *selection) addFields(from string, f fileFields) error {
 		}
 		// A generator's file is data, and keeps every byte.
 		if data, isFile := s.files[name]; isFile && s.read[name] == nil {
-			s.read[name] = data
+			s.read[name], s.generatorFiles[name] = data, true
 		}
 	}
 	nested := slices.Concat(patchList, f.PatchesJSON6902, f.Replacements, f.ConfigMapGenerator, f.SecretGenerator)

@@ -1,0 +1,38 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/slipway-cd/slipway/internal/testkit/remotes"
+	"github.com/slipway-cd/slipway/testsuite/internal/harness"
+)
+
+func TestDeletionNeverFollowsASlipInARepository(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	first, second := s.configMap("first", "a: b"), s.configMap("second", "a: b")
+	s.commit(
+		s.raw("typo", "", first, second),
+		s.raw("emptied", "", s.configMap("third", "a: b")),
+		s.app("values", "one", "valuesFiles: [prod.yaml]"), remotes.Files{"values/prod.yaml": "message: two"},
+	)
+	s.deploy(0)
+	unchanged := s.unchangedSince(edge)
+
+	s.commit(
+		s.raw("typo", "", first, strings.Replace(second, "kind", "Kind", 1)),
+		remotes.Files{"emptied/.fleetignore": "*.yaml"},
+		s.app("values", "one", "valuesFiles: [production.yaml]"),
+	)
+	result := s.Run("source", "sync", "site")
+	assert.NotZero(t, result.Code, result)
+	for _, want := range []string{`"Kind"`, "no files", "production.yaml"} {
+		assert.Contains(t, strings.Join(strings.Fields(result.Stdout+result.Stderr), " "), want)
+	}
+	assert.Equal(t, 3, s.latest().Changes.Broken)
+	unchanged("three slips")
+}
