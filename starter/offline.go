@@ -127,7 +127,7 @@ func (o *offline) build(ctx context.Context, dir string) (*revision.Revision, er
 	}
 	defer os.RemoveAll(cache)
 	resolver := charts.NewResolver(git.NewCache(filepath.Join(cache, "git")), o.workspace, credential.Local())
-	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true})
+	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true, Sandbox: revision.NewSandbox()})
 }
 
 // rendered is what can be known of an outcome with no cluster.

@@ -21,6 +21,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
@@ -116,6 +117,7 @@ func (h *hub) serve(ctx context.Context) error {
 	git := git.NewCache(h.options.data)
 	defer git.Close()
 	p := &planner.Planner{Store: h.store, Fetcher: fetch.New(h.store, git), Timing: h.timing, Started: time.Now()}
+	p.Fetcher.Sandbox = revision.NewSandbox()
 
 	loops := background.New(p, h.temporal, h.log)
 	mux := web.NewMux(h.log)

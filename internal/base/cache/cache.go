@@ -80,11 +80,15 @@ func (c *Cache[K, V]) Add(key K, value V) {
 	c.trim()
 }
 
-// Remove drops the key's value, if it has one.
-func (c *Cache[K, V]) Remove(key K) {
+// RemoveFunc drops the values for which matches is true.
+func (c *Cache[K, V]) RemoveFunc(matches func(K, V) bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.remove(key)
+	for key, element := range c.entries {
+		if matches(key, element.Value.(*entry[K, V]).value) {
+			c.remove(key)
+		}
+	}
 }
 
 func (c *Cache[K, V]) remove(key K) {

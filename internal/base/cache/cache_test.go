@@ -69,6 +69,6 @@ func TestAKeyIsLoadedOnceButAnErrorIsNotKept(t *testing.T) {
 	}
 	callers.Wait()
 	assert.EqualValues(t, 1, loads.Load())
-	c.Remove(1)
+	c.RemoveFunc(func(key int, _ *int) bool { return key == 1 })
 	assert.False(t, holds(c, 1))
 }

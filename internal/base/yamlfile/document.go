@@ -78,7 +78,7 @@ func (d Document) JSON() ([]byte, error) {
 	if json.Valid(d.Data) {
 		return d.Data, nil
 	}
-	if err := d.checkAliases(); err != nil {
+	if err := d.checkAliases(&aliasGrowth{}); err != nil {
 		return nil, err
 	}
 	data, err := yaml.YAMLToJSON(d.Data)
@@ -101,15 +101,16 @@ func (d Document) Value() (any, error) {
 	return value, nil
 }
 
-// CheckAliases refuses a file whose aliases would blow it up. Call it before
-// handing the file to another parser.
+// CheckAliases refuses a file whose aliases, in all its documents together, would
+// blow it up. Call it before handing the file to another parser.
 func CheckAliases(file string, data []byte) error {
 	if !mayAlias(data) {
 		return nil
 	}
 	docs, err := Split(file, data)
+	var growth aliasGrowth
 	for _, doc := range docs {
-		err = cmp.Or(err, doc.checkAliases())
+		err = cmp.Or(err, doc.checkAliases(&growth))
 	}
 	return err
 }
@@ -118,16 +119,19 @@ func mayAlias(data []byte) bool {
 	return bytes.ContainsRune(data, '&') && bytes.ContainsRune(data, '*')
 }
 
-func (d Document) checkAliases() error {
+func (d Document) checkAliases(growth *aliasGrowth) error {
 	if !mayAlias(d.Data) || json.Valid(d.Data) {
 		return nil
 	}
-	_, err := d.parse()
+	_, err := d.parseWithin(growth)
 	return err
 }
 
 // parse returns the root of the document, which is safe to expand.
-func (d Document) parse() (*yaml3.Node, error) {
+func (d Document) parse() (*yaml3.Node, error) { return d.parseWithin(&aliasGrowth{}) }
+
+// parseWithin is parse for a document that shares the limit on aliases with others.
+func (d Document) parseWithin(growth *aliasGrowth) (*yaml3.Node, error) {
 	var doc yaml3.Node
 	if err := yaml3.Unmarshal(d.Data, &doc); err != nil {
 		return nil, d.syntaxProblem(err)
@@ -135,7 +139,7 @@ func (d Document) parse() (*yaml3.Node, error) {
 	if len(doc.Content) == 0 {
 		return &yaml3.Node{Kind: yaml3.ScalarNode, Tag: "!!null", Line: 1}, nil
 	}
-	growth := aliasGrowth{sizes: map[*yaml3.Node]int{}}
+	growth.sizes = map[*yaml3.Node]int{}
 	growth.measure(&doc)
 	if growth.added > maxAliasGrowth {
 		return nil, fault(d.File, d.Line, "aliases expand this document by more than 8 MiB, or without end", "use fewer nested aliases")

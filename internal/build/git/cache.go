@@ -12,6 +12,8 @@ package git
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,7 +27,9 @@ import (
 const (
 	// Each mirror holds a file open.
 	maxMirrors = 256
-	maxIdle    = 7 * 24 * time.Hour
+	// maxIndexBytes bounds the memory of the mirrors, but for the one that was used last.
+	maxIndexBytes = 64 << 20
+	maxIdle       = 7 * 24 * time.Hour
 )
 
 // Cache keeps what it fetched for as long as the process runs. It is safe for concurrent use.
@@ -156,12 +160,9 @@ func (c *Cache) withMirror(ctx context.Context, req Request, history bool, use f
 func (c *Cache) acquire(key mirrorKey) (*mirror, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var oldest mirrorKey
 	for k, m := range c.mirrors {
 		if m.spent() || time.Since(m.used) > maxIdle {
 			c.drop(k)
-		} else if old := c.mirrors[oldest]; old == nil || m.used.Before(old.used) {
-			oldest = k
 		}
 	}
 	m := c.mirrors[key]
@@ -170,15 +171,28 @@ func (c *Cache) acquire(key mirrorKey) (*mirror, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(c.mirrors) >= maxMirrors {
-			c.drop(oldest)
-		}
 		m = newMirror(objects)
 		c.mirrors[key] = m
 	}
 	m.used = time.Now()
 	m.objects.retain()
+	c.trim(key)
 	return m, nil
+}
+
+// trim drops the mirrors that were used longest ago, until those beside keep are within the limits.
+func (c *Cache) trim(keep mirrorKey) {
+	others := slices.DeleteFunc(slices.Collect(maps.Keys(c.mirrors)), func(k mirrorKey) bool { return k == keep })
+	slices.SortFunc(others, func(a, b mirrorKey) int { return c.mirrors[b].used.Compare(c.mirrors[a].used) })
+	count, bytes := 1, 0
+	for _, key := range others {
+		size := c.mirrors[key].objects.indexBytes()
+		if count == maxMirrors || bytes+size > maxIndexBytes {
+			c.drop(key)
+			continue
+		}
+		count, bytes = count+1, bytes+size
+	}
 }
 
 func (c *Cache) drop(key mirrorKey) {

@@ -86,6 +86,14 @@ func (o *objects) lookup(hash plumbing.Hash) (slot, bool) {
 	return s, ok
 }
 
+// indexBytes estimates the memory that the store takes.
+func (o *objects) indexBytes() int {
+	const entryBytes = 100
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return entryBytes * len(o.index)
+}
+
 // kind is plumbing.InvalidObject for an object that is not held.
 func (o *objects) kind(hash plumbing.Hash) plumbing.ObjectType {
 	s, _ := o.lookup(hash)
@@ -97,7 +105,8 @@ func (o *objects) put(kind plumbing.ObjectType, data []byte) (plumbing.Hash, err
 	if _, ok := o.lookup(hash); ok {
 		return hash, nil
 	}
-	sealed := o.aead.Seal(nil, nil, snappy.Encode(nil, data), hash[:])
+	compressed := snappy.Encode(nil, data)
+	sealed := o.aead.Seal(compressed[:0], nil, compressed, hash[:])
 	s := slot{kind: kind, offset: o.size.Load(), stored: int64(len(sealed)), size: int64(len(data))}
 	if s.offset+s.stored > maxStored {
 		return hash, permanent(fmt.Sprintf("it takes more than %d GiB", maxStored>>30), "name a branch or tag, or deploy from a smaller repository")

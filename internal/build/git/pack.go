@@ -74,6 +74,7 @@ func (u *unpacker) next(ctx context.Context, scanner *packfile.Scanner) error {
 		return errObjectTooLarge
 	}
 	var data bytes.Buffer
+	data.Grow(int(max(header.Length, 0)))
 	if _, _, err := scanner.NextObject(&data); err != nil {
 		return err
 	}

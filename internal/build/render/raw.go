@@ -78,7 +78,18 @@ func (r *rawReader) skip(doc yamlfile.Document, message, fix string) {
 
 const ignoreIt = "list the file in .fleetignore"
 
+// mayHoldObject reports whether a file has a word of an object's, in any case, or is in an encoding that would hide one.
+func mayHoldObject(data []byte) bool {
+	lower := bytes.ToLower(data)
+	return bytes.Contains(lower, []byte("kind")) || bytes.Contains(lower, []byte("apiversion")) || bytes.IndexByte(data, 0) >= 0
+}
+
 func (r *rawReader) file(name string, data []byte) {
+	// Bulk data is not worth the memory that parsing it takes.
+	if yamlfile.CheckSize(name, data) != nil && !mayHoldObject(data) {
+		r.skip(yamlfile.Document{File: name, Line: 1}, "the file is not deployed: it has no kind", "add one, or "+ignoreIt)
+		return
+	}
 	docs, err := yamlfile.Split(name, data)
 	if err != nil {
 		r.problems = append(r.problems, problem.From(err))

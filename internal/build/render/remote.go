@@ -44,7 +44,7 @@ func Localize(files tree.Tree, dirs []string) []Download {
 		visited[dir] = true
 		var k types.Kustomization
 		text, err := yamlfile.Text(name, files[name])
-		if err != nil || yamlfile.CheckAliases(name, text) != nil || k.Unmarshal(text) != nil {
+		if err != nil || yamlfile.CheckSize(name, text) != nil || yamlfile.CheckAliases(name, text) != nil || k.Unmarshal(text) != nil {
 			continue // Select reports it
 		}
 		before := len(downloads)
@@ -72,17 +72,27 @@ func Localize(files tree.Tree, dirs []string) []Download {
 // CheckDownload refuses an answer that is not Kubernetes objects. It quotes none
 // of it, so that a repository cannot read other pages that only the hub can reach.
 func CheckDownload(data []byte) error {
-	docs, err := jsonDocuments("", data)
-	docs = slices.DeleteFunc(docs, func(doc yamlfile.Document) bool { return string(doc.Data) == "null" || string(doc.Data) == "{}" })
-	notObject := func(doc yamlfile.Document) bool {
-		id := identify(doc.Data)
-		return id.Kind == "" || id.APIVersion == ""
+	notObjects := problem.Problem{
+		Severity: problem.Error, Message: "the answer is not a file of Kubernetes objects",
+		Fix: "give the URL of the raw file; for a base in Git, commit a copy or add a submodule",
 	}
-	if err != nil || len(docs) == 0 || slices.ContainsFunc(docs, notObject) {
-		return problem.Problem{
-			Severity: problem.Error, Message: "the answer is not a file of Kubernetes objects",
-			Fix: "give the URL of the raw file; for a base in Git, commit a copy or add a submodule",
+	docs, _ := yamlfile.Split("", data) // What is not text has no documents.
+	objects := 0
+	for _, doc := range docs {
+		if err := yamlfile.CheckSize("", doc.Data); err != nil {
+			return err
 		}
+		encoded, err := doc.JSON()
+		if string(encoded) == "null" || string(encoded) == "{}" {
+			continue
+		}
+		if id := identify(encoded); err != nil || id.Kind == "" || id.APIVersion == "" {
+			return notObjects
+		}
+		objects++
+	}
+	if objects == 0 {
+		return notObjects
 	}
 	return nil
 }

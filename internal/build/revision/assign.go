@@ -82,6 +82,9 @@ func (b *resolved) contest(rival *resolved, release assignment.Release) Outcome 
 // cluster the same values takes about twenty times the CPU.
 const maxRemembered = 256
 
+// maxRememberedBytes bounds the outcomes that all of a revision's variants keep, beyond the first of each.
+const maxRememberedBytes = 32 << 20
+
 func (v *variant) outcome(b *resolved, c *values.Context, resources []assignment.Copy) Outcome {
 	if len(v.faults) > 0 {
 		return b.failed(v.faults[0])
@@ -96,10 +99,16 @@ func (v *variant) outcome(b *resolved, c *values.Context, resources []assignment
 	if known, ok := v.outcomes.load(output.Key); ok {
 		return known
 	}
-	if v.remembered.Add(1) > maxRemembered {
+	if count := v.remembered.Add(1); count > maxRemembered || count > 1 && v.memory.outcomeBytes.Load() > maxRememberedBytes {
 		return v.newOutcome(b, output, nil)
 	}
-	return v.outcomes.get(output.Key, func() Outcome { return v.newOutcome(b, output, nil) })
+	return v.outcomes.get(output.Key, func() Outcome {
+		outcome := v.newOutcome(b, output, nil)
+		bytes := int64(structBytes + len(output.Key) + len(outcome.Assignment.Spec))
+		v.memory.outcomeBytes.Add(bytes)
+		v.memory.bytes.Add(bytes)
+		return outcome
+	})
 }
 
 func (v *variant) newOutcome(b *resolved, output values.Output, resources []assignment.Copy) Outcome {

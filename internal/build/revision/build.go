@@ -29,6 +29,7 @@ type Env struct {
 	// NoRetry is for a caller that will not try again: a chart that cannot be
 	// fetched just now becomes a problem of its bundle, not an error of the build.
 	NoRetry bool
+	Sandbox *Sandbox
 }
 
 // Build reads a source's bundles from fsys, which is nil for a source that is
@@ -38,15 +39,20 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 	if err := checkSource(src); err != nil {
 		return nil, err
 	}
-	r := &Revision{Source: src, Commit: env.Commit}
-	builders, err := r.readConfigs(ctx, fsys, env)
+	r := &Revision{Source: src, Commit: env.Commit, Sandbox: env.Sandbox}
+	limit := &budget{memory: &r.memory}
+	if env.Sandbox != nil {
+		limit.turn = env.Sandbox.largeTurn
+	}
+	defer limit.end()
+	builders, err := r.readConfigs(ctx, fsys, env, limit)
 	if err != nil {
 		return nil, err
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelBundles)
 	for _, b := range builders {
-		group.Go(func() error { return b.resolve(groupCtx) })
+		group.Go(func() error { return b.resolveAndShare(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
@@ -64,7 +70,7 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 	slices.SortStableFunc(r.bundles, func(a, b *resolved) int { return cmp.Compare(a.Name, b.Name) })
 	r.breakDuplicates()
 	r.breakCycles()
-	if err := r.collectWarnings(ctx); err != nil {
+	if err := r.collectWarnings(ctx, limit); err != nil {
 		return nil, err
 	}
 	r.problems = problem.Sort(r.problems)
@@ -84,13 +90,13 @@ func checkSource(src source.Source) error {
 	return errors.Join(faults...)
 }
 
-func (r *Revision) readConfigs(ctx context.Context, fsys fs.FS, env Env) ([]*builder, error) {
+func (r *Revision) readConfigs(ctx context.Context, fsys fs.FS, env Env, limit *budget) ([]*builder, error) {
 	if len(r.Source.Spec.Chart) > 0 {
 		b, problems := bundle.FromChart(r.Source)
 		if p := problem.FirstError(problems); p != nil {
 			return nil, *p
 		}
-		return []*builder{newBuilder(b, problems, bundle.Repo{}, env)}, nil
+		return []*builder{newBuilder(b, problems, bundle.Repo{}, env, limit)}, nil
 	}
 	repo := bundle.NewRepo(fsys)
 	places, warnings, err := repo.Discover(ctx, r.Source.Spec)
@@ -104,7 +110,10 @@ func (r *Revision) readConfigs(ctx context.Context, fsys fs.FS, env Env) ([]*bui
 		if err != nil {
 			return nil, err
 		}
-		builders[i] = newBuilder(b, problems, repo, env)
+		builders[i] = newBuilder(b, problems, repo, env, limit)
+		if err := limit.check(ctx, b.File.File); err != nil {
+			return nil, err
+		}
 		for _, listed := range r.Source.Spec.Bundles {
 			if bundle.Clean(listed.Base) == place.Base && listed.Options != "" {
 				builders[i].inputs = append(builders[i].inputs, bundle.Clean(listed.Options))
@@ -115,14 +124,22 @@ func (r *Revision) readConfigs(ctx context.Context, fsys fs.FS, env Env) ([]*bui
 }
 
 // collectWarnings renders each variant that can be foreseen, for what it has to say.
-func (r *Revision) collectWarnings(ctx context.Context) error {
+func (r *Revision) collectWarnings(ctx context.Context, limit *budget) error {
 	for _, b := range r.bundles {
 		for _, layers := range b.foreseeable() {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			if !b.incomplete(layers) {
-				r.problems = append(r.problems, r.variant(b, layers).warnings...)
+			if b.incomplete(layers) {
+				continue
+			}
+			// A bundle that the sandbox stops ends the build, so that it costs its time and memory only once.
+			if err := r.content(ctx, b, b.Options(layers)).stopped; err != nil {
+				return err
+			}
+			r.problems = append(r.problems, r.variant(b, layers).warnings...)
+			if err := limit.check(ctx, b.Dir); err != nil {
+				return err
 			}
 		}
 	}

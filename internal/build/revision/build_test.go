@@ -194,9 +194,9 @@ func TestACommitChangesOnlyWhatItTouches(t *testing.T) {
 		"c/fleet.yaml": "", "c/c.yaml": configMap("c"),
 	}
 	before := build(t, files, everywhere(), revision.Env{Commit: "1"})
-	root, blobs, err := before.Pack()
+	root, blobs, err := pack(before)
 	require.NoError(t, err)
-	again, _, err := build(t, files, everywhere(), revision.Env{Commit: "1"}).Pack()
+	again, _, err := pack(build(t, files, everywhere(), revision.Env{Commit: "1"}))
 	require.NoError(t, err)
 	assert.Equal(t, root, again)
 
@@ -208,14 +208,14 @@ func TestACommitChangesOnlyWhatItTouches(t *testing.T) {
 	assert.Equal(t, was[:2], is[:2])
 	assert.NotEqual(t, was[2].Assignment.Digest, is[2].Assignment.Digest)
 
-	_, later, err := after.Pack()
+	_, later, err := pack(after)
 	require.NoError(t, err)
 	maps.DeleteFunc(later, func(d digest.Digest, _ []byte) bool { return blobs[d] == nil })
 	assert.Len(t, later, 3, "the chart and the two unchanged configs are shared")
 }
 
 func TestLoadVerifiesEachBlob(t *testing.T) {
-	root, blobs, err := build(t, repo{"a.yaml": configMap("a")}, everywhere()).Pack()
+	root, blobs, err := pack(build(t, repo{"a.yaml": configMap("a")}, everywhere()))
 	require.NoError(t, err)
 	for d := range blobs {
 		damaged := maps.Clone(blobs)
@@ -229,7 +229,7 @@ func TestLoadVerifiesEachBlob(t *testing.T) {
 }
 
 func TestEmpty(t *testing.T) {
-	root, blobs, err := revision.Empty(everywhere()).Pack()
+	root, blobs, err := pack(revision.Empty(everywhere()))
 	require.NoError(t, err)
 	r, err := revision.Load(t.Context(), root, getFrom(blobs))
 	require.NoError(t, err)

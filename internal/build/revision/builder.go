@@ -21,8 +21,9 @@ import (
 // builder resolves one bundle.
 type builder struct {
 	*resolved
-	repo bundle.Repo
-	env  Env
+	repo   bundle.Repo
+	env    Env
+	budget *budget
 	// folder holds the bundle's files as they are in the repository.
 	folder tree.Tree
 	// inputs are the config and values files, relative to the bundle. They are read, not deployed.
@@ -32,8 +33,9 @@ type builder struct {
 	problems  []problem.Problem
 }
 
-func newBuilder(b *bundle.Bundle, problems []problem.Problem, repo bundle.Repo, env Env) *builder {
-	built := &builder{resolved: &resolved{Bundle: *b, StrictObjects: true}, repo: repo, env: env}
+func newBuilder(b *bundle.Bundle, problems []problem.Problem, repo bundle.Repo, env Env, limit *budget) *builder {
+	built := &builder{resolved: &resolved{Bundle: *b, StrictObjects: true}, repo: repo, env: env, budget: limit}
+	limit.countValue(b)
 	built.note(bundle.Root, problems...)
 	return built
 }
@@ -57,7 +59,20 @@ func (b *builder) note(layer int, problems ...problem.Problem) {
 	}
 }
 
-// resolve fails only with an error that may pass.
+// resolveAndShare is resolve, after which the bundle keeps only what the revision needs.
+func (b *builder) resolveAndShare(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := b.resolve(ctx); err != nil {
+		return err
+	}
+	b.folder = nil
+	b.budget.shareFiles(b.Files)
+	return b.budget.check(ctx, b.Dir)
+}
+
+// resolve fails only with an error that may pass, or a source that is too large.
 func (b *builder) resolve(ctx context.Context) error {
 	if b.Broken != nil {
 		return nil
@@ -73,7 +88,7 @@ func (b *builder) resolve(ctx context.Context) error {
 	}
 	for layer := bundle.Root; layer < b.Customizations(); layer++ {
 		b.note(layer, b.CheckLayer(layer)...)
-		if err := b.readValuesFiles(layer); err != nil {
+		if err := b.readValuesFiles(ctx, layer); err != nil {
 			return err
 		}
 	}
@@ -103,7 +118,7 @@ func (b *builder) resolve(ctx context.Context) error {
 func isProblem(err error) bool { return len(problem.All(err)) > 0 }
 
 // readValuesFiles lays a layer's values files over its values.
-func (b *builder) readValuesFiles(layer int) error {
+func (b *builder) readValuesFiles(ctx context.Context, layer int) error {
 	helm := &b.Layer(layer).Helm
 	// Fleet reads the root's files only if the root names a chart.
 	unreadByFleet := layer == bundle.Root && helm.Chart == "" && helm.Repo == ""
@@ -124,6 +139,10 @@ func (b *builder) readValuesFiles(layer int) error {
 		case err != nil:
 			return err
 		default:
+			b.budget.countValue(over)
+			if err := b.budget.check(ctx, file); err != nil {
+				return err
+			}
 			helm.Values = values.Merge(helm.Values, over)
 			if unreadByFleet && bundle.Clean(name) != chartValues {
 				b.note(layer, b.Problem(problem.Warning, field, "is read, where Fleet ignores it because helm.chart is not set", "to have both read it, set helm.chart"))
@@ -152,6 +171,12 @@ func (b *builder) readValues(file string) (map[string]any, error) {
 	data, err := b.repo.ReadFile(file)
 	if err == nil {
 		data, err = b.decrypt(file, data)
+	}
+	if err == nil {
+		err = yamlfile.CheckSize(file, data)
+	}
+	if err == nil {
+		err = yamlfile.CheckAliases(file, data)
 	}
 	if err != nil {
 		return nil, err

@@ -64,6 +64,10 @@ func (b *builder) resolveCharts(ctx context.Context) error {
 			}
 			c = chart{Ref: ref, Problem: new(b.own(p))}
 		}
+		b.budget.shareFiles(c.Files)
+		if err := b.budget.check(ctx, b.Dir); err != nil {
+			return err
+		}
 		b.Charts = append(b.Charts, c)
 	}
 	return nil
@@ -74,7 +78,9 @@ func (b *builder) resolveChart(ctx context.Context, c *chart, field string) (err
 	switch {
 	case c.Ref.Repo == "" && b.folder[path.Join(dir, chartFile)] != nil:
 		c.Dir = dir
-		c.Files, err = b.localChart(dir, b.withoutOthers(dir))
+		if c.Files, err = b.withoutOthers(ctx, dir); err == nil {
+			c.Files, err = b.localChart(dir, c.Files)
+		}
 	case charts.IsRemote(c.Ref.Repo, c.Ref.Chart):
 		if b.env.Charts == nil {
 			return errNoResolver

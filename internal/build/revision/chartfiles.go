@@ -2,6 +2,7 @@ package revision
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -36,13 +37,15 @@ func (b *builder) isInput(dir, file string) bool {
 
 // withoutOthers returns the chart in a folder of the bundle, less what lies
 // among its files but may be meant for other clusters.
-func (b *builder) withoutOthers(dir string) tree.Tree {
+func (b *builder) withoutOthers(ctx context.Context, dir string) (tree.Tree, error) {
 	others := []string{render.OverlaysDir}
 	for _, kustomizeDir := range b.kustomizeDirs(b.folder) {
 		others = append(others, kustomizeDir)
-		if selected, err := render.Select(b.Files, kustomizeDir); err == nil {
-			others = append(others, selected.Files.Paths()...)
+		selected, err := b.env.Sandbox.selectFiles(ctx, b.resolved, kustomizeDir)
+		if err != nil {
+			return nil, err
 		}
+		others = append(others, selected...)
 	}
 	for name := range b.folder {
 		if bundle.IsConfig(name) || path.Base(name) == chartFile {
@@ -56,7 +59,7 @@ func (b *builder) withoutOthers(dir string) tree.Tree {
 		inOther := func(other string) bool { return bundle.Within(path.Join(dir, file), other) }
 		return b.isInput(dir, file) || !helmReads(file) && slices.ContainsFunc(others, inOther)
 	})
-	return files
+	return files, nil
 }
 
 // localChart readies a chart of the repository: it applies .helmignore, and
@@ -83,8 +86,11 @@ func (b *builder) localChart(dir string, files tree.Tree) (tree.Tree, error) {
 				return nil, err
 			}
 		}
-		if path.Base(name) == chartValues || path.Base(name) == chartFile {
-			if err := yamlfile.CheckAliases(path.Join(dir, name), data); err != nil && !strings.Contains("/"+name, "/templates/") {
+		if (path.Base(name) == chartValues || path.Base(name) == chartFile) && !strings.Contains("/"+name, "/templates/") {
+			if err := yamlfile.CheckSize(path.Join(dir, name), data); err != nil {
+				return nil, err
+			}
+			if err := yamlfile.CheckAliases(path.Join(dir, name), data); err != nil {
 				return nil, err
 			}
 		}

@@ -2,6 +2,7 @@ package revision
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"path"
@@ -32,6 +33,18 @@ type content struct {
 	digest   digest.Digest
 	secrets  []string
 	problems []problem.Problem
+	// stopped is why the sandbox did not finish it. It is among the problems too.
+	stopped error
+}
+
+// rendering is a choice's encoded content, which is empty if one of the problems is an error.
+type rendering struct {
+	Data     []byte
+	Digest   digest.Digest
+	Secrets  []string
+	Problems []problem.Problem
+	// Selected answers a request for no more than that.
+	Selected []string
 }
 
 func (b *resolved) chart(ref bundle.ChartRef) chart {
@@ -41,35 +54,49 @@ func (b *resolved) chart(ref bundle.ChartRef) chart {
 	return chart{Problem: new(b.Problem(problem.Error, "helm.chart", "the chart was not resolved with this revision", "sync the source"))}
 }
 
-func (r *Revision) content(b *resolved, o bundle.Options) *content {
+func (r *Revision) content(ctx context.Context, b *resolved, o bundle.Options) *content {
 	c := choice{Chart: o.Helm.ChartRef(), KustomizeDir: bundle.Clean(o.Kustomize.Dir), Overlays: o.YAML.Overlays}
 	if dir := b.chart(c.Chart).Dir; dir != "" {
 		c.OwnValuesListed = slices.ContainsFunc(o.Helm.ValuesFiles, func(name string) bool { return bundle.Clean(name) == path.Join(dir, chartValues) })
 	}
 	return b.rendered.get(fmt.Sprintf("%#v", c), func() *content {
-		rendered, problems := b.render(c)
-		if problem.FirstError(problems) != nil {
-			return &content{problems: problems}
-		}
-		data, d, err := rendered.Encode()
+		rendered, err := r.Sandbox.encode(ctx, b, c)
 		if err != nil {
-			return &content{problems: append(problems, problem.From(err))}
-		}
-		r.contents.Store(d, data)
-		candidates := b.secretsOf(slices.Concat(b.chart(c.Chart).Decrypted, b.fromRoot(b.reads(c))))
-		secrets := heldInFile(candidates, rendered.Manifests)
-		for name, file := range rendered.Chart {
-			if helmReads(name) && render.IsManifest(name) {
-				secrets = append(secrets, heldInFile(candidates, file)...)
+			if !isProblem(err) {
+				r.interrupted.Store(true)
 			}
+			return &content{problems: []problem.Problem{problem.From(err)}, stopped: err}
 		}
-		if rendered.PostRender != nil {
-			for _, file := range rendered.PostRender.Files {
-				secrets = append(secrets, heldInFile(candidates, file)...)
-			}
+		if rendered.Data != nil {
+			r.contents.Store(rendered.Digest, r.memory.share(rendered.Data))
 		}
-		return &content{digest: d, secrets: secrets, problems: problems}
+		r.memory.countValue(rendered.Problems)
+		return &content{digest: rendered.Digest, secrets: rendered.Secrets, problems: rendered.Problems}
 	})
+}
+
+func (b *resolved) encode(c choice) rendering {
+	rendered, problems := b.render(c)
+	if problem.FirstError(problems) != nil {
+		return rendering{Problems: problems}
+	}
+	data, d, err := rendered.Encode()
+	if err != nil {
+		return rendering{Problems: append(problems, problem.From(err))}
+	}
+	candidates := b.secretsOf(slices.Concat(b.chart(c.Chart).Decrypted, b.fromRoot(b.reads(c))))
+	secrets := heldInFile(candidates, rendered.Manifests)
+	for name, file := range rendered.Chart {
+		if helmReads(name) && render.IsManifest(name) {
+			secrets = append(secrets, heldInFile(candidates, file)...)
+		}
+	}
+	if rendered.PostRender != nil {
+		for _, file := range rendered.PostRender.Files {
+			secrets = append(secrets, heldInFile(candidates, file)...)
+		}
+	}
+	return rendering{Data: data, Digest: d, Secrets: secrets, Problems: problems}
 }
 
 func (b *resolved) render(c choice) (assignment.Content, []problem.Problem) {
@@ -196,8 +223,7 @@ func (b *resolved) reads(c choice) []string {
 	case len(b.Secrets)+len(b.Unreadable) == 0:
 		return nil
 	case kustomized:
-		selected, _ := render.Select(b.Files, c.KustomizeDir) // rendering reports the error
-		return selected.Files.Paths()
+		return selectedPaths(b.Files, c.KustomizeDir)
 	case len(b.chart(c.Chart).Files) > 0:
 		return nil
 	}

@@ -62,11 +62,20 @@ func build(t testing.TB, files repo, src source.Source, env ...revision.Env) *re
 	t.Helper()
 	built, err := revision.Build(t.Context(), files.fs(), src, append(env, revision.Env{})[0])
 	require.NoError(t, err)
-	root, blobs, err := built.Pack()
+	root, blobs, err := pack(built)
 	require.NoError(t, err)
 	loaded, err := revision.Load(t.Context(), root, getFrom(blobs))
 	require.NoError(t, err)
 	return loaded
+}
+
+func pack(r *revision.Revision) (digest.Digest, map[digest.Digest][]byte, error) {
+	blobs := map[digest.Digest][]byte{}
+	root, err := r.Pack(func(d digest.Digest, data []byte) error {
+		blobs[d] = data
+		return nil
+	})
+	return root, blobs, err
 }
 
 func getFrom(blobs map[digest.Digest][]byte) func(context.Context, digest.Digest) ([]byte, error) {

@@ -38,37 +38,44 @@ func (b *resolved) trees() []*tree.Tree {
 	return trees
 }
 
-// Pack encodes the revision as blobs by digest. Equal revisions give equal
-// blobs, and revisions share those of the bundles and charts that did not change.
-func (r *Revision) Pack() (root digest.Digest, blobs map[digest.Digest][]byte, err error) {
-	blobs = map[digest.Digest][]byte{}
-	put := func(value any) digest.Digest {
-		data, failure := json.Marshal(value)
-		if failure != nil {
-			err = fmt.Errorf("pack a revision of %s: %w", r.Source.Name, failure)
+// Pack encodes the revision as blobs, and hands each to put, the root last. Equal revisions
+// give equal blobs, and revisions share those of the bundles and charts that did not change.
+func (r *Revision) Pack(put func(digest.Digest, []byte) error) (root digest.Digest, err error) {
+	done := map[digest.Digest]bool{}
+	pack := func(value any) (digest.Digest, error) {
+		data, err := json.Marshal(value)
+		if err != nil {
+			return "", fmt.Errorf("pack a revision of %s: %w", r.Source.Name, err)
 		}
 		d := digest.Of(data)
-		blobs[d] = data
-		return d
+		if done[d] {
+			return d, nil
+		}
+		done[d] = true
+		return d, put(d, data)
 	}
 	packed := packedRoot{Format: packFormat, Source: r.Source, Commit: r.Commit, Problems: r.problems}
 	for _, b := range r.bundles {
-		entry := packedBundle{Digest: put(b)}
-		for _, files := range b.trees() {
-			var d digest.Digest
-			if len(*files) > 0 {
-				d = put(files)
+		entry := packedBundle{Trees: make([]digest.Digest, len(b.trees()))}
+		if entry.Digest, err = pack(b); err != nil {
+			return "", err
+		}
+		for i, files := range b.trees() {
+			if len(*files) == 0 {
+				continue
 			}
-			entry.Trees = append(entry.Trees, d)
+			if entry.Trees[i], err = pack(files); err != nil {
+				return "", err
+			}
 		}
 		packed.Bundles = append(packed.Bundles, entry)
 	}
-	root = put(packed)
-	return root, blobs, err
+	return pack(packed)
 }
 
 // Load reads a revision that Pack encoded, and verifies each blob.
 func Load(ctx context.Context, root digest.Digest, get func(context.Context, digest.Digest) ([]byte, error)) (*Revision, error) {
+	r := &Revision{}
 	read := func(d digest.Digest, into any) error {
 		data, err := get(ctx, d)
 		if err == nil && digest.Of(data) != d {
@@ -80,6 +87,11 @@ func Load(ctx context.Context, root digest.Digest, get func(context.Context, dig
 		if err != nil {
 			return fmt.Errorf("load revision %s: blob %s: %w", root.Short(), d.Short(), err)
 		}
+		if files, ok := into.(*tree.Tree); ok {
+			r.memory.shareFiles(*files)
+		} else {
+			r.memory.countJSON(data)
+		}
 		return nil
 	}
 	var packed packedRoot
@@ -89,7 +101,7 @@ func Load(ctx context.Context, root digest.Digest, get func(context.Context, dig
 	if packed.Format != packFormat {
 		return nil, notUnderstood(root)
 	}
-	r := &Revision{Source: packed.Source, Commit: packed.Commit, problems: packed.Problems}
+	r.Source, r.Commit, r.problems = packed.Source, packed.Commit, packed.Problems
 	shared := map[digest.Digest]tree.Tree{"": nil}
 	for _, entry := range packed.Bundles {
 		b := &resolved{}

@@ -8,6 +8,7 @@ package revision
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
@@ -22,12 +23,16 @@ import (
 type Revision struct {
 	Source source.Source
 	Commit string
+	// Sandbox is where Assign renders. Build takes it from its Env; after Load, set it before the first use.
+	Sandbox *Sandbox
 
 	// bundles are ordered by name.
 	bundles  []*resolved
 	problems []problem.Problem
 	// contents maps a digest to the encoded content that some variant has rendered.
-	contents sync.Map
+	contents    sync.Map
+	memory      memory
+	interrupted atomic.Bool
 
 	fingerprintOnce sync.Once
 	fingerprint     digest.Digest
@@ -92,6 +97,10 @@ func Empty(src source.Source) *Revision { return &Revision{Source: src} }
 // Problems returns the warnings, and the errors of the bundles that are broken
 // on every cluster. An error that concerns only some clusters is in their outcomes.
 func (r *Revision) Problems() []problem.Problem { return slices.Clone(r.problems) }
+
+// Interrupted reports whether Assign has failed to render for a cause that may pass, such as
+// a child process that was killed. This Revision repeats that outcome: load it again.
+func (r *Revision) Interrupted() bool { return r.interrupted.Load() }
 
 // Targets reports whether any bundle, broken ones included, selects the cluster.
 func (r *Revision) Targets(c target.Cluster) bool {

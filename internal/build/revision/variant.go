@@ -2,6 +2,7 @@ package revision
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -33,6 +34,7 @@ type variant struct {
 	// outcomes are by what the templates printed, which for most bundles is nothing.
 	outcomes   memo[Outcome]
 	remembered atomic.Int64
+	memory     *memory
 }
 
 func (r *Revision) variant(b *resolved, layers []int) *variant {
@@ -47,7 +49,7 @@ func (r *Revision) variant(b *resolved, layers []int) *variant {
 }
 
 func (r *Revision) newVariant(b *resolved, layers []int) *variant {
-	v := &variant{layers: layers}
+	v := &variant{layers: layers, memory: &r.memory}
 	if b.Broken != nil {
 		v.faults = []problem.Problem{*b.Broken}
 		return v
@@ -62,7 +64,8 @@ func (r *Revision) newVariant(b *resolved, layers []int) *variant {
 	for _, layer := range layers {
 		v.faults = append(v.faults, b.Faults[layer]...)
 	}
-	rendered := r.content(b, o)
+	rendered := r.content(context.Background(), b, o)
+	r.memory.countValue(o.Helm)
 	v.add(b, rendered.problems...)
 
 	v.secrets = b.secretsOf(b.fromRoot(o.Helm.ValuesFiles))

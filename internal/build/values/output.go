@@ -52,6 +52,9 @@ func (t *Template) Run(c *Context) (Output, error) {
 		}
 		o.keyed = append(o.keyed, text)
 		add(text)
+		if len(key) > maxOutput {
+			return o, k.explain(errRunaway)
+		}
 	}
 	if len(t.texts) > 0 {
 		o.Texts = make(map[string]string, len(t.texts))
@@ -63,6 +66,9 @@ func (t *Template) Run(c *Context) (Output, error) {
 		}
 		o.Texts[p.field] = string(text)
 		add(text)
+		if len(key) > maxOutput {
+			return o, p.explain(errRunaway)
+		}
 	}
 	for _, name := range t.labels {
 		if value, ok := c.label(name); ok {
@@ -160,6 +166,9 @@ func rejoin(fixed, templated, result map[string]any) map[string]any {
 func (p *program) read(text []byte) (any, error) {
 	if bytes.ContainsRune(text, '\u0085') && !json.Valid(text) {
 		return nil, fault(p.field, "the template's result holds U+0085, which YAML would read as a line end", "pass the text through quote")
+	}
+	if yamlfile.Items(text) > yamlfile.MaxItems {
+		return nil, p.explain(errRunaway)
 	}
 	value, err := yamlfile.Document{Line: 1, Data: text}.Value()
 	if err != nil {

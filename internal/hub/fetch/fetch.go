@@ -8,9 +8,7 @@ import (
 	"io/fs"
 	"strings"
 
-	"golang.org/x/sync/singleflight"
-	"k8s.io/utils/lru"
-
+	"github.com/slipway-cd/slipway/internal/base/cache"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
@@ -22,9 +20,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
-// cachedRevisions is how many revisions a worker keeps decoded.
-const cachedRevisions = 32
-
 // Git reads repositories. A *git.Cache is one.
 type Git interface {
 	charts.Git
@@ -34,16 +29,18 @@ type Git interface {
 
 // Fetcher fetches, saves and loads revisions.
 type Fetcher struct {
+	// Sandbox, if it is set before the first use, bounds the memory of builds.
+	Sandbox *revision.Sandbox
+
 	store   *store.Store
 	git     Git
 	indexes *charts.Indexes
-	loaded  *lru.Cache
-	loading singleflight.Group
+	loaded  *cache.Cache[revisionKey, *revision.Revision]
 }
 
 // New returns a Fetcher.
 func New(s *store.Store, git Git) *Fetcher {
-	return &Fetcher{store: s, git: git, indexes: charts.NewIndexes(), loaded: lru.New(cachedRevisions)}
+	return &Fetcher{store: s, git: git, indexes: charts.NewIndexes(), loaded: cache.New[revisionKey](cachedRevisionBytes, (*revision.Revision).Size)}
 }
 
 // Fetched is a new revision. Commit is set as soon as it is known, even with an error.
@@ -58,6 +55,7 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	if err != nil {
 		return Fetched{}, err
 	}
+	f.makeRoom(workspace, src.Name)
 	var (
 		got   Fetched
 		files fs.FS
@@ -78,7 +76,7 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	if err != nil {
 		return got, err
 	}
-	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Charts: a.charts, AgeKeys: a.ageKeys})
+	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
 	return got, a.pattern.explain(err)
 }
 

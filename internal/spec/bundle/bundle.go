@@ -93,6 +93,9 @@ var nameLine = regexp.MustCompile(`(?m)^name:[ \t]*["']?([a-z0-9][a-z0-9.-]*)["'
 
 func (b *Bundle) parse(name string, data []byte) []problem.Problem {
 	b.File = yamlfile.Document{File: name, Line: 1}
+	if err := yamlfile.CheckSize(name, data); err != nil {
+		return []problem.Problem{problem.From(err)}
+	}
 	docs, err := yamlfile.Split(name, data)
 	if err != nil {
 		return []problem.Problem{problem.From(err)}

@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 )
 
 // maxDepth is far beyond any real file, and keeps the paths of values short.
@@ -40,6 +42,9 @@ func (o object) get(key string) any {
 }
 
 func parse(data []byte) (*file, error) {
+	if err := yamlfile.CheckSize("", data); err != nil {
+		return nil, err
+	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	f := &file{isJSON: json.Valid(data)}
 	if f.isJSON {
