@@ -4,7 +4,7 @@ export GOFLAGS += -trimpath
 
 FIND := go run ./internal/testkit/programs/find
 
-.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub dist
+.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-memory dist
 
 build:
 	go build -o bin/ ./cmd/...
@@ -60,6 +60,9 @@ bench-large:
 
 bench-hub:
 	go run ./testsuite/bench/hub
+
+bench-memory:
+	go run ./testsuite/bench/hub -runs 1 -memory data,source,index,rollouts
 
 # `make dist VERSION=v1.2.3 PLATFORMS=linux/arm64` builds one archive.
 VERSION ?= $(shell git describe --tags --always --dirty)

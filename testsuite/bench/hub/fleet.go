@@ -45,7 +45,7 @@ func benchFleet(ctx context.Context, o options, dir string) error {
 	for i := range o.runs {
 		progress("Run %d of %d: %d simulated clusters × %d bundles", i+1, o.runs, o.clusters, o.bundles)
 		t := &trial{options: o, table: results, dir: filepath.Join(dir, fmt.Sprint("run-", i))}
-		if err := t.run(ctx); err != nil {
+		if err := t.run(ctx, t.install, t.status, t.atRest, t.restart, t.upgrade, t.footprint, t.histories); err != nil {
 			return err
 		}
 	}
@@ -53,7 +53,7 @@ func benchFleet(ctx context.Context, o options, dir string) error {
 		o.clusters, o.bundles, o.clusters*o.bundles))
 }
 
-func (t *trial) run(ctx context.Context) (err error) {
+func (t *trial) run(ctx context.Context, steps ...func(context.Context) error) (err error) {
 	if err := os.Mkdir(t.dir, 0o700); err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (t *trial) run(ctx context.Context) (err error) {
 	}
 	defer t.agents.Kill()
 
-	for _, step := range []func(context.Context) error{t.install, t.status, t.atRest, t.restart, t.upgrade, t.footprint, t.histories} {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("%w\nThe end of the hub's log:\n%s", err, process.Tail(t.hub.Log, 20))
 		}

@@ -23,7 +23,7 @@ type options struct {
 	runs, clusters, bundles   int
 	planClusters, planBundles int
 	rest                      time.Duration
-	programs                  string
+	programs, memory          string
 }
 
 func main() {
@@ -35,6 +35,7 @@ func main() {
 	flag.IntVar(&o.planClusters, "plan-clusters", 10000, "clusters in the largest plan, beside a tenth and a half of it; 0 leaves this part out")
 	flag.IntVar(&o.planBundles, "plan-bundles", 50, "bundles in each plan")
 	flag.StringVar(&o.programs, "programs", "", "folder with slipway, slipway-worker and simulator (default: build them)")
+	flag.StringVar(&o.memory, "memory", "", "measure only the memory of these cases: data,source,index,rollouts")
 	flag.Parse()
 	if flag.NArg() > 0 || min(o.runs, o.bundles, o.planBundles) < 1 || o.rest <= 0 || o.clusters < 0 || (o.planClusters != 0 && o.planClusters < 10) {
 		fmt.Fprintln(os.Stderr, "bench: it takes no arguments; --plan-clusters must be 0 or at least 10, --clusters at least 0, and other numbers above 0")
@@ -57,13 +58,16 @@ func run(o options) error {
 	defer os.RemoveAll(dir)
 
 	fmt.Printf("%s/%s, %d cores. Medians of %d runs, with their range.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), o.runs)
-	if o.clusters > 0 {
+	if o.clusters > 0 || o.memory != "" {
 		if o.programs == "" {
 			progress("Building the programs")
 			o.programs = dir
 			if err := errors.Join(local.Build(ctx, dir), simulated.Build(ctx, dir)); err != nil {
 				return err
 			}
+		}
+		if o.memory != "" {
+			return benchMemory(ctx, o, dir)
 		}
 		if err := benchFleet(ctx, o, dir); err != nil {
 			return err

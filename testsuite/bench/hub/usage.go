@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -25,12 +26,35 @@ func cpuOf(pid int) (float64, error) {
 }
 
 // peakOf returns the most MiB that a process has had resident.
-func peakOf(pid int) (float64, error) {
+func peakOf(pid int) (float64, error) { return statusOf(pid, "VmHWM") }
+
+// residentOfChildren returns the MiB that a process's children have resident now.
+func residentOfChildren(pid int) float64 {
+	// A thread or a child that ends meanwhile holds nothing, so no error matters.
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	var total float64
+	for _, list := range lists {
+		data, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(data)) {
+			// Until a child has started its program, it shows its parent's memory.
+			if command, _ := os.ReadFile("/proc/" + field + "/cmdline"); !strings.Contains(string(command), "--child") {
+				continue
+			}
+			child, _ := strconv.Atoi(field)
+			resident, _ := statusOf(child, "VmRSS")
+			total += resident
+		}
+	}
+	return total
+}
+
+// statusOf returns one of a process's sizes, in MiB.
+func statusOf(pid int, field string) (float64, error) {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
 	}
-	_, rest, _ := strings.Cut(string(data), "VmHWM:")
+	_, rest, _ := strings.Cut(string(data), field+":")
 	var kibibytes float64
 	_, err = fmt.Sscan(rest, &kibibytes)
 	return kibibytes / 1024, err
