@@ -1,50 +1,78 @@
 // Package activities is the hub's side effects: fetching, planning, recording
-// assignments and outcomes, judging health, and notifying. Each activity is
-// safe to repeat, and keeps users' text in the store, out of its result and error.
+// assignments and outcomes, judging health, and notifying. Each activity reads,
+// calls a rule of package rollout or planner, and writes. Each is safe to
+// repeat, and keeps users' text in the store, out of its result and error.
 package activities
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/slipway-cd/slipway/internal/base/temporalsdk"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // hub is what the activities work with.
 type hub struct {
-	*planner.Planner
-	link func(flow.Rollout) string
+	store   *store.Store
+	planner *planner.Planner
+	timing  wire.Timing
+	link    func(rollout.ID) string
 }
 
 // Register adds the hub's activities to a worker. Link returns the address of a rollout's page.
-func Register(r worker.ActivityRegistry, p *planner.Planner, link func(flow.Rollout) string) {
-	h := &hub{Planner: p, link: link}
-	beat := p.Timing.CheckIn.Std() / 2
-	for name, fn := range map[string]any{
-		flow.ActivityQueue:    h.queue,
-		flow.ActivityBegin:    h.begin,
-		flow.ActivityNote:     h.note,
-		flow.ActivityOpens:    h.opens,
-		flow.ActivityReport:   func(ctx context.Context, in []flow.Report) (flow.Tally, error) { return h.report(ctx, in...) },
-		flow.ActivityTally:    h.tally,
-		flow.ActivityPass:     h.pass,
-		flow.ActivityComplete: h.complete,
-		flow.ActivityFinish:   h.finish,
-		flow.ActivityNotify:   h.notify,
+func Register(r worker.ActivityRegistry, p *planner.Planner, link func(rollout.ID) string) {
+	h := &hub{store: p.Store, planner: p, timing: p.Timing, link: link}
+	register(r, flow.ReadQueue, h.readQueue)
+	register(r, flow.Begin, h.begin)
+	register(r, flow.ReadOrders, h.readOrders)
+	register(r, flow.NoteStep, h.noteStep)
+	register(r, flow.LookUpWindow, h.lookUpWindow)
+	register(r, flow.RecordOutcomes, h.recordOutcomes)
+	register(r, flow.CountClusters, h.countClusters)
+	register(r, flow.BeginSoak, h.beginSoak)
+	register(r, flow.RecordVerdict, h.recordVerdict)
+	register(r, flow.Complete, p.Complete)
+	register(r, flow.RecordEnd, h.recordEnd)
+	register(r, flow.Notify, h.notify)
 
-		flow.ActivityFetch:  heartbeating(beat, h.fetch),
-		flow.ActivityPlan:   heartbeating(beat, h.plan),
-		flow.ActivityRecord: heartbeating(beat, paced(h.record)),
-		flow.ActivityAwait:  heartbeating(beat, h.await),
-		flow.ActivitySoak:   heartbeating(beat, h.soak),
-		flow.ActivityCheck:  heartbeating(beat, h.check),
-	} {
-		r.RegisterActivityWithOptions(fn, activity.RegisterOptions{Name: name})
+	beat := p.Timing.CheckIn.Std() / 2
+	register(r, flow.MakeVersion, heartbeating(beat, h.makeVersion))
+	register(r, flow.MakePlan, heartbeating(beat, h.plan))
+	register(r, flow.Record, heartbeating(beat, paced(h.record)))
+	register(r, flow.AwaitOnline, heartbeating(beat, h.awaitOnline))
+	register(r, flow.WatchHealth, heartbeating(beat, h.watchHealth))
+	register(r, flow.JudgeHealth, heartbeating(beat, h.judgeHealth))
+	register(r, flow.RunChecks, heartbeating(beat, h.runChecks))
+}
+
+func register[In, Out any](r worker.ActivityRegistry, name flow.Activity[In, Out], fn func(context.Context, In) (Out, error)) {
+	r.RegisterActivityWithOptions(func(ctx context.Context, in In) (Out, error) {
+		out, err := fn(ctx, in)
+		return out, forTemporal(err)
+	}, activity.RegisterOptions{Name: string(name)})
+}
+
+// forTemporal says whether to try again after the errors that are routine, and keeps them out of the log.
+func forTemporal(err error) error {
+	routine := temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign}
+	switch {
+	case errors.Is(err, planner.ErrMoved):
+		return temporal.NewApplicationErrorWithOptions(err.Error(), "Moved", routine)
+	case errors.Is(err, planner.ErrEnded):
+		routine.NonRetryable = true
+		return temporal.NewApplicationErrorWithOptions(err.Error(), flow.ErrorEnded, routine)
+	default:
+		return err
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/check"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -25,48 +25,48 @@ const (
 	concurrentChecks = 16
 )
 
-// check runs a wave's checks for each of its ready clusters, and fails those that do not pass.
-func (h *hub) check(ctx context.Context, wave flow.WaveOf) (flow.Tally, error) {
-	r, err := h.Store.Rollout(ctx, wave.Rollout)
+// runChecks runs a wave's checks for each of its ready clusters, and fails those that do not pass.
+func (h *hub) runChecks(ctx context.Context, wave rollout.WaveID) (flow.Progress, error) {
+	r, err := h.store.Rollout(ctx, wave.Rollout)
 	if err != nil {
-		return flow.Tally{}, err
+		return flow.Progress{}, err
 	}
-	members, err := h.Store.MembersThatAre(ctx, wave, api.OutcomeReady, math.MaxInt32)
+	members, err := h.store.MembersThatAre(ctx, wave, rollout.OutcomeReady, math.MaxInt32)
 	if err != nil {
-		return flow.Tally{}, err
+		return flow.Progress{}, err
 	}
 	clusters, err := h.targets(ctx, wave.Rollout.Workspace)
 	if err != nil {
-		return flow.Tally{}, err
+		return flow.Progress{}, err
 	}
-	credentials, err := store.Credentials.List(ctx, &h.Store.Queries, wave.Rollout.Workspace)
+	credentials, err := store.Credentials.List(ctx, &h.store.Queries, wave.Rollout.Workspace)
 	if err != nil {
-		return flow.Tally{}, err
+		return flow.Progress{}, err
 	}
 
 	maxFailed := r.Plan.Waves[wave.Wave].MaxFailed
 	for i, c := range r.DeclaredWave(wave.Wave).Checks {
 		c.Name = cmp.Or(c.Name, fmt.Sprintf("check %d", i+1))
-		run := func(m store.Member) check.Result { return h.runCheck(ctx, c, clusters[m.ClusterID], credentials) }
+		run := func(m rollout.Member) check.Result { return h.runCheck(ctx, c, clusters[m.ClusterID], credentials) }
 		limit := maxFailed
 		if !c.PerCluster() {
 			once := sync.OnceValue(func() check.Result { return h.runCheck(ctx, c, target.Cluster{}, credentials) })
-			run, limit = func(store.Member) check.Result { return once() }, len(members)
+			run, limit = func(rollout.Member) check.Result { return once() }, len(members)
 		}
 		checkEach(members, c.Name, limit, run)
 		if err := ctx.Err(); err != nil {
-			return flow.Tally{}, err
+			return flow.Progress{}, err
 		}
 	}
 	if err := h.putMembers(ctx, wave.Rollout, members); err != nil {
-		return flow.Tally{}, err
+		return flow.Progress{}, err
 	}
-	return h.tally(ctx, wave)
+	return h.progress(ctx, r, wave.Wave)
 }
 
 // checkEach fails the members that do not pass one check. Once more than limit have,
 // it starts on no more: a server that hangs must not hold up a large wave's undo for hours.
-func checkEach(members []store.Member, name string, limit int, run func(store.Member) check.Result) {
+func checkEach(members []rollout.Member, name string, limit int, run func(rollout.Member) check.Result) {
 	var (
 		runs   errgroup.Group
 		failed atomic.Int64
@@ -77,8 +77,8 @@ func checkEach(members []store.Member, name string, limit int, run func(store.Me
 		m := &members[i]
 		runs.Go(func() error {
 			if result := run(*m); !result.Passed {
-				cause := api.Cause{Failed: true, Reason: wire.ReasonCheckFailed, Message: name + ": " + result.Detail}
-				m.Outcome, m.Causes = api.OutcomeFailed, append(m.Causes, cause)
+				cause := rollout.Cause{Failed: true, Reason: wire.ReasonCheckFailed, Message: name + ": " + result.Detail}
+				m.Outcome, m.Causes = rollout.OutcomeFailed, append(m.Causes, cause)
 				failed.Add(1)
 			}
 			return nil
@@ -94,7 +94,7 @@ func (h *hub) runCheck(ctx context.Context, c check.Check, cluster target.Cluste
 		if err == nil {
 			return result
 		}
-		if _, permanent := fetch.Problems(err); permanent || attempt == checkAttempts || sleep(ctx, h.Timing.CheckIn.Std()/2) != nil {
+		if _, permanent := fetch.Problems(err); permanent || attempt == checkAttempts || sleep(ctx, h.timing.CheckIn.Std()/2) != nil {
 			return check.Result{Detail: "it could not be made: " + err.Error()}
 		}
 	}
@@ -102,11 +102,11 @@ func (h *hub) runCheck(ctx context.Context, c check.Check, cluster target.Cluste
 
 // targets returns a workspace's clusters by ID, as templates see them.
 func (h *hub) targets(ctx context.Context, workspace string) (map[string]target.Cluster, error) {
-	clusters, err := h.Store.Clusters(ctx, workspace)
+	clusters, err := h.store.Clusters(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
-	w, err := h.Workspace(ctx, workspace)
+	w, err := h.planner.Workspace(ctx, workspace)
 	byID := make(map[string]target.Cluster, len(clusters))
 	for _, c := range clusters {
 		byID[c.ID] = w.Target(c)

@@ -7,8 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/slipway-cd/slipway/internal/hub/check"
-	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
 
 func TestAFailingCheckStopsOnceItsGateIsLost(t *testing.T) {
@@ -17,9 +16,9 @@ func TestAFailingCheckStopsOnceItsGateIsLost(t *testing.T) {
 		"a large one is not":            {1000, 100, 101, 101 + concurrentChecks},
 		"unless it allows the failures": {1000, 1000, 1000, 1000},
 	} {
-		members := make([]store.Member, test.clusters)
-		checkEach(members, "health", test.maxFailed, func(store.Member) check.Result { return check.Result{Detail: "no answer"} })
-		failed := slices.DeleteFunc(members, func(m store.Member) bool { return m.Outcome != api.OutcomeFailed })
+		members := make([]rollout.Member, test.clusters)
+		checkEach(members, "health", test.maxFailed, func(rollout.Member) check.Result { return check.Result{Detail: "no answer"} })
+		failed := slices.DeleteFunc(members, func(m rollout.Member) bool { return m.Outcome != rollout.OutcomeFailed })
 		assert.GreaterOrEqual(t, len(failed), test.least, name)
 		assert.LessOrEqual(t, len(failed), test.most, name)
 		assert.Equal(t, "health: no answer", failed[0].Causes[0].Message, name)

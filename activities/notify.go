@@ -8,8 +8,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/notify"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
@@ -17,23 +17,27 @@ import (
 const successors = 20
 
 // notify tells one receiver of one event.
-func (h *hub) notify(ctx context.Context, notice flow.Notice) error {
-	r, err := h.Store.Rollout(ctx, notice.Rollout)
+func (h *hub) notify(ctx context.Context, notice flow.Notice) (flow.None, error) {
+	r, err := h.store.Rollout(ctx, notice.Rollout)
 	if err != nil {
-		return err
+		return flow.None{}, err
 	}
+	return flow.None{}, h.tell(ctx, r, notice)
+}
+
+func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) error {
 	receiver, event := r.Source.Spec.Rollout.Notify[notice.Receiver], eventOf(r, notice)
-	event.Link = h.link(r.Ref)
+	event.Link = h.link(r.ID)
 	if event.Kind == "" || !receiver.Wants(event) {
 		return nil
 	}
 	if receiver.GitHub != nil || receiver.GitLab != nil {
-		latest, err := h.Store.LatestRollouts(ctx, r.Ref.Source, successors)
+		latest, err := h.store.LatestRollouts(ctx, r.ID.SourceID, successors)
 		if err != nil || !speaksForCommit(r, notice.Event, latest) {
 			return err
 		}
 	}
-	credentials, err := store.Credentials.List(ctx, &h.Store.Queries, r.Ref.Workspace)
+	credentials, err := store.Credentials.List(ctx, &h.store.Queries, r.ID.Workspace)
 	if err != nil {
 		return err
 	}
@@ -46,19 +50,19 @@ func (h *hub) notify(ctx context.Context, notice flow.Notice) error {
 }
 
 // speaksForCommit reports whether an event may replace the one status that a commit has.
-func speaksForCommit(r store.Rollout, event flow.Event, latest []store.Rollout) bool {
+func speaksForCommit(r rollout.Rollout, event flow.Event, latest []rollout.Rollout) bool {
 	switch {
-	case r.Kind == api.KindUndo:
+	case r.Kind == rollout.KindUndo:
 		return event == flow.EventEnded
-	case r.Kind == api.KindCatchUp, r.Narrowed():
+	case r.Traits().Background, r.Scope.Narrowed():
 		// What happens on some clusters is no verdict on the commit.
 		return false
-	case r.UndoneBy != 0 && r.State == api.RolloutSucceeded:
+	case r.UndoneBy != 0 && r.State == rollout.Succeeded:
 		return false
-	case event == flow.EventEnded && r.State == api.RolloutSuperseded:
+	case event == flow.EventEnded && r.State == rollout.Superseded:
 		// An undo, or the same commit under other settings, has the last word, and may have said it already.
-		return !slices.ContainsFunc(latest, func(next store.Rollout) bool {
-			return next.Ref.Number > r.Ref.Number && next.Origin.Commit == r.Origin.Commit && (next.Begun || !next.State.Ended())
+		return !slices.ContainsFunc(latest, func(next rollout.Rollout) bool {
+			return next.ID.Number > r.ID.Number && next.Commit == r.Commit && (next.Begun || !next.State.Ended())
 		})
 	default:
 		// A late "pending" must not replace the verdict.
@@ -67,12 +71,12 @@ func speaksForCommit(r store.Rollout, event flow.Event, latest []store.Rollout) 
 }
 
 // eventOf words a notice. It has no Kind if it is no news.
-func eventOf(r store.Rollout, notice flow.Notice) notify.Event {
-	event := notify.Event{Workspace: r.Ref.Workspace, Source: r.Ref.Name, Rollout: int64(r.Ref.Number), Summary: notice.Step}
+func eventOf(r rollout.Rollout, notice flow.Notice) notify.Event {
+	event := notify.Event{Workspace: r.ID.Workspace, Source: r.ID.Name, Rollout: int64(r.ID.Number), Summary: notice.Step}
 	if r.Source.Spec.Repo != "" {
-		event.Repo, event.Commit = r.Source.Spec.Repo, r.Origin.Commit
+		event.Repo, event.Commit = r.Source.Spec.Repo, r.Commit
 	}
-	if !r.Fresh() {
+	if !r.Traits().Fetches {
 		event.Summary = string(r.Kind) + ": " + notice.Step
 	}
 	switch {
@@ -80,14 +84,14 @@ func eventOf(r store.Rollout, notice flow.Notice) notify.Event {
 		event.Kind = notify.Started
 	case notice.Event == flow.EventApproval:
 		event.Kind = notify.WaitingForApproval
-	case r.State == api.RolloutSuperseded && r.Origin.Revision == "":
+	case r.State == rollout.Superseded && r.Version == 0:
 		// Nobody has heard of it.
-	case r.State == api.RolloutSuperseded:
+	case r.State == rollout.Superseded:
 		event.Kind = notify.Superseded
-	case r.State != api.RolloutSucceeded:
+	case r.State != rollout.Succeeded:
 		event.Kind = notify.Failed
-	case r.Kind == api.KindUndo:
-		event.Kind, event.Rollout, event.Summary = notify.Undone, int64(r.Of), r.Ref.String()+" took it back: "+notice.Step
+	case r.Kind == rollout.KindUndo:
+		event.Kind, event.Rollout, event.Summary = notify.Undone, int64(r.Of), r.ID.String()+" took it back: "+notice.Step
 	default:
 		event.Kind = notify.Succeeded
 	}

@@ -16,10 +16,10 @@ const largeRecord = 20
 // their own work, and slow while they keep the hub busy: a large wave starts as
 // fast as the hub can serve it. Started at once, it could hold up check-ins
 // until healthy clusters seemed offline.
-func paced(record func(context.Context, flow.Record) (flow.Recorded, error)) func(context.Context, flow.Record) (flow.Recorded, error) {
+func paced(record func(context.Context, flow.Turns) (flow.Recorded, error)) func(context.Context, flow.Turns) (flow.Recorded, error) {
 	turn := make(chan struct{}, 1)
-	return func(ctx context.Context, in flow.Record) (flow.Recorded, error) {
-		if len(in.Positions) > largeRecord {
+	return func(ctx context.Context, in flow.Turns) (flow.Recorded, error) {
+		if len(in.Members) > largeRecord {
 			select {
 			case turn <- struct{}{}:
 				defer func() { <-turn }()

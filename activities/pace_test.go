@@ -13,13 +13,13 @@ import (
 
 func TestOnlyLargeRecordsWaitInLine(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		record := paced(func(ctx context.Context, _ flow.Record) (flow.Recorded, error) {
+		record := paced(func(ctx context.Context, _ flow.Turns) (flow.Recorded, error) {
 			return flow.Recorded{}, sleep(ctx, time.Minute)
 		})
 		took := func(ctx context.Context, clusters int) <-chan time.Duration {
 			done, began := make(chan time.Duration, 1), time.Now()
 			go func() {
-				_, err := record(ctx, flow.Record{Positions: make([]int, clusters)})
+				_, err := record(ctx, flow.Turns{Members: make([]int, clusters)})
 				assert.Equal(t, ctx.Err(), err)
 				done <- time.Since(began)
 			}()

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/status"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -25,49 +25,62 @@ const (
 	maxWord = 128
 )
 
-// report stores how some tasks of one wave went, in one transaction.
-func (h *hub) report(ctx context.Context, reports ...flow.Report) (flow.Tally, error) {
-	var wave flow.WaveOf
-	err := h.Store.Update(ctx, func(tx *store.Tx) error {
+// recordOutcomes stores how some tasks of one wave went, in one transaction.
+func (h *hub) recordOutcomes(ctx context.Context, reports []flow.Report) (flow.Progress, error) {
+	r, err := h.store.Rollout(ctx, reports[0].Member.Rollout)
+	if err != nil {
+		return flow.Progress{}, err
+	}
+	var (
+		wave  int
+		again []int
+	)
+	err = h.store.Update(ctx, func(tx *store.Tx) error {
+		again = nil
 		for _, in := range reports {
-			m, err := tx.Member(ctx, in.Place)
-			if err == nil && m.Outcome == api.OutcomeRunning {
-				err = h.conclude(ctx, tx, m, in)
+			m, err := tx.Member(ctx, in.Member)
+			if err != nil {
+				return err
+			}
+			if wave = m.Wave; m.Outcome != rollout.OutcomeRunning {
+				continue
+			}
+			assigned, err := tx.Assigned(ctx, m.ClusterID, r.ID.SourceID)
+			switch {
+			case err != nil:
+			case assigned.Record.Generation == in.Generation:
+				err = h.conclude(ctx, tx, m, in, assigned)
+			case r.Traits().Gated && !in.Remove:
+				// Its gate needs a result, so it stays at work.
+				again = append(again, m.ID.Index)
+			default:
+				err = tx.SetOutcome(ctx, m.ID, rollout.OutcomeStopped)
 			}
 			if err != nil {
 				return err
 			}
-			wave = flow.WaveOf{Rollout: in.Rollout, Wave: m.Wave}
 		}
 		return nil
 	})
 	if err != nil {
-		return flow.Tally{}, err
+		return flow.Progress{}, fmt.Errorf("record the outcomes of %s: %w", r.ID, err)
 	}
-	return h.tally(ctx, wave)
+	progress, err := h.progress(ctx, r, wave)
+	progress.Again = again
+	return progress, err
 }
 
 // conclude gives a member its outcome, with the full text of a failure from its last check-in.
-func (h *hub) conclude(ctx context.Context, tx *store.Tx, m store.Member, in flow.Report) error {
-	assigned, err := tx.Assigned(ctx, m.ClusterID, in.Rollout.Source)
-	if err != nil {
-		return err
-	}
-	if assigned.Record.Generation != in.Generation {
-		return tx.SetOutcome(ctx, m.Place, api.OutcomeStopped)
-	}
+func (h *hub) conclude(ctx context.Context, tx *store.Tx, m rollout.Member, in flow.Report, assigned rollout.Assigned) error {
 	if next, changed := h.settle(assigned, m, in); changed {
-		if err := tx.PutAssigned(ctx, next); err != nil {
-			return err
-		}
-		if err := revokeApprovals(ctx, tx, next); err != nil {
+		if err := planner.PutRecord(ctx, tx, next); err != nil {
 			return err
 		}
 	}
 	if in.Succeeded() && accounted(in, m, assigned) && len(m.Causes) == 0 {
-		return tx.SetOutcome(ctx, m.Place, api.OutcomeReady)
+		return tx.SetOutcome(ctx, m.ID, rollout.OutcomeReady)
 	}
-	said, err := tx.Report(ctx, m.ClusterID, in.Rollout.Name)
+	said, err := tx.Report(ctx, m.ClusterID, m.ID.Rollout.Name)
 	if err != nil {
 		return err
 	}
@@ -77,19 +90,20 @@ func (h *hub) conclude(ctx context.Context, tx *store.Tx, m store.Member, in flo
 
 // settle strikes off the removals that are done, and backs off from a cluster
 // that the next sweep would otherwise try again at once.
-func (h *hub) settle(a store.Assigned, m store.Member, in flow.Report) (store.Assigned, bool) {
+func (h *hub) settle(a rollout.Assigned, m rollout.Member, in flow.Report) (rollout.Assigned, bool) {
 	before := a.Standing
 	if in.Remove && in.Reason == "" && accounted(in, m, a) {
 		a.Record.Retiring = slices.DeleteFunc(slices.Clone(a.Record.Retiring), func(r assignment.Removal) bool {
 			failed := slices.ContainsFunc(in.Result.Failed, func(f wire.Failure) bool { return f.Bundle == r.Bundle })
 			return slices.Contains(m.Removals, r.Release) && !failed
 		})
+		a.Record.Dropped = slices.DeleteFunc(slices.Clone(a.Record.Dropped), func(e rollout.Entry) bool { return !a.Record.Retires(e.Release) })
 	}
 	switch {
 	case in.Reason == wire.ReasonOffline:
-	case in.Reason != "", !accounted(in, m, a) && !in.Remove, (in.Remove || len(in.Result.Failed) > 0) && len(removalsDue(m, a)) > 0:
+	case in.Reason != "", !accounted(in, m, a) && !in.Remove, (in.Remove || len(in.Result.Failed) > 0) && len(m.RemovalsDue(a.Record)) > 0:
 		a.Standing.Attempts++
-		a.Standing.RetryAt = time.Now().Add(plan.Backoff(h.Timing.CheckIn.Std(), a.Standing.Attempts))
+		a.Standing.RetryAt = time.Now().Add(rollout.Backoff(h.timing.CheckIn.Std(), a.Standing.Attempts))
 	case in.Remove || len(a.Record.Retiring) == 0:
 		a.Standing.Attempts, a.Standing.RetryAt = 0, time.Time{}
 	}
@@ -97,41 +111,41 @@ func (h *hub) settle(a store.Assigned, m store.Member, in flow.Report) (store.As
 }
 
 // accounted reports whether a result leaves nothing out.
-func accounted(in flow.Report, m store.Member, a store.Assigned) bool {
+func accounted(in flow.Report, m rollout.Member, a rollout.Assigned) bool {
 	want := len(a.Record.Entries)
 	if in.Remove {
-		want = len(removalsDue(m, a))
+		want = len(m.RemovalsDue(a.Record))
 	}
 	return in.Result.Ready+in.Result.Paused+len(in.Result.Failed) >= want
 }
 
-func outcome(in flow.Report, m store.Member, a store.Assigned, said store.Report) (api.Outcome, []api.Cause) {
+func outcome(in flow.Report, m rollout.Member, a rollout.Assigned, said store.Report) (rollout.Outcome, []rollout.Cause) {
 	reason := in.Reason
 	if reason == "" && !accounted(in, m, a) {
 		reason = wire.ReasonUnaccounted
 	}
 	switch {
 	case reason == wire.ReasonOffline:
-		return api.OutcomeOffline, nil
+		return rollout.OutcomeOffline, nil
 	case reason != "":
-		return api.OutcomeFailed, []api.Cause{{Failed: true, Reason: reason, Message: explain(reason, said.Body)}}
+		return rollout.OutcomeFailed, []rollout.Cause{{Failed: true, Reason: reason, Message: explain(reason, said.Body)}}
 	case len(in.Result.Failed) == 0:
-		return api.OutcomeReady, nil
+		return rollout.OutcomeReady, nil
 	}
-	statuses := planner.Releases(a, said, true)
-	causes := make([]api.Cause, len(in.Result.Failed))
+	statuses := status.Releases(status.Facts{Assigned: a, Report: said.Body, Online: true})
+	causes := make([]rollout.Cause, len(in.Result.Failed))
 	for i, f := range in.Result.Failed {
-		causes[i] = api.Cause{Failed: true, Bundle: f.Bundle, Reason: f.Reason}
-		if at := slices.IndexFunc(statuses, func(s wire.ReleaseStatus) bool { return s.Bundle == f.Bundle && s.Reason == f.Reason }); at >= 0 {
-			causes[i] = planner.Cause(statuses[at], true)
+		causes[i] = rollout.Cause{Failed: true, Bundle: f.Bundle, Reason: f.Reason}
+		if at := slices.IndexFunc(statuses, func(s status.Release) bool { return s.Bundle == f.Bundle && s.Reason == f.Reason }); at >= 0 {
+			causes[i] = rollout.CauseOf(statuses[at].ReleaseStatus, true)
 		}
 	}
 	// What failed by itself explains what only waited for it.
-	slices.SortStableFunc(causes, func(x, y api.Cause) int { return cmp.Compare(rank(x), rank(y)) })
-	return api.OutcomeFailed, causes
+	slices.SortStableFunc(causes, func(x, y rollout.Cause) int { return cmp.Compare(rank(x), rank(y)) })
+	return rollout.OutcomeFailed, causes
 }
 
-func rank(c api.Cause) int {
+func rank(c rollout.Cause) int {
 	if c.Reason == wire.ReasonDependency {
 		return 1
 	}
@@ -146,25 +160,39 @@ func explain(reason wire.Reason, said wire.SourceReport) string {
 	return cmp.Or(map[wire.Reason]string{
 		wire.ReasonHubError:    "the agent checks in but cannot work with the hub: see that proxies on the way pass WebSockets",
 		wire.ReasonAgentTooOld: "the agent does not understand this work: upgrade the agent",
-		wire.ReasonSuperseded:  planner.AheadMessage,
+		wire.ReasonSuperseded:  rollout.AheadMessage,
 	}[reason], "the agent gave no account of its releases: see its log")
 }
 
-func (h *hub) tally(ctx context.Context, wave flow.WaveOf) (flow.Tally, error) {
-	outcomes, err := h.Store.Outcomes(ctx, wave.Rollout)
-	t := flow.Tally{Wave: wave.Wave, Clusters: outcomes[wave.Wave]}
-	if err != nil || t.Clusters[api.OutcomeFailed] == 0 {
-		return t, err
+func (h *hub) countClusters(ctx context.Context, wave rollout.WaveID) (flow.Progress, error) {
+	r, err := h.store.Rollout(ctx, wave.Rollout)
+	if err != nil {
+		return flow.Progress{}, err
 	}
-	failed, err := h.Store.MembersThatAre(ctx, wave, api.OutcomeFailed, shownFailures)
+	return h.progress(ctx, r, wave.Wave)
+}
+
+func (h *hub) progress(ctx context.Context, r rollout.Rollout, wave int) (flow.Progress, error) {
+	tallies, err := h.store.Tallies(ctx, r)
+	if err != nil {
+		return flow.Progress{}, fmt.Errorf("count the clusters of %s: %w", r.ID, err)
+	}
+	progress := flow.Progress{Wave: wave, Tally: tallies[wave]}
+	if progress.Tally[rollout.OutcomeFailed] == 0 {
+		return progress, nil
+	}
+	failed, err := h.store.MembersThatAre(ctx, r.ID.Wave(wave), rollout.OutcomeFailed, shownFailures)
+	if err != nil {
+		return flow.Progress{}, fmt.Errorf("read the failures of %s: %w", r.ID, err)
+	}
 	for _, m := range failed {
-		t.Failures = append(t.Failures, flow.Failure{Cluster: m.Cluster, Why: why(m.Causes)})
+		progress.Failures = append(progress.Failures, flow.Failure{Cluster: m.Cluster, Why: why(m.Causes)})
 	}
-	return t, err
+	return progress, nil
 }
 
 // why is the part of some causes that may enter a history.
-func why(causes []api.Cause) string {
+func why(causes []rollout.Cause) string {
 	var parts []string
 	for _, c := range causes[:min(len(causes), shownCauses)] {
 		parts = append(parts, strings.TrimPrefix(fmt.Sprintf("%.*s: %.*s", maxWord, c.Bundle, maxWord, c.Reason), ": "))

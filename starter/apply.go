@@ -26,7 +26,10 @@ func (a *app) applyCommand() *cobra.Command {
 It takes Slipway's Source, and these as kubectl prints them: Fleet's GitRepo,
 HelmOp, Cluster, ClusterGroup and Schedule, and Secrets and ConfigMaps. An
 object's metadata.namespace is its workspace; with none, --workspace is. Every
-field and kind that is not acted on is named in a warning.`,
+field and kind that is not acted on is named in a warning.
+
+A change of a cluster's values or labels, of a group, or of a Secret or ConfigMap
+starts a rollout of each source that reads it, through that source's gates.`,
 		Example: `  slipway apply -f shop.yaml
   kubectl get gitrepos,clustergroups -n fleet-default -o yaml |
     slipway apply -f - --dry-run`,
@@ -60,6 +63,7 @@ field and kind that is not acted on is named in a warning.`,
 			a.log.Print(view.Problems(a.log.Look, []problem.Problem{{Severity: problem.Warning, Message: text}}))
 		}
 		err = a.report(out, applied, view.Applied(a.out.Look, applied))
+		a.sayStarted(applied.Rollouts)
 		if *dryRun {
 			a.sayf("This was a dry run: nothing was changed.")
 		}
@@ -113,4 +117,15 @@ func manifestNames(path string) ([]string, error) {
 func isDir(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.IsDir()
+}
+
+// sayStarted names the rollouts that a change of clusters, groups or resources has started.
+func (a *app) sayStarted(started []api.StartedRollout) {
+	for _, r := range started {
+		words := []string{"rollout", "watch", r.Name()}
+		if r.Workspace != a.workspace {
+			words = append(words, "--workspace", r.Workspace)
+		}
+		a.suggest("The change goes out as "+r.Name()+". Watch it with", words...)
+	}
 }

@@ -19,9 +19,10 @@ func (a *app) clusterLabelCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "label NAME (KEY=VALUE | KEY-)...",
 		Short: "Set and unset a cluster's labels",
-		Long: `Set and unset a cluster's labels. The cluster then gets what its new labels call
-for. If that would remove releases, they are listed and you are asked first. With
-no terminal and no --yes, nothing changes and the exit code is 3.`,
+		Long: `Set and unset a cluster's labels. What the new labels change goes out as a
+rollout, through the gate of the cluster's wave. If that would remove releases,
+they are listed and you are asked first. With no terminal and no --yes, nothing
+changes and the exit code is 3.`,
 		Example: `  slipway cluster label eu-1 ring=canary
   slipway cluster label eu-1 env=staging ring- --yes`,
 		Args:              arguments(2, math.MaxInt),
@@ -41,6 +42,7 @@ no terminal and no --yes, nothing changes and the exit code is 3.`,
 				return err
 			}
 			if result.Done {
+				defer a.sayStarted(result.Rollouts)
 				return a.report(out, result, "Labelled cluster "+args[0]+": "+cmp.Or(view.Labels(result.Labels), "no labels"))
 			}
 			a.sayf("The new labels remove %s from %s:", view.Count(len(result.Removals), "release"), args[0])

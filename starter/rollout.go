@@ -108,7 +108,7 @@ func (a *app) rolloutShowCommand() *cobra.Command {
 		}
 		err = a.report(out, r, view.Rollout(a.out.Look, time.Now(), r))
 		if r.State == api.RolloutAwaitingApproval {
-			a.suggest("\nApprove it with", "rollout", "approve", r.Name())
+			a.suggestApproval("\nApprove it with", r)
 		}
 		return err
 	})

@@ -16,10 +16,12 @@ func (a *app) rolloutApproveCommand() *cobra.Command {
 		Use:   "approve SOURCE/NUMBER",
 		Short: "Open the gate that a rollout waits at",
 		Long: `Open the gate that a rollout waits at, and record who did so and when. It takes
-a rollout's full name, so that it cannot approve a newer one by mistake.
+a rollout's full name, so that it cannot approve a newer one by mistake. With
+--gate it opens that gate or none, so that a command which is run twice cannot
+open the next. "rollout show" names the gate.
 
 For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
-		Example: `  slipway rollout approve shop/7
+		Example: `  slipway rollout approve shop/7 --gate wave-production
   slipway rollout approve shop/8 --override window,soak --reason 'INC-2041'`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
@@ -27,6 +29,7 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 	known := []string{string(api.OverrideWindow), string(api.OverrideSoak)}
 	overrides := cmd.Flags().StringSlice("override", nil, "the `WAITS` to skip: "+strings.Join(known, ", "))
 	completeFlag(cmd, "override", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
+	gate := cmd.Flags().String("gate", "", "open only the gate with this `ID`")
 	why := cmd.Flags().String("reason", "", "the `TEXT` to record; --override needs it")
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		source, number, err := parseRolloutName(args[0])
@@ -38,12 +41,20 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 		case len(*overrides) > 0 && strings.TrimSpace(*why) == "":
 			return usagef("--override needs a --reason, which is recorded with it")
 		}
-		approve := api.Approve{Reason: *why}
+		approve := api.Approve{GateID: *gate, Reason: *why}
 		for _, override := range *overrides {
 			if !slices.Contains(known, override) {
 				return usagef("--override %q is unknown: use %s", override, strings.Join(known, " or "))
 			}
 			approve.Override = append(approve.Override, api.Override(override))
+		}
+		if approve.GateID == "" {
+			// The request names its gate, so that no repetition of it on the way can open another.
+			r, err := h.Rollout(ctx, source, number, false)
+			if err != nil {
+				return err
+			}
+			approve.GateID = r.GateID
 		}
 		if err := a.confirm(h.Approve(ctx, source, number, approve), "Approved rollout %s.", args[0]); err != nil {
 			return err
@@ -52,4 +63,13 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 		return nil
 	})
 	return cmd
+}
+
+// suggestApproval shows the command that opens the gate at which a rollout waits.
+func (a *app) suggestApproval(purpose string, r api.Rollout) {
+	words := []string{"rollout", "approve", r.Name()}
+	if r.GateID != "" {
+		words = append(words, "--gate", r.GateID)
+	}
+	a.suggest(purpose, words...)
 }

@@ -14,7 +14,8 @@ func (a *app) rolloutRetryCommand() *cobra.Command {
 		Use:   "retry ROLLOUT",
 		Short: "Roll a rollout's revision out again",
 		Long: `Roll a rollout's revision out again, as a new rollout, and wait for it as deploy
-does. Releases that are already in place are left alone.`,
+does. It brings back what undos of that rollout took away. Releases that are
+already in place are left alone.`,
 		Example: `  slipway rollout retry shop/7 --failed
   slipway rollout retry shop --cluster eu-1 --bundle shop-web`,
 	})
@@ -26,7 +27,8 @@ func (a *app) rolloutUndoCommand() *cobra.Command {
 		Short: "Take back what a rollout changed",
 		Long: `Take back what a rollout changed, last wave first, from stored content. The undo
 is a rollout itself, and is waited for as deploy's is. It uninstalls only releases
-that the rollout created, and the source does not roll that commit out again.`,
+that the rollout created. A bundle stays undone until a commit changes it, or the
+rollout is retried.`,
 		Example: `  slipway rollout undo shop/7
   slipway rollout undo shop/7 --cluster eu-1 --failed`,
 	})

@@ -56,7 +56,7 @@ func (w *waiter) wait(ctx context.Context, h *client.Client, r api.Rollout) erro
 }
 
 // watch shows progress until the rollout ends or needs a person. It returns the
-// rollout as it was last seen, even with an error.
+// rollout as it was last seen, even with an error. One that brings the same as another gives way to that.
 func (w *waiter) watch(ctx context.Context, h *client.Client, r api.Rollout) (api.Rollout, error) {
 	told := map[string]bool{}
 	w.shown = nil
@@ -65,7 +65,11 @@ func (w *waiter) watch(ctx context.Context, h *client.Client, r api.Rollout) (ap
 		if err != nil {
 			return false, err
 		}
-		r = latest
+		if r = latest; r.SameAs != 0 {
+			w.log.Print(view.Result(w.log.Look, r))
+			r = api.Rollout{Source: r.Source, Number: r.SameAs, State: api.RolloutPending}
+			return false, nil
+		}
 		facts := view.Facts(w.log.Look, r)
 		for i, plain := range view.Facts(screen.Look{}, r) {
 			if !told[plain] {
@@ -163,16 +167,16 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 		w.sayf("%s The rollout goes on.", stoppedWaiting(ctx, w.timeout))
 		w.suggest("Watch it with", "rollout", "watch", r.Name())
 	case r.State == api.RolloutAwaitingApproval:
-		w.suggest("Approve it with", "rollout", "approve", r.Name())
+		w.suggestApproval("Approve it with", r)
 	case r.State == api.RolloutSuperseded:
 		w.suggest("Watch the newer one with", "rollout", "watch", r.Source)
-	case r.State == api.RolloutFailed && r.UndoneBy == 0 && len(r.Causes) > 0 && ofRevision(r):
+	case r.State == api.RolloutFailed && r.UndoneBy == 0 && len(r.Causes) > 0 && bringsVersion(r):
 		w.suggest("Deploy a fix, or try again with", "rollout", "retry", r.Name())
 		w.suggest("Go back with", "rollout", "undo", r.Name())
 	}
 }
 
-// ofRevision reports whether a rollout is of a kind that can be retried and undone.
-func ofRevision(r api.Rollout) bool {
-	return r.Kind == api.KindDeploy || r.Kind == api.KindFollow || r.Kind == api.KindRetry
+// bringsVersion reports whether a rollout is of a kind that can be retried and undone.
+func bringsVersion(r api.Rollout) bool {
+	return r.Kind == api.KindDeploy || r.Kind == api.KindFollow || r.Kind == api.KindInputs || r.Kind == api.KindRetry
 }

@@ -21,7 +21,7 @@ import (
 )
 
 func (h *hub) routeOperators(mux *web.Mux, p *planner.Planner, loops *background.Loops) {
-	routes := &operators.API{Planner: p, Temporal: h.temporal, Loops: loops, Advertise: h.advertise, CA: h.ca, Link: h.link}
+	routes := &operators.API{Store: h.store, Planner: p, Temporal: h.temporal, Loops: loops, Advertise: h.advertise, CA: h.ca, Link: h.link}
 	routes.Route(mux)
 }
 

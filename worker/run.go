@@ -24,6 +24,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
@@ -132,6 +133,7 @@ func (h *hub) serve(ctx context.Context) error {
 	h.operate(ctx, group, mux, p)
 	group.Go(func() error { return h.keepWorking(ctx, p) })
 	group.Go(func() error { loops.Run(ctx); return nil })
+	group.Go(func() error { h.retireWorkflows(ctx); return nil })
 	group.Go(func() error { return h.keepKeys(ctx) })
 	group.Go(func() error { h.keepCA(ctx); return nil })
 	group.Go(func() error { h.keepOwnCertificate(ctx); return nil })
@@ -152,11 +154,11 @@ func (h *hub) serve(ctx context.Context) error {
 }
 
 // link returns the address of a rollout's page in the Temporal UI, if there is one.
-func (h *hub) link(r flow.Rollout) string {
+func (h *hub) link(r rollout.ID) string {
 	if h.ui == "" {
 		return ""
 	}
-	return h.ui + "/namespaces/" + url.PathEscape(h.namespace) + "/workflows/" + url.PathEscape(r.WorkflowID())
+	return h.ui + "/namespaces/" + url.PathEscape(h.namespace) + "/workflows/" + url.PathEscape(flow.RolloutWorkflowID(r))
 }
 
 // lockData makes the data folder, and keeps a second worker out of it.

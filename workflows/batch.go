@@ -5,6 +5,7 @@ import (
 
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -21,7 +22,8 @@ const (
 // rollout leaves the others untouched.
 type batch struct {
 	flow.Batch
-	progress func(flow.Tally)
+	// progress is told how the wave stands.
+	progress func(flow.Progress)
 
 	todo []int
 	// working counts the clusters that hold a place, and awaited the groups of offline ones.
@@ -33,11 +35,11 @@ type batch struct {
 }
 
 func batchWorkflow(ctx workflow.Context, in flow.Batch) (flow.Remainder, error) {
-	return runBatch(ctx, in, func(t flow.Tally) { workflow.SetCurrentDetails(ctx, "In this wave: "+summarize(t.Clusters)) })
+	return runBatch(ctx, in, func(t flow.Progress) { workflow.SetCurrentDetails(ctx, "In this wave: "+t.Tally.String()) })
 }
 
-func runBatch(ctx workflow.Context, in flow.Batch, progress func(flow.Tally)) (flow.Remainder, error) {
-	b := &batch{Batch: in, progress: progress, todo: slices.Clone(in.Positions), returns: map[int]int{}}
+func runBatch(ctx workflow.Context, in flow.Batch, progress func(flow.Progress)) (flow.Remainder, error) {
+	b := &batch{Batch: in, progress: progress, todo: slices.Clone(in.Members), returns: map[int]int{}}
 	canStart := func() bool { return len(b.todo) > 0 && b.working < b.Limit && len(b.rest.Held) == 0 }
 	for b.err == nil {
 		if err := workflow.Await(ctx, func() bool { return canStart() || b.working+b.awaited == 0 || b.err != nil }); err != nil {
@@ -58,9 +60,9 @@ func (b *batch) startSome(ctx workflow.Context) error {
 	if b.Remove {
 		n, summary = min(n, removalGroup), "Look up the removals of "
 	}
-	group := flow.Record{WaveOf: b.WaveOf, Positions: b.todo[:n:n], Remove: b.Remove}
+	group := flow.Turns{WaveID: b.WaveID, Members: b.todo[:n:n], Remove: b.Remove}
 	b.todo = b.todo[n:]
-	recorded, err := call[flow.Recorded](ctx, onHub(summary+count(n, "cluster"), b.Timing), flow.ActivityRecord, group)
+	recorded, err := call(ctx, onHub(summary+rollout.Count(n, "cluster"), b.Timing), flow.Record, group)
 	if err != nil {
 		return err
 	}
@@ -77,11 +79,11 @@ func (b *batch) startSome(ctx workflow.Context) error {
 }
 
 func (b *batch) runTask(ctx workflow.Context, task flow.Task) error {
-	if i := slices.IndexFunc(b.Approved, func(a flow.Adoption) bool { return a.Position == task.Position }); i >= 0 {
+	if i := slices.IndexFunc(b.Approved, func(a flow.Adoption) bool { return a.Member == task.Member }); i >= 0 {
 		task.Delivery.Approved = b.Approved[i].Bundles
 	}
 	agent := agent{workspace: b.Rollout.Workspace, cluster: task.Cluster, timing: b.Timing}
-	report := flow.Report{Place: flow.Place{Rollout: b.Rollout, Position: task.Position}, Remove: b.Remove}
+	report := flow.Report{Member: rollout.MemberID{Rollout: b.Rollout, Index: task.Member}, Remove: b.Remove}
 	if b.Remove {
 		report.Generation = task.Removals.Generation
 		report.Result, report.Reason = agent.remove(ctx, task)
@@ -100,20 +102,20 @@ func (b *batch) runTask(ctx workflow.Context, task flow.Task) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case len(adopting) > len(task.Delivery.Approved):
-		b.rest.Adoptions = append(b.rest.Adoptions, flow.Adoption{Position: task.Position, Bundles: adopting})
+		b.rest.Adoptions = append(b.rest.Adoptions, flow.Adoption{Member: task.Member, Bundles: adopting})
 		return nil
-	case report.Reason == wire.ReasonOffline && b.returns[task.Position] >= maxReturns:
-		// It checks in, yet takes no work.
+	case report.Reason == wire.ReasonOffline && b.returns[task.Member] >= maxReturns:
+		// The agent checks in, but never takes its activities.
 		report.Reason = wire.ReasonHubError
 	}
 	if report.Succeeded() {
 		return b.reportReady(ctx, task.Cluster, report)
 	}
-	if err := b.report(ctx, verdict(task.Cluster, report), report); err != nil {
+	if err := b.report(ctx, notReady(task.Cluster, report), report); err != nil {
 		return err
 	}
 	if report.Reason == wire.ReasonOffline {
-		b.await(ctx, []int{task.Position})
+		b.await(ctx, []int{task.Member})
 	}
 	return nil
 }
@@ -143,24 +145,26 @@ func (b *batch) reportReady(ctx workflow.Context, cluster string, report flow.Re
 }
 
 func (b *batch) report(ctx workflow.Context, summary string, reports ...flow.Report) error {
-	tally, err := local[flow.Tally](ctx, summary, flow.ActivityReport, reports)
-	if err == nil {
-		b.progress(tally)
+	progress, err := local(ctx, summary, flow.RecordOutcomes, reports)
+	if err != nil {
+		return err
 	}
-	return err
+	b.progress(progress)
+	b.todo = append(b.todo, progress.Again...)
+	return nil
 }
 
 // await gives offline clusters a moment to check in, without holding a place
 // for them. Those that do get another turn; the rest are left to a catch-up.
-func (b *batch) await(ctx workflow.Context, positions []int) {
-	positions = slices.DeleteFunc(positions, func(p int) bool { return b.returns[p] >= maxReturns })
-	if len(positions) == 0 {
+func (b *batch) await(ctx workflow.Context, members []int) {
+	members = slices.DeleteFunc(members, func(p int) bool { return b.returns[p] >= maxReturns })
+	if len(members) == 0 {
 		return
 	}
 	b.awaited++
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		options := onHub("Wait a moment for "+count(len(positions), "offline cluster"), b.Timing)
-		back, err := call[[]int](ctx, options, flow.ActivityAwait, flow.Record{WaveOf: b.WaveOf, Positions: positions})
+		options := onHub("Wait a moment for "+rollout.Count(len(members), "offline cluster"), b.Timing)
+		back, err := call(ctx, options, flow.AwaitOnline, flow.Turns{WaveID: b.WaveID, Members: members})
 		b.fail(err)
 		for _, p := range back {
 			b.returns[p]++

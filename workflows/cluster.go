@@ -29,9 +29,9 @@ type agent struct {
 // deliver stages a cluster's values, and only then applies its releases.
 func (a agent) deliver(ctx workflow.Context, task flow.Task) (result wire.Result, reason wire.Reason) {
 	for range maxStagings {
-		err := start(ctx, a.options("Stage values on", stageTimeout), wire.ActivityStageValues, task.Delivery).Get(ctx, nil)
+		err := start(ctx, a.options("Stage values on", stageTimeout), flow.StageValues, task.Delivery).Get(ctx, nil)
 		if err == nil {
-			result, err = a.result(ctx, "Apply on", task, wire.ActivityApply, task.Delivery)
+			result, err = accounted(call(ctx, a.options("Apply on", stageTimeout+task.Timeout.Std()), flow.Apply, task.Delivery))
 		}
 		if reason = reasonOf(err); reason != wire.ReasonNotStaged {
 			break
@@ -41,13 +41,12 @@ func (a agent) deliver(ctx workflow.Context, task flow.Task) (result wire.Result
 }
 
 func (a agent) remove(ctx workflow.Context, task flow.Task) (wire.Result, wire.Reason) {
-	result, err := a.result(ctx, "Remove from", task, wire.ActivityRemove, task.Removals)
+	result, err := accounted(call(ctx, a.options("Remove from", stageTimeout+task.Timeout.Std()), flow.Remove, task.Removals))
 	return result, reasonOf(err)
 }
 
-// result runs an activity that accounts for each bundle, whether or not some fail.
-func (a agent) result(ctx workflow.Context, step string, task flow.Task, activity string, input any) (wire.Result, error) {
-	result, err := call[wire.Result](ctx, a.options(step, stageTimeout+task.Timeout.Std()), activity, input)
+// accounted returns an activity's account of each bundle, which comes in its error if some have failed.
+func accounted(result wire.Result, err error) (wire.Result, error) {
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok && failure.Type() == wire.BundlesFailed {
 		err = failure.Details(&result)
 	}

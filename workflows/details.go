@@ -2,17 +2,18 @@ package workflows
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // show updates what the Temporal UI shows of the rollout.
-func (r *rollout) show(ctx workflow.Context, state api.RolloutState) {
+func (r *run) show(ctx workflow.Context, state rollout.State) {
 	if state != r.shown {
 		r.shown = state
 		upsert(ctx, flow.AttributeState.ValueSet(string(state)))
@@ -20,14 +21,14 @@ func (r *rollout) show(ctx workflow.Context, state api.RolloutState) {
 	workflow.SetCurrentDetails(ctx, r.details())
 }
 
-func (r *rollout) showCommit(ctx workflow.Context, commit string) {
-	if r.Commit = commit; commit != "" {
+func (r *run) showCommit(ctx workflow.Context, commit string) {
+	if r.commit = commit; commit != "" {
 		upsert(ctx, flow.AttributeCommit.ValueSet(commit))
 	}
 }
 
-func (r *rollout) showTally(ctx workflow.Context, t flow.Tally) {
-	r.tallies[t.Wave] = t
+func (r *run) showProgress(ctx workflow.Context, p flow.Progress) {
+	r.tallies[p.Wave], r.failures[p.Wave] = p.Tally, p.Failures
 	r.show(ctx, r.shown)
 }
 
@@ -38,7 +39,7 @@ func upsert(ctx workflow.Context, update temporal.SearchAttributeUpdate) {
 }
 
 // details is Markdown.
-func (r *rollout) details() string {
+func (r *run) details() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "**%s**", r.shown)
 	if r.step != "" {
@@ -48,34 +49,26 @@ func (r *rollout) details() string {
 		return b.String()
 	}
 	b.WriteString("\n\n")
-	if r.Commit != "" {
-		fmt.Fprintf(&b, "Commit %s. ", code(r.Commit))
+	if r.commit != "" {
+		fmt.Fprintf(&b, "Commit %s. ", code(r.commit))
 	}
-	fmt.Fprintf(&b, "Releases: %s.\n", describe(r.plan.Changes))
+	fmt.Fprintf(&b, "Releases: %s.\n", r.plan.Changes)
 	for i, t := range r.tallies {
-		fmt.Fprintf(&b, "\n- Wave %s: %s", code(r.plan.Waves[i].Name), summarize(t.Clusters))
-		for _, f := range t.Failures {
+		fmt.Fprintf(&b, "\n- Wave %s: %s", code(r.plan.Waves[i].Name), t)
+		for _, f := range r.failures[i] {
 			fmt.Fprintf(&b, "\n  - %s failed: %s", code(f.Cluster), code(f.Why))
 		}
 	}
 	return b.String()
 }
 
-func describe(c api.Changes) string {
-	text := fmt.Sprintf("%d to install, %d to upgrade, %d to remove, %d unchanged", c.Install, c.Upgrade, c.Remove, c.Unchanged)
-	if c.Broken > 0 {
-		text += fmt.Sprintf(", %d broken", c.Broken)
-	}
-	return text
-}
-
-// verdict is the line in the history of a cluster that is not ready.
-func verdict(cluster string, report flow.Report) string {
+// notReady is the line in the history of a cluster that is not ready.
+func notReady(cluster string, report flow.Report) string {
 	if report.Reason != "" {
 		return code(cluster) + " gave no result: " + code(string(report.Reason))
 	}
 	failed := report.Result.Failed
-	return fmt.Sprintf("%s failed %s, such as %s", code(cluster), count(len(failed), "bundle"), code(failed[0].Bundle+": "+string(failed[0].Reason)))
+	return fmt.Sprintf("%s failed %s, such as %s", code(cluster), rollout.Count(len(failed), "bundle"), code(failed[0].Bundle+": "+string(failed[0].Reason)))
 }
 
 // areReady is the line of clusters that are.
@@ -91,12 +84,10 @@ func areReady(clusters []string) string {
 }
 
 // firstFailures names some failed clusters, for the error that the UI shows on a failed workflow.
-func firstFailures(tallies []flow.Tally) string {
+func firstFailures(byWave [][]flow.Failure) string {
 	var parts []string
-	for _, t := range tallies {
-		for _, f := range t.Failures {
-			parts = append(parts, fmt.Sprintf("%s (%s)", f.Cluster, f.Why))
-		}
+	for _, f := range slices.Concat(byWave...) {
+		parts = append(parts, fmt.Sprintf("%s (%s)", f.Cluster, f.Why))
 	}
 	if len(parts) == 0 {
 		return ""

@@ -4,7 +4,6 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // diffWorkflow has each cluster's agent post its diff to the store, and returns why some did not.
@@ -13,7 +12,7 @@ func diffWorkflow(ctx workflow.Context, in flow.Diff) ([]flow.Failure, error) {
 	for i, task := range in.Clusters {
 		options := agent{workspace: in.Workspace, cluster: task.Cluster, timing: in.Timing}.options("Diff on", stageTimeout)
 		options.RetryPolicy.MaximumAttempts = 3 // A person is waiting.
-		futures[i] = start(ctx, options, wire.ActivityDiff, task.Request)
+		futures[i] = start(ctx, options, flow.Compare, task.Request)
 	}
 	var failures []flow.Failure
 	for i, future := range futures {

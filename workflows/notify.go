@@ -2,29 +2,25 @@ package workflows
 
 import (
 	"fmt"
-	"strconv"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-func (r *rollout) notify(ctx workflow.Context, event flow.Event, step string) {
-	// A catch-up is routine: only one that needs a person is news.
-	routine := r.Kind == api.KindCatchUp && event != flow.EventApproval && r.shown != api.RolloutFailed
-	if r.Receivers == 0 || routine {
-		return
+// notify announces an event. The id tells it from the rollout's other events.
+func (r *run) notify(ctx workflow.Context, event flow.Event, id, step string) {
+	routine := r.traits.Background && event != flow.EventApproval && r.shown != rollout.Failed
+	if r.receivers > 0 && !routine {
+		announce(ctx, id, flow.Notice{Rollout: r.id, Event: event, Step: step, Receivers: r.receivers})
 	}
-	r.notices++
-	announce(ctx, strconv.Itoa(r.notices), flow.Notice{Rollout: r.ref, Event: event, Step: step, Receivers: r.Receivers})
 }
 
-// announce hands an event to a workflow that outlives its caller, so that no
-// receiver can hold a rollout. The id tells it from the rollout's other events.
+// announce hands an event to a workflow that outlives its caller, so that no receiver can hold a rollout.
 func announce(ctx workflow.Context, id string, notice flow.Notice) {
 	ref := notice.Rollout
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
@@ -33,7 +29,8 @@ func announce(ctx workflow.Context, id string, notice flow.Notice) {
 		StaticSummary:     fmt.Sprintf("Tell the receivers of %s: %s", code(ref.String()), notice.Event),
 		ParentClosePolicy: enumspb.PARENT_CLOSE_POLICY_ABANDON,
 	})
-	if err := workflow.ExecuteChildWorkflow(ctx, flow.WorkflowNotify, notice).GetChildWorkflowExecution().Get(ctx, nil); err != nil {
+	err := workflow.ExecuteChildWorkflow(ctx, flow.WorkflowNotify, notice).GetChildWorkflowExecution().Get(ctx, nil)
+	if err != nil && !temporal.IsWorkflowExecutionAlreadyStartedError(err) {
 		workflow.GetLogger(ctx).Warn("Cannot start a notification", "error", err)
 	}
 }
@@ -46,7 +43,7 @@ func notifyWorkflow(ctx workflow.Context, notice flow.Notice) error {
 			StartToCloseTimeout:    time.Minute,
 			ScheduleToCloseTimeout: 30 * time.Minute,
 			RetryPolicy:            &temporal.RetryPolicy{MaximumInterval: 5 * time.Minute},
-		}, flow.ActivityNotify, notice))
+		}, flow.Notify, notice))
 	}
 	var failure error
 	for _, future := range sent {

@@ -3,82 +3,75 @@ package workflows
 import (
 	"slices"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
+
+// step is what a source's workflow does about one rollout.
+type step struct {
+	verb    verb
+	rollout flow.Queued
+}
 
 type verb int
 
 const (
-	startIt verb = iota
-	// dropIt ends a rollout that has not started.
-	dropIt
-	// supersedeIt asks a running rollout to end.
-	supersedeIt
-	// fetchIt fetches the revision of a rollout that is to take over.
-	fetchIt
+	startRollout verb = iota
+	// makeVersion makes the version of a rollout that is to take over. That ends the one that is running.
+	makeVersion
+	// endObsolete ends a rollout that waits for an approval which nothing needs any more.
+	endObsolete
 )
 
-// progress is what a source's workflow has under way.
-type progress struct {
-	running []int
-	// fetching means that a successor's revision is being fetched. fetched is the last successor that has its own.
-	fetching bool
-	fetched  int
+// underWay is what a source's workflow has started.
+type underWay struct {
+	// running are the rollouts whose workflows are open. Some may have ended in the store.
+	running []flow.Queued
+	// making means that a successor's version is being made.
+	making bool
 }
 
-// order is one thing for a source's workflow to do.
-type order struct {
-	verb    verb
-	rollout flow.Queued
-	// by is the rollout that takes its place, if any does.
-	by flow.Queued
-}
-
-// decide orders a source's rollouts. Catch-ups run at once, beside anything.
-// The others run one at a time: undos and removals first and to their end,
-// and of the rest only the newest. That one takes over only once it has been
-// fetched: a mistyped path or a Git outage must not leave a fleet half done.
-func decide(queue flow.Queue, p progress) []order {
+// nextSteps orders a source's rollouts. Catch-ups start at once, beside anything. Undos and removals go one at a time,
+// before the narrowed retries that were asked for later, and before any gated rollout that has yet to start. Of the gated
+// ones, only one runs. The newest takes over once its version has been made, and no sooner: a mistyped
+// path or a Git outage must not leave a fleet half done.
+func nextSteps(queue flow.Queue, started underWay) []step {
 	var (
-		orders  []order
-		current *flow.Queued
+		steps   []step
 		waiting []flow.Queued
+		urgent  bool
 	)
 	for _, r := range queue.Rollouts {
-		switch started := slices.Contains(p.running, r.Number); {
-		case r.Kind != api.KindCatchUp && started:
-			current = &r
-		case r.Kind != api.KindCatchUp:
-			waiting = append(waiting, r)
-		case !started:
-			orders = append(orders, order{verb: startIt, rollout: r})
-		case r.Obsolete:
-			orders = append(orders, order{verb: supersedeIt, rollout: r})
-		}
-	}
-
-	var next *flow.Queued
-	for i, r := range waiting {
-		// An undo does not displace the fix that was pushed while its rollout ran.
-		newer := slices.IndexFunc(waiting[i+1:], func(n flow.Queued) bool { return n.Kind != api.KindUndo })
+		running := slices.ContainsFunc(started.running, func(other flow.Queued) bool { return other.Number == r.Number })
 		switch {
-		case !r.Kind.Urgent() && newer >= 0:
-			orders = append(orders, order{verb: dropIt, rollout: r, by: waiting[i+1+newer]})
-		case next == nil, r.Kind.Urgent() && !next.Kind.Urgent():
-			next = &r
+		case r.Obsolete:
+			steps = append(steps, step{endObsolete, r})
+		case running:
+		case r.Gated:
+			waiting = append(waiting, r)
+		case r.Background || !urgent:
+			steps = append(steps, step{startRollout, r})
 		}
+		urgent = urgent || (r.Urgent && !r.Idle)
+	}
+	if len(waiting) == 0 || urgent {
+		return steps
 	}
 
-	switch {
-	case next == nil, p.fetching && next.Kind.Fresh():
-	case current == nil:
-		orders = append(orders, order{verb: startIt, rollout: *next})
-	case current.Kind.Urgent(), queue.LetFinish && !next.Kind.Urgent():
-	case next.Kind.Fresh() && next.Number != p.fetched:
-		orders = append(orders, order{verb: fetchIt, rollout: *next})
-	default:
-		orders = append(orders, order{verb: supersedeIt, rollout: *current, by: *next})
+	current := slices.ContainsFunc(started.running, func(r flow.Queued) bool { return r.Gated })
+	oldest, newest := waiting[0], waiting[len(waiting)-1]
+	// With LetFinish, the version is made once the running rollout has ended, so that only the newest of those that waited runs.
+	takesOver := current
+	if queue.LetFinish {
+		takesOver = !current && len(waiting) > 1
 	}
-	return orders
+	switch {
+	case started.making && (current || oldest.AwaitsVersion || queue.LetFinish):
+		return steps
+	case takesOver && newest.AwaitsVersion:
+		return append(steps, step{makeVersion, newest})
+	case current:
+		return steps
+	default:
+		return append(steps, step{startRollout, oldest})
+	}
 }

@@ -1,68 +1,44 @@
 package workflows
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-func TestDecide(t *testing.T) {
-	// A queue lists kinds, numbered from 1. A star marks one that runs, a question mark one that is obsolete,
-	// a tilde one that is being fetched, and a plus one that has been.
-	for _, tc := range []struct {
-		queue     string
+func TestNextSteps(t *testing.T) {
+	var (
+		deploy  = func(n int) flow.Queued { return flow.Queued{Number: n, Gated: true} }
+		fresh   = func(n int) flow.Queued { return flow.Queued{Number: n, Gated: true, AwaitsVersion: true} }
+		undo    = func(n int) flow.Queued { return flow.Queued{Number: n, Urgent: true} }
+		asking  = flow.Queued{Number: 1, Urgent: true, Idle: true}
+		catchUp = func(n int) flow.Queued { return flow.Queued{Number: n, Background: true} }
+	)
+	type queued = []flow.Queued
+	for name, tc := range map[string]struct {
+		queue     queued
 		letFinish bool
-		want      string
+		started   underWay
+		want      []step
 	}{
-		{queue: "deploy", want: "start 1"},
-		{queue: "*deploy"},
-		{queue: "follow follow follow", want: "drop 1 for 2, drop 2 for 3, start 3"},
-		{queue: "*follow follow", want: "fetch 2"},
-		{queue: "*follow ~follow"},
-		{queue: "*follow +follow", want: "supersede 1 for 2"},
-		{queue: "*follow +follow follow", want: "drop 2 for 3, fetch 3"},
-		{queue: "*follow ~follow follow", want: "drop 2 for 3"},
-		{queue: "*follow ~follow undo catch-up", want: "start 4, supersede 1 for 3"},
-		{queue: "~follow"},
-		{queue: "~follow undo", want: "start 2"},
-		{queue: "*follow retry", want: "supersede 1 for 2"},
-		{queue: "*follow follow follow", letFinish: true, want: "drop 2 for 3"},
-		{queue: "*follow undo", letFinish: true, want: "supersede 1 for 2"},
-		{queue: "follow undo", want: "start 2"},
-		{queue: "undo follow", want: "start 1"},
-		{queue: "*undo follow"},
-		{queue: "follow remove", want: "drop 1 for 2, start 2"},
-		{queue: "*remove deploy"},
-		{queue: "*deploy catch-up catch-up", want: "start 2, start 3"},
-		{queue: "*catch-up deploy", want: "start 2"},
-		{queue: "*?catch-up", want: "supersede 1"},
+		"the oldest gated rollout starts":     {queue: queued{deploy(1), fresh(2)}, want: []step{{startRollout, deploy(1)}}},
+		"a catch-up runs beside it":           {queue: queued{deploy(1), catchUp(2)}, started: underWay{running: queued{deploy(1)}}, want: []step{{startRollout, catchUp(2)}}},
+		"and so does an undo":                 {queue: queued{deploy(1), undo(2)}, started: underWay{running: queued{deploy(1)}}, want: []step{{startRollout, undo(2)}}},
+		"undos go first, one at a time":       {queue: queued{fresh(1), undo(2), undo(3)}, want: []step{{startRollout, undo(2)}}},
+		"one that asks holds up no fix":       {queue: queued{asking, fresh(2)}, started: underWay{running: queued{asking}}, want: []step{{startRollout, fresh(2)}}},
+		"the newest successor is prepared":    {queue: queued{deploy(1), fresh(2), fresh(3)}, started: underWay{running: queued{deploy(1)}}, want: []step{{makeVersion, fresh(3)}}},
+		"one at a time":                       {queue: queued{deploy(1), fresh(2)}, started: underWay{running: queued{deploy(1)}, making: true}},
+		"unless the running one is to finish": {queue: queued{deploy(1), fresh(2)}, letFinish: true, started: underWay{running: queued{deploy(1)}}},
+		"after which only the newest runs":    {queue: queued{deploy(2), fresh(3)}, letFinish: true, want: []step{{makeVersion, fresh(3)}}},
+		"it waits for the workflow to close":  {queue: queued{deploy(2)}, started: underWay{running: queued{deploy(1)}}},
+		"and for its own version":             {queue: queued{fresh(2)}, started: underWay{making: true}},
+		"a needless question is ended": {
+			queue: queued{{Number: 1, Obsolete: true}}, started: underWay{running: queued{catchUp(1)}},
+			want: []step{{endObsolete, flow.Queued{Number: 1, Obsolete: true}}},
+		},
 	} {
-		t.Run(tc.queue, func(t *testing.T) {
-			queue := flow.Queue{LetFinish: tc.letFinish}
-			var p progress
-			for i, word := range strings.Fields(tc.queue) {
-				kind := api.RolloutKind(strings.TrimLeft(word, "*?~+"))
-				queue.Rollouts = append(queue.Rollouts, flow.Queued{Number: i + 1, Kind: kind, Obsolete: strings.Contains(word, "?")})
-				switch word[0] {
-				case '*':
-					p.running = append(p.running, i+1)
-				case '~':
-					p.fetching = true
-				case '+':
-					p.fetched = i + 1
-				}
-			}
-			var got []string
-			for _, o := range decide(queue, p) {
-				name := map[verb]string{startIt: "start", dropIt: "drop", supersedeIt: "supersede", fetchIt: "fetch"}[o.verb]
-				got = append(got, strings.TrimSuffix(fmt.Sprintf("%s %d for %d", name, o.rollout.Number, o.by.Number), " for 0"))
-			}
-			assert.Equal(t, tc.want, strings.Join(got, ", "))
-		})
+		assert.Equal(t, tc.want, nextSteps(flow.Queue{Rollouts: tc.queue, LetFinish: tc.letFinish}, tc.started), name)
 	}
 }

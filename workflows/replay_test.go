@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,10 +14,12 @@ import (
 	"github.com/stretchr/testify/require"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
 	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
@@ -24,8 +27,8 @@ import (
 // ran. recordVersion in testsuite/e2e adds one. docs/architecture.md says what to do
 // when a change to a workflow fails here.
 
-// histories returns every recorded history by its file.
-func histories(t *testing.T) map[string]*historypb.History {
+// histories returns the recorded histories of some task queues, by file.
+func histories(t *testing.T, queues ...string) map[string]*historypb.History {
 	t.Helper()
 	paths, err := filepath.Glob("testdata/histories/*/*.json.gz")
 	require.NoError(t, err)
@@ -35,10 +38,16 @@ func histories(t *testing.T) map[string]*historypb.History {
 		require.NoError(t, err)
 		text, err := gzip.NewReader(file)
 		require.NoError(t, err, path)
-		all[path], err = client.HistoryFromJSON(text, client.HistoryJSONOptions{})
+		h, err := client.HistoryFromJSON(text, client.HistoryJSONOptions{})
 		require.NoError(t, err, path)
 		require.NoError(t, file.Close())
+		queue := started(h).GetTaskQueue().GetName()
+		require.Contains(t, append(flow.RetiredQueues(), flow.TaskQueue), queue, "no worker would run %s, and none would end it", path)
+		if slices.Contains(queues, queue) {
+			all[path] = h
+		}
 	}
+	require.NotEmpty(t, all, "nothing is recorded on %q", queues)
 	return all
 }
 
@@ -63,7 +72,7 @@ func replay(replayer worker.WorkflowReplayer, h *historypb.History) error {
 }
 
 func TestRecordedHistoriesReplay(t *testing.T) {
-	for path, h := range histories(t) {
+	for path, h := range histories(t, flow.TaskQueue) {
 		t.Run(strings.TrimPrefix(path, "testdata/histories/"), func(t *testing.T) {
 			replayer := worker.NewWorkflowReplayer()
 			Register(replayer)
@@ -73,9 +82,32 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 	}
 }
 
+// The histories of a retired queue need not replay, because no worker polls that queue: it ends their
+// workflows, and goes on from the store. TestEveryRecordedDataFolderOpensWhole in testsuite/e2e shows that.
+func TestARetiredQueueIsNeverRunAgain(t *testing.T) {
+	assert.NotContains(t, flow.RetiredQueues(), flow.TaskQueue)
+	replayer := worker.NewWorkflowReplayer()
+	Register(replayer)
+	seen := map[string]bool{}
+	for path, h := range histories(t, flow.RetiredQueues()...) {
+		kind := started(h).GetWorkflowType().GetName()
+		switch seen[kind] = true; kind {
+		case flow.WorkflowRollout:
+			assert.Error(t, replay(replayer, h), "%s replays, so its queue need not be retired", path)
+		case flow.WorkflowNotify:
+			// It is started again with the same input.
+			var notice flow.Notice
+			require.NoError(t, converter.GetDefaultDataConverter().FromPayloads(started(h).GetInput(), &notice), path)
+			assert.Contains(t, started(h).GetWorkflowId(), notice.Rollout.Workspace+"/"+notice.Rollout.String()+"/", path)
+			assert.Positive(t, notice.Receivers, path)
+		}
+	}
+	assert.True(t, seen[flow.WorkflowRollout] && seen[flow.WorkflowNotify])
+}
+
 func TestEveryWorkflowHasARecordedHistory(t *testing.T) {
 	recorded := map[string]bool{}
-	for _, h := range histories(t) {
+	for _, h := range histories(t, flow.TaskQueue) {
 		recorded[started(h).GetWorkflowType().GetName()] = true
 	}
 	Register(registry{register: func(_ any, options workflow.RegisterOptions) {
@@ -85,14 +117,14 @@ func TestEveryWorkflowHasARecordedHistory(t *testing.T) {
 
 func TestReplayNoticesAChangedWorkflow(t *testing.T) {
 	replayer := worker.NewWorkflowReplayer()
-	replayer.RegisterWorkflowWithOptions(func(ctx workflow.Context, ref flow.Rollout) error {
+	replayer.RegisterWorkflowWithOptions(func(ctx workflow.Context, id rollout.ID) error {
 		if err := workflow.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
-		return rolloutWorkflow(ctx, ref)
+		return rolloutWorkflow(ctx, id)
 	}, workflow.RegisterOptions{Name: flow.WorkflowRollout})
 	rollouts := 0
-	for path, h := range histories(t) {
+	for path, h := range histories(t, flow.TaskQueue) {
 		if started(h).GetWorkflowType().GetName() == flow.WorkflowRollout {
 			rollouts++
 			assert.ErrorContains(t, replay(replayer, h), "TMPRL1100", path)

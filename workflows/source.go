@@ -8,7 +8,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -16,23 +16,24 @@ import (
 // dispatcher runs one source's rollouts. The store says what there is to do,
 // and a signal only says when to look, so a lost signal or workflow loses nothing.
 type dispatcher struct {
-	source flow.Source
+	source rollout.SourceID
 	// children are the running rollouts.
 	children []*child
-	// fetching and fetched are as in progress.
-	fetching bool
-	fetched  int
-	// changed means that a rollout or a fetch has ended since the queue was read.
+	// making is as in underWay.
+	making bool
+	// changed means that a rollout has ended, or a version has been made, since the queue was read.
 	changed bool
 }
 
 type child struct {
+	// Queued is as the rollout was last told.
 	flow.Queued
-	future     workflow.ChildWorkflowFuture
-	superseded bool
+	future workflow.ChildWorkflowFuture
+	// toldEnded means that it has been woken to find that it has ended.
+	toldEnded bool
 }
 
-func sourceWorkflow(ctx workflow.Context, source flow.Source) error {
+func sourceWorkflow(ctx workflow.Context, source rollout.SourceID) error {
 	d := &dispatcher{source: source}
 	wake := workflow.GetSignalChannel(ctx, flow.SignalWake)
 	for {
@@ -50,14 +51,14 @@ func sourceWorkflow(ctx workflow.Context, source flow.Source) error {
 		if err := workflow.Await(ctx, woken); err != nil {
 			return d.drain(ctx, err)
 		}
-		// Before the next rollout starts: a source whose rollouts take over from each other never ends.
+		// This comes before the next rollout starts, since a source whose rollouts take over from each other never ends.
 		if d.idle() && workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
 			return workflow.NewContinueAsNewError(ctx, flow.WorkflowSource, source)
 		}
 	}
 }
 
-func (d *dispatcher) idle() bool { return len(d.children) == 0 && !d.fetching }
+func (d *dispatcher) idle() bool { return len(d.children) == 0 && !d.making }
 
 // drain lets the rollouts record their ends, which closing this workflow would cut short.
 func (d *dispatcher) drain(ctx workflow.Context, cause error) error {
@@ -72,70 +73,72 @@ func (d *dispatcher) drain(ctx workflow.Context, cause error) error {
 
 func (d *dispatcher) dispatch(ctx workflow.Context) error {
 	// Taken first: a rollout that ends while the queue is read must not look as if it had never started.
-	p := progress{fetching: d.fetching, fetched: d.fetched}
+	started := underWay{making: d.making}
 	for _, c := range d.children {
-		p.running = append(p.running, c.Number)
+		started.running = append(started.running, c.Queued)
 	}
-	queue, err := local[flow.Queue](ctx, "Read the queue", flow.ActivityQueue, d.source)
+	queue, err := local(ctx, "Read the queue", flow.ReadQueue, d.source)
 	if err != nil {
-		return err
+		return fmt.Errorf("read the rollouts of %s: %w", d.source.Name, err)
 	}
-	for _, order := range decide(queue, p) {
-		ref := d.source.Rollout(order.rollout.Number)
-		switch order.verb {
-		case startIt:
-			d.start(ctx, order.rollout)
-		case dropIt:
-			if err := finishFor(ctx, ref, supersededBy(d.source, order.by.Number)); err != nil {
-				return err
+	for _, c := range slices.Clone(d.children) {
+		c.wakeIfTold(ctx, queue)
+	}
+	for _, step := range nextSteps(queue, started) {
+		id := d.source.Rollout(step.rollout.Number)
+		switch step.verb {
+		case startRollout:
+			d.start(ctx, step.rollout)
+		case makeVersion:
+			d.prepareSuccessor(ctx, id, queue.Timing)
+		case endObsolete:
+			end := rollout.End{State: rollout.Superseded, Step: "its removals are no longer pending"}
+			if _, err := local(ctx, "Record the end", flow.RecordEnd, flow.Finish{Rollout: id, End: end}); err != nil {
+				return fmt.Errorf("end %s: %w", id, err)
 			}
-		case supersedeIt:
-			d.supersede(ctx, order)
-		case fetchIt:
-			d.fetchSuccessor(ctx, ref, queue.Timing)
+			d.changed = true
 		}
 	}
 	return nil
 }
 
-// fetchSuccessor works in the background, so that a remote that hangs holds up no undo or catch-up.
-func (d *dispatcher) fetchSuccessor(ctx workflow.Context, ref flow.Rollout, timing wire.Timing) {
-	d.fetching = true
+// wakeIfTold wakes a rollout that has been steered or ended since it was last told.
+func (c *child) wakeIfTold(ctx workflow.Context, queue flow.Queue) {
+	i := slices.IndexFunc(queue.Rollouts, func(r flow.Queued) bool { return r.Number == c.Number })
+	switch {
+	case i < 0 && !c.toldEnded:
+		c.toldEnded = true
+	case i >= 0 && queue.Rollouts[i].Steered != c.Steered:
+		c.Steered = queue.Rollouts[i].Steered
+	default:
+		return
+	}
+	// The signal fails only if the workflow has just closed.
+	_ = c.future.SignalChildWorkflow(ctx, flow.SignalWake, nil).Get(ctx, nil)
+}
+
+// prepareSuccessor works in the background, so that a remote that hangs holds up no undo or catch-up.
+func (d *dispatcher) prepareSuccessor(ctx workflow.Context, id rollout.ID, timing wire.Timing) {
+	d.making = true
 	workflow.Go(ctx, func(ctx workflow.Context) {
-		switch fetched, err := fetch(ctx, ref, timing); {
-		case err != nil: // The workflow is cancelled.
-		case fetched.End != nil:
-			// If this fails, the rollout stays in the queue and is tried again.
-			_ = finishFor(ctx, ref, *fetched.End)
-		default:
-			d.fetched = ref.Number
+		if made, err := makeVersionOf(ctx, id, timing); err == nil && made.End != nil {
+			finishFor(ctx, id, *made.End)
 		}
-		d.fetching, d.changed = false, true
+		d.making, d.changed = false, true
 	})
 }
 
-func (d *dispatcher) supersede(ctx workflow.Context, order order) {
-	i := slices.IndexFunc(d.children, func(c *child) bool { return c.Number == order.rollout.Number })
-	if i < 0 || d.children[i].superseded {
-		return
-	}
-	old := d.children[i]
-	old.superseded = true
-	// The signal fails only if the rollout has just ended by itself.
-	_ = old.future.SignalChildWorkflow(ctx, flow.SignalSupersede, order.by.Number).Get(ctx, nil)
-}
-
 func (d *dispatcher) start(ctx workflow.Context, queued flow.Queued) {
-	ref := d.source.Rollout(queued.Number)
+	id := d.source.Rollout(queued.Number)
 	options := workflow.ChildWorkflowOptions{
-		WorkflowID:          ref.WorkflowID(),
-		StaticSummary:       fmt.Sprintf("Rollout %s (%s)", code(ref.String()), queued.Kind),
+		WorkflowID:          flow.RolloutWorkflowID(id),
+		StaticSummary:       fmt.Sprintf("Rollout %s (%s)", code(id.String()), queued.Kind),
 		WaitForCancellation: true,
 		TypedSearchAttributes: temporal.NewSearchAttributes(
-			flow.AttributeWorkspace.ValueSet(ref.Workspace), flow.AttributeSource.ValueSet(ref.Name),
+			flow.AttributeWorkspace.ValueSet(id.Workspace), flow.AttributeSource.ValueSet(id.Name),
 		),
 	}
-	c := &child{Queued: queued, future: workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), flow.WorkflowRollout, ref)}
+	c := &child{Queued: queued, future: workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), flow.WorkflowRollout, id)}
 	d.children = append(d.children, c)
 
 	watching, _ := workflow.NewDisconnectedContext(ctx)
@@ -143,11 +146,8 @@ func (d *dispatcher) start(ctx workflow.Context, queued flow.Queued) {
 		if c.future.GetChildWorkflowExecution().Get(ctx, nil) != nil {
 			// Its run under an earlier, terminated workflow of this source has yet to close.
 			_ = workflow.Sleep(ctx, time.Second)
-		} else if c.future.Get(ctx, nil) != nil {
-			// A rollout that was terminated could not record its end. If this
-			// fails too, it stays in the queue and is started again.
-			end := flow.End{State: api.RolloutAborted, Step: "its workflow was terminated in Temporal"}
-			_ = finishFor(ctx, ref, end)
+		} else if temporal.IsTerminatedError(c.future.Get(ctx, nil)) {
+			finishFor(ctx, id, rollout.End{State: rollout.Aborted, Step: "its workflow was terminated in Temporal"})
 		}
 		d.children = slices.DeleteFunc(d.children, func(other *child) bool { return other == c })
 		d.changed = true
@@ -155,17 +155,10 @@ func (d *dispatcher) start(ctx workflow.Context, queued flow.Queued) {
 }
 
 // finishFor records and announces the end of a rollout that has no workflow to do so.
-func finishFor(ctx workflow.Context, ref flow.Rollout, end flow.End) error {
-	recorded, err := local[flow.Finish](ctx, "Record the end", flow.ActivityFinish, flow.Finish{Rollout: ref, End: end})
-	if recorded.Untold > 0 {
-		announce(ctx, "end", flow.Notice{Rollout: ref, Event: flow.EventEnded, Step: recorded.Step, Receivers: recorded.Untold})
+// If that fails, the rollout stays in the queue and is taken up again.
+func finishFor(ctx workflow.Context, id rollout.ID, end rollout.End) {
+	recorded, err := local(ctx, "Record the end", flow.RecordEnd, flow.Finish{Rollout: id, End: end})
+	if err == nil && recorded.Receivers > 0 {
+		announce(ctx, "end", flow.Notice{Rollout: id, Event: flow.EventEnded, Step: recorded.Step, Receivers: recorded.Receivers})
 	}
-	return err
-}
-
-func supersededBy(source flow.Source, number int) flow.End {
-	if number == 0 {
-		return flow.End{State: api.RolloutSuperseded, Step: "its removals are no longer pending"}
-	}
-	return flow.End{State: api.RolloutSuperseded, Step: "superseded by " + source.Rollout(number).String()}
 }

@@ -3,7 +3,9 @@
 //
 // A source's workflow starts its rollouts (source.go). A rollout (rollout.go)
 // takes its waves in turn (wave.go), and each wave's clusters in batches
-// (batch.go). On each cluster it stages values, then applies (cluster.go).
+// (batch.go). On each cluster it stages values, then applies (cluster.go). Then
+// the wave is judged (gate.go). All that a workflow must not lose, and all that
+// people tell it (orders.go), is in the store.
 package workflows
 
 import (
@@ -36,20 +38,17 @@ func storeRetries() *temporal.RetryPolicy {
 
 // local runs an activity that only reads and writes the store. It costs no
 // round trip, and one event of history.
-func local[T any](ctx workflow.Context, summary, name string, input any) (T, error) {
+func local[In, Out any](ctx workflow.Context, summary string, activity flow.Activity[In, Out], input In) (Out, error) {
 	ctx = workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
 		Summary:                summary,
 		StartToCloseTimeout:    30 * time.Second,
 		ScheduleToCloseTimeout: storeOutage,
 		RetryPolicy:            storeRetries(),
 	})
-	var result T
-	err := workflow.ExecuteLocalActivity(ctx, name, input).Get(ctx, &result)
+	var result Out
+	err := workflow.ExecuteLocalActivity(ctx, string(activity), input).Get(ctx, &result)
 	return result, err
 }
-
-// nothing is the result of an activity that has none.
-type nothing struct{}
 
 // onHub is the options of an activity that any worker runs. Heartbeats move it
 // to another worker soon after its own dies.
@@ -63,12 +62,12 @@ func onHub(summary string, timing wire.Timing) workflow.ActivityOptions {
 	}
 }
 
-func start(ctx workflow.Context, options workflow.ActivityOptions, name string, input any) workflow.Future {
-	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), name, input)
+func start[In, Out any](ctx workflow.Context, options workflow.ActivityOptions, activity flow.Activity[In, Out], input In) workflow.Future {
+	return workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), string(activity), input)
 }
 
-func call[T any](ctx workflow.Context, options workflow.ActivityOptions, name string, input any) (T, error) {
-	var result T
-	err := start(ctx, options, name, input).Get(ctx, &result)
+func call[In, Out any](ctx workflow.Context, options workflow.ActivityOptions, activity flow.Activity[In, Out], input In) (Out, error) {
+	var result Out
+	err := start(ctx, options, activity, input).Get(ctx, &result)
 	return result, err
 }

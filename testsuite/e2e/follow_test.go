@@ -82,9 +82,8 @@ func TestASourceRollsOutWhatIsNewAndNothingElse(t *testing.T) {
 	writes := len(edge.Writes())
 	note := site.watch(site.repo.Commit("Add a note", remotes.Files{"README.md": "No bundle holds this.\n"}))
 	assert.Len(t, edge.Writes(), writes)
-	for _, activity := range fleet.History(fleet.RolloutID(note.Name()), "").Activities() {
-		assert.NotContains(t, activity.Queue, "edge")
-	}
+	assert.Equal(t, "site/1", note.Name())
+	assert.Equal(t, idle[0].EventTime.AsTime(), fleet.History(dispatcher, "")[0].EventTime.AsTime(), "a commit that changes nothing has started the workflow")
 
 	var commits []string
 	for i := range 20 {

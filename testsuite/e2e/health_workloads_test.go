@@ -263,7 +263,7 @@ func TestHealthDuringASoak(t *testing.T) {
 		s.Await("the gate is being judged", func() bool {
 			judgements := 0
 			for _, activity := range s.History(s.RolloutID(rollout), "").Activities() {
-				if activity.Type == flow.ActivitySoak {
+				if activity.Type == string(flow.WatchHealth) {
 					judgements++
 				}
 			}

@@ -154,6 +154,17 @@ func recordRarities(t *testing.T, fleet *harness.Fleet) {
 	s.awaitEnd(s.start(""))
 	edge.Start()
 	s.awaitMessage(edge, "caught up")
+
+	// A change of the cluster's values is a rollout of its own, which a person undoes.
+	s.Must("apply", "-f", fleet.Documents(fleetCluster("edge", "", "size: small")))
+	s.say("${ .ClusterValues.size }")
+	s.deploy(0, "")
+	s.Must("apply", "-f", fleet.Documents(fleetCluster("edge", "", "size: large")))
+	s.awaitMessage(edge, "large")
+	inputs := s.awaitEnd(s.ListedSource("site").Latest.Name())
+	require.Equal(t, api.KindInputs, inputs.Kind)
+	s.Must("rollout", "undo", inputs.Name())
+	require.Equal(t, "small", edge.Message("site"))
 	s.Must("source", "remove", "site", "--uninstall")
 
 	// Clusters that never join make a rollout large enough for batches.

@@ -51,15 +51,7 @@ func TestStagedGates(t *testing.T) {
 		assert.Equal(t, "wave production", approvals[0].Gate)
 		assert.Equal(t, "the canary looks well", approvals[0].Reason)
 		assert.WithinRange(t, approvals[0].At, asked.Add(-time.Second), time.Now())
-		var updates []string
-		for _, event := range s.History(s.RolloutID(newer), "") {
-			if accepted := event.GetWorkflowExecutionUpdateAcceptedEventAttributes(); accepted != nil {
-				input := accepted.AcceptedRequest.Input
-				updates = append(updates, input.Name)
-				assert.Contains(t, string(input.Args.Payloads[0].Data), `"gate":"wave production"`, "the update names the gate that was shown")
-			}
-		}
-		assert.Equal(t, []string{"approve"}, updates)
+		assert.Equal(t, "wave-production", approvals[0].GateID)
 	})
 
 	t.Run("a release that turns unhealthy fails the soak", func(t *testing.T) {
@@ -244,7 +236,9 @@ func TestStagedCatchUpsRespectGates(t *testing.T) {
 	plain.awaitMessage(canary, "one")
 	assert.Equal(t, "two", canary.Message("gated"), "a revision that passed no gate is not caught up to")
 
-	// An undo also takes back what a catch-up spread.
-	plain.exits(0, "rollout", "undo", first)
+	// An undo also takes back what a catch-up spread. What has passed its gate goes only within the source's limits.
+	undo := plain.exits(3, "rollout", "undo", first)
+	assert.Equal(t, []string{"one", "one", "one"}, messagesOf("plain", canary, prod, late))
+	plain.approve(undo)
 	assert.Equal(t, []string{"", "", ""}, messagesOf("plain", canary, prod, late))
 }

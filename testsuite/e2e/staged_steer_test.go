@@ -36,7 +36,7 @@ func TestStagedSteering(t *testing.T) {
 		s.Await("the canary's gate is judged", func() bool {
 			activities := s.History(s.RolloutID(rollout), "").Activities()
 			last := activities[len(activities)-1]
-			return last.Type == flow.ActivitySoak && last.Completed > 0
+			return last.Type == string(flow.JudgeHealth) && last.Completed > 0
 		})
 		assert.Equal(t, api.RolloutPaused, s.Rollout(rollout).State)
 		assert.Empty(t, prod.Message(s.name))

@@ -101,6 +101,13 @@ func (s staged) watch(code int, rollout string) api.Rollout {
 	return s.exits(code, "rollout", "watch", rollout)
 }
 
+// approve opens the gate at which a rollout waits, and waits for the rollout to succeed.
+func (s staged) approve(r api.Rollout) {
+	s.t.Helper()
+	s.Must("rollout", "approve", r.Name(), "--gate", r.GateID)
+	s.watch(0, r.Name())
+}
+
 // awaitStep waits until a rollout says that it is doing something.
 func (s staged) awaitStep(rollout, step string) (r api.Rollout) {
 	s.t.Helper()

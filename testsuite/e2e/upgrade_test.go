@@ -3,17 +3,30 @@ package e2e
 import (
 	"archive/zip"
 	"database/sql"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	enumspb "go.temporal.io/api/enums/v1"
+	taskqueuepb "go.temporal.io/api/taskqueue/v1"
+	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
 	_ "modernc.org/sqlite" // The driver.
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
@@ -107,29 +120,77 @@ func useRecordedHub(t *testing.T, fleet *harness.Fleet) {
 		fleet.Must("rollout", "show", r.Name())
 	}
 	waiting := fleet.ListedSource("shop").Latest.Name()
-	require.Equal(t, api.RolloutAwaitingApproval, fleet.Rollout(waiting).State)
-	run := func() string {
-		return fleet.History(fleet.RolloutID(waiting), "")[0].GetWorkflowExecutionStartedEventAttributes().GetOriginalExecutionRunId()
-	}
-	recorded := run()
-	found, err := fleet.Temporal().ListWorkflowExecutions(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{
-		Namespace: harness.TemporalNamespace, Query: `SlipwaySource = "shop" AND SlipwayState = "AwaitingApproval"`,
-	})
-	require.NoError(t, err)
-	assert.Len(t, found.GetExecutions(), 1)
+	awaitAtItsGate(t, fleet, waiting)
+	r := fleet.Rollout(waiting)
+	assert.Equal(t, []api.Wave{
+		{Name: "canary", Clusters: map[api.Outcome]int{api.OutcomeReady: 1}},
+		{Name: "production", Clusters: map[api.Outcome]int{api.OutcomePending: 1}},
+	}, r.Waves)
+	assert.Equal(t, "wave-production", r.GateID)
+	settled := fleet.Rollout(fmt.Sprintf("shop/%d", r.Number-1))
+	require.Len(t, settled.Approvals, 1)
+	assert.Equal(t, "the canary looks well", settled.Approvals[0].Reason)
 
 	// The recorded API servers are gone, so a new one takes the place of one.
+	// The canary stays offline, and would fail its wave if that were judged again.
 	store := fleet.NewMember(fleet.Borrow(), "store", strings.TrimSpace(fleet.Must("cluster", "token", "store", "--replace").Stdout))
 	store.Start()
 	store.AwaitAppMessage("shop", "settled")
 	fleet.Must("rollout", "approve", waiting)
 	store.AwaitAppMessage("shop", "waiting")
 	fleet.Must("rollout", "watch", waiting)
-	assert.Equal(t, recorded, run(), "the recorded workflow itself went on")
 	fleet.Must("rollout", "undo", waiting, "--cluster", "store")
 	assert.Equal(t, "settled", store.Message("shop"))
 	fleet.Must("deploy", fleet.Folder(saying("shop", "upgraded")), "--name", "shop", "--all")
 	assert.Equal(t, "upgraded", store.Message("shop"))
+}
+
+// awaitAtItsGate waits until one workflow of this version's, and no other, holds a rollout at its gate.
+// That is the recorded workflow itself, unless its task queue has been retired.
+func awaitAtItsGate(t *testing.T, fleet *harness.Fleet, name string) {
+	var runs []*workflowpb.WorkflowExecutionInfo
+	fleet.Await(name+" waits in a workflow of this version's", func() bool {
+		found, err := fleet.Temporal().ListWorkflowExecutions(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{
+			Namespace: harness.TemporalNamespace, Query: `SlipwaySource = "shop" AND SlipwayState = "AwaitingApproval"`,
+		})
+		require.NoError(t, err)
+		runs = slices.DeleteFunc(found.GetExecutions(), func(run *workflowpb.WorkflowExecutionInfo) bool {
+			return run.GetStatus() == enumspb.WORKFLOW_EXECUTION_STATUS_TERMINATED && slices.Contains(flow.RetiredQueues(), run.GetTaskQueue())
+		})
+		return len(runs) == 1 && runs[0].GetTaskQueue() == flow.TaskQueue
+	})
+	assert.Equal(t, enumspb.WORKFLOW_EXECUTION_STATUS_RUNNING, runs[0].GetStatus())
+	require.Equal(t, api.RolloutAwaitingApproval, fleet.Rollout(name).State)
+}
+
+func TestANoticeOnARetiredQueueIsStillSent(t *testing.T) {
+	t.Parallel()
+	fleet := harness.NewWithOwnHub(t)
+	const step = "left behind by an earlier release"
+	var heard atomic.Bool
+	receiver := remotes.Serve(remotes.Options{}, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); strings.Contains(string(body), step) {
+			heard.Store(true)
+		}
+	}))
+	t.Cleanup(receiver.Close)
+	fleet.Must("credential", "set", "hooks", "--signing-key-file", fleet.Documents("a made-up secret"))
+	fleet.Join("edge")
+	s := newStaged(t, fleet, "site")
+	s.say("hello")
+	s.deploy(0, fmt.Sprintf("notify: [{webhook: {url: %q, credential: hooks}}]", receiver.URL))
+
+	id := rollout.SourceID{Workspace: fleet.Workspace, Name: "site"}.Rollout(1)
+	input, err := converter.GetDefaultDataConverter().ToPayloads(flow.Notice{Rollout: id, Event: flow.EventEnded, Step: step, Receivers: 1})
+	require.NoError(t, err)
+	_, err = fleet.Temporal().StartWorkflowExecution(t.Context(), &workflowservice.StartWorkflowExecutionRequest{
+		Namespace: harness.TemporalNamespace, WorkflowId: "notify/left-behind", Input: input,
+		WorkflowType: &commonpb.WorkflowType{Name: flow.WorkflowNotify}, TaskQueue: &taskqueuepb.TaskQueue{Name: flow.RetiredQueues()[0]},
+	})
+	require.NoError(t, err)
+	require.NoError(t, fleet.Hub.Stop())
+	fleet.StartHub()
+	fleet.Await("the receiver is told", heard.Load)
 }
 
 func TestAWorkerRefusesDataNewerThanItself(t *testing.T) {

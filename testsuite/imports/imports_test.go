@@ -67,8 +67,12 @@ func TestImportRules(t *testing.T) {
 			imports: []string{"activities", "os", "net", "io"}, link: append([]string{"helm.sh/helm"}, database...),
 		},
 		{
-			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/build/values", "internal/hub/plan"},
+			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/build/values", "internal/hub/rollout", "internal/hub/status"},
 			imports: []string{"os", "net/http", "go.temporal.io"}, link: database,
+		},
+		{
+			name: "the model and the store know no API and no workflow", from: []string{"internal/hub/rollout", "internal/hub/status", "internal/hub/store"},
+			link: []string{"internal/protocol/api", "internal/protocol/flow"},
 		},
 		// The order of a release's steps is written out in internal/cluster/release. Helm only renders.
 		{name: "nothing runs Helm's actions", from: product, imports: []string{"helm.sh/helm/v3/pkg/action", "helm.sh/helm/v3/pkg/storage"}},

@@ -1,12 +1,12 @@
 package planner
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
-	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
@@ -18,59 +18,89 @@ const (
 
 // Draft is a plan that is not stored yet.
 type Draft struct {
-	Plan store.Plan
-	// Members are in wave order. Their places lack the rollout.
-	Members  []store.Member
+	Plan rollout.Plan
+	// Members are in wave order. Their IDs lack the rollout.
+	Members  []rollout.Member
 	Problems []problem.Problem
-	// Idle means that every cluster already runs the plan, and is ready or offline.
-	Idle bool
 
-	byName map[string]store.Member
-	guard  plan.RemovalGuard
+	job    *Job
+	byName map[string]rollout.Member
+	guard  rollout.RemovalGuard
+	// dropped has each release that the plan removes, with the clusters that lose it.
+	dropped map[assignment.Release]*dropped
 }
 
 func (j *Job) draft() *Draft {
-	return &Draft{byName: map[string]store.Member{}, guard: plan.RemovalGuard{Limits: j.Source.Spec.Rollout.Removals}}
+	return &Draft{
+		job: j, byName: map[string]rollout.Member{}, dropped: map[assignment.Release]*dropped{},
+		guard: rollout.RemovalGuard{Limits: j.Source.Spec.Rollout.Removals},
+	}
 }
 
-// add makes a cluster a member. Removals that are approved already do not count against the limits.
-func (d *Draft) add(c *Change, reported plan.Reported, approved func(assignment.Release) bool) {
-	m := c.member
-	m.ClusterID, m.Cluster, m.Outcome = c.Cluster.ID, c.Cluster.Name, api.OutcomePending
-	m.Seen = store.Seen{Version: c.Cluster.Version, Recorded: c.From.Record.Generation, Reported: reported.Generation, Origin: c.From.Standing.Origin.Rollout}
-
-	removals, unapproved := c.Removals(), 0
-	for _, step := range removals {
-		m.Removals = append(m.Removals, step.Release)
-		if !approved(step.Release) {
-			unapproved++
-		}
-		if len(d.Plan.Removals) < listedRemovals {
-			d.Plan.Removals = append(d.Plan.Removals, api.Removal{Cluster: m.Cluster, Bundle: step.Bundle, Release: step.Release})
-		}
+// add makes a cluster a member. Its removals count against the source's limits, unless they are free or approved already.
+func (d *Draft) add(ctx context.Context, c *Change, free func(assignment.Release) bool) error {
+	m := rollout.Member{
+		ClusterID: c.Cluster.ID, Cluster: c.Cluster.Name, Outcome: rollout.OutcomePending,
+		Seen: rollout.Seen{At: c.From.Standing.At, Recorded: c.From.Record.Generation, Reported: c.Reported.Generation},
 	}
-	d.guard.Add(m.Cluster, c.From.Record, unapproved)
+	if d.job.Rollout.Traits().Background {
+		m.To = c.to
+	}
+	for _, step := range c.removals {
+		m.Removals = append(m.Removals, step.Release)
+		d.drop(c, step)
+	}
+	if len(m.Removals) > 0 {
+		approved, err := d.job.planner.Store.ApprovedRemovals(ctx, m.ClusterID, d.job.Source.Name)
+		if err != nil {
+			return fmt.Errorf("read the approved removals of the cluster %s: %w", m.Cluster, err)
+		}
+		unapproved := slices.DeleteFunc(slices.Clone(m.Removals), func(r assignment.Release) bool { return free(r) || slices.Contains(approved, r) })
+		d.guard.Add(m.Cluster, c.From.Record, len(unapproved))
+	}
 	c.Count(&d.Plan.Changes)
-	d.Plan.Changes.Remove += len(removals)
 	d.byName[m.Cluster] = m
-	for _, p := range c.warnings {
+	for _, wanted := range c.want.Bundles {
+		d.warn(wanted.Warnings...)
+	}
+	return nil
+}
+
+func noneFree(assignment.Release) bool { return false }
+func allFree(assignment.Release) bool  { return true }
+
+func (d *Draft) drop(c *Change, step rollout.Step) {
+	d.Plan.Changes.Remove++
+	if len(d.Plan.Removals) < listedRemovals {
+		d.Plan.Removals = append(d.Plan.Removals, rollout.Removal{Cluster: c.Cluster.Name, Bundle: step.Bundle, Release: step.Release})
+	}
+	if !slices.Contains(d.Plan.Dropped, step.Bundle) {
+		d.Plan.Dropped = append(d.Plan.Dropped, step.Bundle)
+	}
+	if d.dropped[step.Release] == nil {
+		d.dropped[step.Release] = &dropped{entry: c.From.Record.Entry(step.Release)}
+	}
+	d.dropped[step.Release].clusters = append(d.dropped[step.Release].clusters, c.Cluster)
+}
+
+func (d *Draft) warn(warnings ...problem.Problem) {
+	for _, p := range warnings {
 		if len(d.Problems) < listedWarnings && !slices.Contains(d.Problems, p) {
 			d.Problems = append(d.Problems, p)
 		}
 	}
 }
 
-func noneApproved(assignment.Release) bool { return false }
-func allApproved(assignment.Release) bool  { return true }
-
-// arrange numbers the members in the order of the schedule's waves.
-func (d *Draft) arrange(schedule plan.Schedule) {
-	d.Plan.Schedule, d.Plan.Objection = schedule, d.guard.Objection()
-	for i, wave := range schedule.Waves {
-		d.Plan.Sizes = append(d.Plan.Sizes, len(wave.Clusters))
+// arrange gives the draft its waves and gates, and numbers the members in their order.
+func (d *Draft) arrange(waves rollout.Plan) {
+	waves.Changes, waves.Removals, waves.Dropped = d.Plan.Changes, d.Plan.Removals, d.Plan.Dropped
+	waves.Objection = d.guard.Objection()
+	d.Plan = waves
+	d.Plan.PlaceGates(d.job.Rollout.Traits())
+	for i, wave := range d.Plan.Waves {
 		for _, name := range wave.Clusters {
 			m := d.byName[name]
-			m.Wave, m.Place.Position = i, len(d.Members)
+			m.Wave, m.ID.Index = i, len(d.Members)
 			d.Members = append(d.Members, m)
 		}
 	}

@@ -1,19 +1,19 @@
-// Package planner puts the store's facts before package plan: it reads what a
-// decision needs, and returns what should be written. Rollouts, catch-ups and
-// previews all work out a cluster's change through Job.Change.
+// Package planner puts the store's facts before package rollout: it reads what a
+// decision needs, and writes what was decided. Every rollout, catch-up and preview
+// works out a cluster's change in the same way, in change.go.
+//
+// review.go makes versions, plan.go and back.go plan rollouts, turn.go writes a
+// cluster's record when its turn comes, and sweep.go finds the clusters that are behind.
 package planner
 
 import (
-	"context"
+	"errors"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
-	"github.com/slipway-cd/slipway/internal/spec/target"
-	"github.com/slipway-cd/slipway/internal/spec/window"
 )
 
 const (
@@ -23,6 +23,9 @@ const (
 	reconnectGrace = 10 * time.Second
 )
 
+// ErrMoved means that the store changed while a decision was worked out from it. Nothing was written: try again.
+var ErrMoved = errors.New("the source changed while it was being planned")
+
 // Planner plans on one worker.
 type Planner struct {
 	Store   *store.Store
@@ -30,6 +33,8 @@ type Planner struct {
 	Timing  wire.Timing
 	// Started is when the worker began to take check-ins.
 	Started time.Time
+
+	inputs inputsCache
 }
 
 // State says whether the hub hears from a cluster.
@@ -66,40 +71,3 @@ func (p *Planner) Expected(c store.Cluster, found time.Time) time.Time {
 	}
 	return until
 }
-
-// Workspace is what every cluster of a workspace is planned with, at one moment.
-type Workspace struct {
-	Name      string
-	Now       time.Time
-	groups    []target.Group
-	resources []assignment.Copy
-	schedules []window.Schedule
-	closed    func(target.Cluster) bool
-}
-
-// Workspace reads a workspace. Read it after the clusters that it is used for:
-// their versions then never claim more than was read.
-func (p *Planner) Workspace(ctx context.Context, name string) (Workspace, error) {
-	w, q := Workspace{Name: name, Now: time.Now()}, &p.Store.Queries
-	var err error
-	if w.groups, err = store.Groups.List(ctx, q, name); err != nil {
-		return w, err
-	}
-	if w.resources, err = store.Resources.List(ctx, q, name); err != nil {
-		return w, err
-	}
-	w.schedules, err = store.Schedules.List(ctx, q, name)
-	w.closed = window.Closed(w.Now, w.schedules)
-	return w, err
-}
-
-// Target returns a cluster as targeting and templates see it.
-func (w Workspace) Target(c store.Cluster) target.Cluster {
-	return target.Cluster{
-		Workspace: c.Workspace, Name: c.Name, Labels: c.Labels, Annotations: c.Annotations, Values: c.Values,
-		Groups: target.GroupsOf(c.Labels, w.groups),
-	}
-}
-
-// Closed reports whether a cluster is outside its schedule.
-func (w Workspace) Closed(c store.Cluster) bool { return w.closed(w.Target(c)) }

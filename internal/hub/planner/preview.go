@@ -3,65 +3,71 @@ package planner
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-// Preview drafts the rollout of a revision that is not saved, and shows visit each cluster's change.
+// Preview drafts the deploy of a revision that is not saved, and shows visit each cluster's change.
 func (p *Planner) Preview(ctx context.Context, workspace string, rev *revision.Revision, visit func(*Change) error) (*Draft, error) {
-	ref := flow.Source{Workspace: workspace, Name: rev.Source.Name}
-	src, err := p.Store.Source(ctx, ref)
+	id := rollout.SourceID{Workspace: workspace, Name: rev.Source.Name}
+	src, err := p.Store.Source(ctx, id)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
-	src.Ref, src.Source, src.Removed = ref, rev.Source, false
-	clusters, err := p.Store.Clusters(ctx, workspace)
+	// It shows every gate, also those that a deploy which changes nothing would be spared.
+	r := rollout.Rollout{Kind: rollout.KindDeploy, Source: rev.Source, Insists: rollout.Always, Version: src.History.Next()}
+	src.ID, src.Source, src.Removed = id, rev.Source, false
+	f, err := p.Fleet(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
-	w, err := p.Workspace(ctx, workspace)
+	fetched := Fetched{Revision: rollout.Revision{Digest: unsaved, Content: rev.Fingerprint(), Commit: rev.Commit, Fetched: f.Now.UnixMilli()}}
+	v, err := p.review(ctx, f, src, r, &fetched)
 	if err != nil {
 		return nil, err
 	}
-	j := &Job{Rollout: store.Rollout{Kind: api.KindDeploy, Source: rev.Source}, Source: src, Workspace: w, planner: p, unsaved: rev}
-	return j.planRevision(ctx, slices.DeleteFunc(clusters, func(c store.Cluster) bool { return c.Leaving }), visit)
+	v.library.revisions.Store(unsaved, rev)
+	if _, err := v.take(ctx); err != nil {
+		return nil, err
+	}
+	v.Source.History, _ = withNext(v.Source.History, fetched.Revision)
+	return v.planVersion(ctx, f, visit)
 }
 
-// Relabelled returns the changes that catch-ups would make to a cluster, if it
-// were as given: one for each source that it has releases of.
-func (p *Planner) Relabelled(ctx context.Context, c store.Cluster) ([]*Change, error) {
+// Relabelled returns the releases that a cluster would lose if it had other labels, by source.
+func (p *Planner) Relabelled(ctx context.Context, c store.Cluster) (map[string][]rollout.Step, error) {
 	records, err := p.Store.AssignedTo(ctx, c.ID)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the records of the cluster %s: %w", c.Name, err)
 	}
-	w, err := p.Workspace(ctx, c.Workspace)
+	f, err := p.Fleet(ctx, c.Workspace)
 	if err != nil {
 		return nil, err
 	}
-	var changes []*Change
+	c.LabelsStamp = f.changed.Stamp + 1
+	f.Clusters = []store.Cluster{c}
+	lost := map[string][]rollout.Step{}
 	for _, record := range records {
 		src, err := p.Store.Source(ctx, record.Source)
 		if err != nil {
 			return nil, err
 		}
-		pass, cleared := src.Passes.For(w.Target(c))
-		if !cleared {
-			// Its first rollout is under way, and is what it will catch up to.
-			pass.Origin = record.Standing.Origin
-		}
-		if pass.Revision == "" {
+		j := p.catchUpJob(src, f.Workspace)
+		h := f.holding(c, record, rollout.Reported{Generation: record.Standing.Generation})
+		should := j.should(h)
+		if should.Revision == 0 {
 			continue
 		}
-		j := &Job{Rollout: store.Rollout{Kind: api.KindCatchUp}, Source: src, Workspace: w, planner: p}
-		change, err := j.Change(ctx, c, store.Member{Origin: pass.Origin})
+		history, next := withNext(j.Source.History, rollout.Revision{})
+		j.Source.History, j.library.present = history, f.inputs()
+		change, err := j.change(ctx, h, should.With(next))
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("plan the source %s: %w", src.Name, err)
 		}
-		changes = append(changes, change)
+		lost[src.Name] = change.Change.Removals()
 	}
-	return changes, nil
+	return lost, nil
 }

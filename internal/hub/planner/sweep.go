@@ -2,238 +2,261 @@ package planner
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
-	"github.com/slipway-cd/slipway/internal/spec/window"
 )
 
-// Sweep is what comparing a source's records with its clusters found.
-type Sweep struct {
-	// CatchUp is the plan for the clusters that are behind. It may have no members.
-	CatchUp *Draft
-	// Settled are records that were planned again and came out the same. Only their standing is new.
-	Settled []store.Assigned
-	// Ahead means that a cluster waits for a fresh fetch. See plan.Ahead.
-	Ahead bool
+// sweep compares a source's records with its clusters.
+type sweep struct {
+	*Job
+	underWay  []rollout.Rollout
+	standings map[string]rollout.Standing
+	claims    map[string][]rollout.Claim
+	reported  map[string]rollout.Reported
+
+	// catchUp is the plan for the clusters that are behind.
+	catchUp *Draft
+	behind  []target.Cluster
+	// settled are records that were planned again, and whose sets came out the same.
+	settled []Turn
+	// ahead means that a cluster waits for a fresh fetch. See History.Ahead.
+	ahead bool
 }
 
-// Sweep compares what each cluster runs with what it should. It looks at the
-// present state and at no events, so nothing that was missed stays missed.
-func (p *Planner) Sweep(ctx context.Context, w Workspace, clusters []store.Cluster, src store.Source, underWay []store.Rollout) (Sweep, error) {
-	j := &Job{Rollout: store.Rollout{Kind: api.KindCatchUp}, Source: src, Workspace: w, planner: p}
-	sweep := Sweep{CatchUp: j.draft()}
-	if aboutToStart(underWay, w.Now.Add(-p.Timing.Offline())) {
-		return sweep, nil
+// Sweep compares what each cluster runs with what it should, and reports whether it has added a rollout
+// to mend that. It looks at the present state and at no events, so nothing that was missed stays missed.
+func (p *Planner) Sweep(ctx context.Context, f *Fleet, src store.Source, underWay []rollout.Rollout) (added bool, err error) {
+	if aboutToStart(underWay, f.Now.Add(-p.Timing.Offline())) {
+		return false, nil
 	}
-	// The order matters. A record that a rollout wrote before the first read has its claim in the second,
-	// and catchUp passes over one that changes later. A member that has ended by the second has reported by the third.
-	standings, err := p.Store.Standings(ctx, src.Ref)
-	if err != nil {
-		return sweep, err
+	s := &sweep{Job: p.catchUpJob(src, f.Workspace), underWay: underWay}
+	s.catchUp = s.draft()
+	if err := s.read(ctx); err != nil {
+		return false, fmt.Errorf("read the records of %s: %w", src.Name, err)
 	}
-	claims, err := p.claims(ctx, underWay)
-	if err != nil {
-		return sweep, err
-	}
-	reported, err := p.Store.Reported(ctx, src.Ref)
-	if err != nil {
-		return sweep, err
-	}
-
-	var behind []target.Cluster
-	for _, c := range clusters {
-		pass, _ := src.Passes.For(w.Target(c))
-		if !j.mayCatchUp(c) || (pausedRollout(underWay, pass) && !c.Leaving) || slices.ContainsFunc(claims[c.ID], func(claim claim) bool { return claim.holds(c, pass) }) {
-			continue
-		}
-		need, err := j.need(ctx, c, standings, reported[c.ID], pass)
-		if err != nil {
-			return sweep, err
-		}
-		if need == plan.NeedFetch || need == plan.NeedNothing {
-			sweep.Ahead = sweep.Ahead || need == plan.NeedFetch
-			continue
-		}
-		added, err := j.catchUp(ctx, &sweep, c, standings, reported[c.ID], pass, need)
-		if err != nil {
-			return sweep, err
-		}
-		if added {
-			behind = append(behind, w.Target(c))
+	for _, c := range f.Clusters {
+		if err := s.visit(ctx, c); err != nil {
+			return false, fmt.Errorf("sweep the cluster %s: %w", c.Name, err)
 		}
 	}
-	var all []target.Cluster
-	if len(behind) > 0 {
-		for _, c := range clusters {
-			all = append(all, w.Target(c))
+	if len(s.behind) > 0 {
+		all := make([]target.Cluster, len(f.Clusters))
+		for i, c := range f.Clusters {
+			all[i] = f.Target(c)
 		}
+		s.catchUp.arrange(rollout.CatchUp(src.Spec.Rollout, s.behind, all))
 	}
-	sweep.CatchUp.arrange(plan.CatchUp(src.Spec.Rollout, behind, all))
-	return sweep, nil
+	return s.commit(ctx)
 }
 
-// aboutToStart reports whether a rollout is on its way that would supersede any
+// aboutToStart reports whether a rollout is on its way that would outdate any
 // catch-up. One from before since may be waiting for a remote, and is not waited for.
-func aboutToStart(underWay []store.Rollout, since time.Time) bool {
-	unplanned := false
-	for _, r := range underWay {
-		if r.Kind != api.KindCatchUp && r.Plan != nil {
-			return false
-		}
-		unplanned = unplanned || (r.Plan == nil && r.Started.After(since))
-	}
-	return unplanned
-}
-
-// pausedRollout reports whether a person has paused the rollout of a revision, which then spreads no further.
-func pausedRollout(underWay []store.Rollout, pass plan.Pass) bool {
-	return slices.ContainsFunc(underWay, func(r store.Rollout) bool {
-		return r.State == api.RolloutPaused && r.Clears() && r.Plan != nil && r.Origin.Rollout == pass.Rollout
+func aboutToStart(underWay []rollout.Rollout, since time.Time) bool {
+	working := slices.ContainsFunc(underWay, func(r rollout.Rollout) bool { return r.Traits().Gated && r.Plan != nil })
+	return slices.ContainsFunc(underWay, func(r rollout.Rollout) bool {
+		return r.Plan == nil && (r.Traits().Urgent || (!working && r.Started.After(since)))
 	})
 }
 
-func (j *Job) mayCatchUp(c store.Cluster) bool {
-	w := j.Workspace
-	switch {
-	case !j.planner.Online(c, w.Now):
-		return false
-	case c.Leaving:
-		return true
-	default:
-		return !c.Paused && !j.Source.Spec.Paused
+// read reads in an order that matters. A record that a rollout wrote before the first read has its claim in the
+// second, and visit passes over one that changes later. A member that has ended by the second has reported by the third.
+func (s *sweep) read(ctx context.Context) (err error) {
+	if s.standings, err = s.planner.Store.Standings(ctx, s.Source.ID); err != nil {
+		return err
 	}
-}
-
-func (j *Job) need(ctx context.Context, c store.Cluster, standings map[string]plan.Standing, reported plan.Reported, pass plan.Pass) (plan.Need, error) {
-	w := j.Workspace
-	standing, recorded := standings[c.ID]
-	if c.Leaving {
-		if recorded && !standing.Empty && !w.Now.Before(standing.RetryAt) {
-			return plan.NeedDelivery, nil
-		}
-		return plan.NeedNothing, nil
-	}
-	if !recorded {
-		if pass.Rollout == 0 {
-			return plan.NeedNothing, nil
-		}
-		rev, err := j.revision(ctx, pass.Revision)
-		if err != nil || !rev.Targets(w.Target(c)) {
-			return plan.NeedNothing, err
-		}
-		standing.Empty = true
-	}
-	need := plan.Behind(standing, reported, pass, c.Version, w.Now)
-	if need == plan.NeedPlan || need == plan.NeedDelivery {
-		if closed, err := j.closedToCatchUps(ctx, c, pass); err != nil || closed {
-			return plan.NeedNothing, err
-		}
-	}
-	return need, nil
-}
-
-// closedToCatchUps reports whether a cluster is outside its wave's windows or its schedule.
-func (j *Job) closedToCatchUps(ctx context.Context, c store.Cluster, pass plan.Pass) (bool, error) {
-	w, policy := j.Workspace, j.Source.Spec.Rollout
-	at, err := opens(policy, plan.WaveOf(policy.Waves, w.Target(c)), w.Now)
-	if err != nil || at.After(w.Now) || !w.Closed(c) {
-		return at.After(w.Now), err
-	}
-	excused, err := j.excused(ctx, c, pass)
-	return !excused, err
-}
-
-// opens returns when a wave may next be started on: now, if its window is open.
-func opens(policy source.Rollout, wave source.Wave, now time.Time) (time.Time, error) {
-	if len(wave.Windows) > 0 {
-		policy.Windows = wave.Windows
-	}
-	return window.NextOpen(now, policy.Windows, policy.Freezes)
-}
-
-// catchUp adds a cluster to the sweep's catch-up, unless planning it shows that it needs none.
-func (j *Job) catchUp(ctx context.Context, sweep *Sweep, c store.Cluster, standings map[string]plan.Standing, reported plan.Reported, pass plan.Pass, need plan.Need) (bool, error) {
-	m := store.Member{Origin: pass.Origin}
-	if need == plan.NeedRedelivery || c.Leaving {
-		m = store.Member{Redeliver: !c.Leaving}
-	}
-	change, err := j.Change(ctx, c, m)
-	if err != nil {
-		return false, err
-	}
-	if seen, recorded := standings[c.ID]; change.From.Standing != seen && (recorded || change.From.Record.Generation != 0) {
-		return false, nil // The next sweep starts from what a rollout has just done.
-	}
-	next, err := change.Next(ctx)
-	if err != nil {
-		return false, err
-	}
-	guarded := !c.Leaving && !m.Redeliver
-	// Removals follow a revision's last gate, for a catch-up as for its rollout, and a broken bundle holds them.
-	change.deferRemovals = guarded && (!pass.Complete || next.Standing.Declined || len(next.Record.Problems) > 0)
-	if change.Idle(next) && (reported.Holds(change.From.Standing) || (next.Record.Empty() && need == plan.NeedPlan)) {
-		if next.Standing != change.From.Standing {
-			settled := change.From
-			settled.Standing = next.Standing
-			sweep.Settled = append(sweep.Settled, settled)
-		}
-		return false, nil
-	}
-
-	approved := allApproved
-	if guarded {
-		releases, err := j.planner.Store.ApprovedRemovals(ctx, c.ID, j.Source.Name)
+	s.claims = map[string][]rollout.Claim{}
+	for i := range s.underWay {
+		members, err := s.planner.Store.Members(ctx, s.underWay[i].ID)
 		if err != nil {
-			return false, err
-		}
-		approved = func(r assignment.Release) bool { return slices.Contains(releases, r) }
-	}
-	sweep.CatchUp.add(change, reported, approved)
-	return true, nil
-}
-
-// claim is a cluster's place in a rollout that has not ended.
-type claim struct {
-	rollout *store.Rollout
-	member  store.Member
-}
-
-func (p *Planner) claims(ctx context.Context, underWay []store.Rollout) (map[string][]claim, error) {
-	claims := map[string][]claim{}
-	for i := range underWay {
-		members, err := p.Store.Members(ctx, underWay[i].Ref)
-		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, m := range members {
-			claims[m.ClusterID] = append(claims[m.ClusterID], claim{&underWay[i], m})
+			s.claims[m.ClusterID] = append(s.claims[m.ClusterID], rollout.Claim{Rollout: &s.underWay[i], Member: m})
 		}
 	}
-	return claims, nil
+	s.reported, err = s.planner.Store.Reported(ctx, s.Source.ID)
+	return err
 }
 
-// holds reports whether the rollout is working on the cluster, so that no catch-up may.
-func (c claim) holds(cluster store.Cluster, pass plan.Pass) bool {
-	m := c.member
-	switch {
-	case c.rollout.Kind == api.KindCatchUp:
-		unfinished := m.Outcome == api.OutcomePending || m.Outcome == api.OutcomeRunning || (m.Outcome == api.OutcomeReady && len(m.Removals) > 0)
-		// It may wait days for an approval, and must not keep the cluster from anything newer.
-		return unfinished && m.Seen.Version == cluster.Version && pass.Rollout <= max(m.Origin.Rollout, m.Seen.Origin)
-	case m.Outcome == api.OutcomeRunning, c.rollout.Urgent():
-		return true
-	case pass.Rollout == m.Origin.Rollout:
-		// Its removals are about to be carried out.
-		return pass.Complete && m.Outcome == api.OutcomeReady && len(m.Removals) > 0
-	default:
-		// It is on a revision that has yet to pass its gate.
-		return m.Before != nil
+func (s *sweep) visit(ctx context.Context, c store.Cluster) error {
+	standing, recorded := s.standings[c.ID]
+	if !recorded {
+		standing.Empty = true
 	}
+	to, needed, err := s.need(ctx, c, standing)
+	if err != nil || !needed {
+		return err
+	}
+	h := s.Workspace.holding(c, rollout.Unassigned(c.ID, s.Source.ID), s.reported[c.ID])
+	if recorded {
+		if h, err = s.holding(ctx, c, s.reported[c.ID]); err != nil {
+			return err
+		}
+	}
+	if h.From.Standing != standing {
+		return nil // The next sweep starts from what a rollout has just done.
+	}
+	change, err := s.change(ctx, h, to)
+	if err != nil || (!recorded && !change.Concerns()) {
+		return err
+	}
+	return s.mend(ctx, change)
+}
+
+// need returns where a catch-up should take a cluster, if it needs one and may have it now.
+func (s *sweep) need(ctx context.Context, c store.Cluster, standing rollout.Standing) (to rollout.Position, needed bool, err error) {
+	w, history, reported := s.Workspace, s.history(), s.reported[c.ID]
+	if !s.planner.Online(c, w.Now) {
+		return to, false, nil
+	}
+	if c.Leaving {
+		return to, !standing.Empty && !w.Now.Before(standing.RetryAt) && !s.claimed(c, standing, to), nil
+	}
+	should := history.Should(w.Target(c), standing, reported)
+	if c.Paused || s.Source.Spec.Paused || s.claimed(c, standing, should) || s.pausedOnItsWay(standing, should) {
+		return to, false, nil
+	}
+	need := history.Behind(w.Target(c), standing, reported, should, w.Now)
+	if need == rollout.NeedFetch || need == rollout.NeedNothing {
+		s.ahead = s.ahead || need == rollout.NeedFetch
+		return to, false, nil
+	}
+	closed, err := s.closedTo(ctx, c, should)
+	if err != nil || !closed {
+		return should, err == nil, err
+	}
+	// What an undo has recorded is delivered as it is, whatever the window.
+	unfinished := standing.Undelivered(reported) || (standing.Retiring && reported.Ready)
+	return to, standing.Urgent && unfinished && !w.Now.Before(standing.RetryAt) && !s.claimed(c, standing, to), nil
+}
+
+func (s *sweep) claimed(c store.Cluster, standing rollout.Standing, should rollout.Position) bool {
+	return slices.ContainsFunc(s.claims[c.ID], func(claim rollout.Claim) bool { return claim.Holds(*s.history(), standing, should) })
+}
+
+// pausedOnItsWay reports whether a person has paused the rollout of a version that the cluster lacks. It then spreads no further.
+func (s *sweep) pausedOnItsWay(standing rollout.Standing, should rollout.Position) bool {
+	return slices.ContainsFunc(s.underWay, func(r rollout.Rollout) bool {
+		return r.State == rollout.Paused && r.Traits().Gated && r.Version == should.Inputs && standing.At != should
+	})
+}
+
+// mend adds a cluster to the catch-up, unless its change shows that it needs none.
+func (s *sweep) mend(ctx context.Context, change *Change) error {
+	next, err := change.Next(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.holdRemovals(ctx, change, next); err != nil {
+		return err
+	}
+	from := change.From.Standing
+	if !change.idle(next) || from.Undelivered(change.Reported) {
+		s.behind = append(s.behind, change.seen.Cluster)
+		if change.Cluster.Leaving || from.At.Revision == 0 {
+			// A person has asked for the cluster's or the source's releases to go.
+			return s.catchUp.add(ctx, change, allFree)
+		}
+		return s.catchUp.add(ctx, change, noneFree)
+	}
+	if next.Standing != from {
+		next.Record.Set = change.From.Record.Set
+		s.settled = append(s.settled, Turn{Next: next, from: change.From})
+	}
+	return nil
+}
+
+// holdRemovals takes out of a change the removals that must wait: for a person, for a broken bundle, or for an heir.
+// It also spares what the cluster is to run again as soon as its window opens.
+func (s *sweep) holdRemovals(ctx context.Context, change *Change, next Next) error {
+	if !change.Cluster.Leaving && (next.Standing.Declined || len(next.Record.Problems) > 0) {
+		change.removals = nil
+	}
+	if should := s.should(change.Holding); len(change.removals) > 0 && change.to != should && !change.Cluster.Leaving {
+		coming, err := s.want(ctx, change.Holding, should)
+		if err != nil {
+			return err
+		}
+		change.removals = slices.DeleteFunc(change.removals, func(step rollout.Step) bool {
+			return slices.ContainsFunc(coming.Bundles, func(w rollout.Wanted) bool { return w.Assignment.Release == step.Release })
+		})
+	}
+	var due []rollout.Step
+	for _, step := range change.removals {
+		heir, err := s.awaitedHeir(ctx, change.Cluster, step.Release)
+		if err != nil {
+			return err
+		}
+		if heir == "" {
+			due = append(due, step)
+		}
+	}
+	change.removals = due
+	return nil
+}
+
+func (s *sweep) commit(ctx context.Context) (added bool, err error) {
+	seen, w := s.Source, s.Workspace
+	// Clusters that are ahead wait for a fetch, which a source that follows need not be asked for.
+	refetch := s.ahead && seen.Spec.Follow && !seen.Removed && len(s.underWay) == 0 && w.Now.After(seen.Refetched.Add(10*s.planner.Timing.CheckIn.Std()))
+	if !refetch && len(s.behind)+len(s.settled) == 0 {
+		return false, nil
+	}
+	err = s.planner.Store.Update(ctx, func(tx *store.Tx) error {
+		src, err := tx.Source(ctx, seen.ID)
+		if err != nil {
+			return err
+		}
+		if src.LastRollout != seen.LastRollout || src.Spec.Paused != seen.Spec.Paused || !reflect.DeepEqual(src.History.Clone(), seen.History) {
+			return ErrMoved
+		}
+		if err := s.settle(ctx, tx); err != nil {
+			return err
+		}
+		switch {
+		case refetch:
+			src.Refetched = w.Now
+			_, err = tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindFollow, By: rollout.Automatic, Insists: rollout.IfUnfinished})
+		case len(s.behind) > 0:
+			err = s.addCatchUp(ctx, tx, &src)
+		}
+		return err
+	})
+	if errors.Is(err, ErrMoved) {
+		return false, nil // Another worker or a rollout got there first, and the next sweep starts from what it did.
+	}
+	return err == nil && (refetch || len(s.behind) > 0), err
+}
+
+// settle notes that records are as their new positions would make them.
+func (s *sweep) settle(ctx context.Context, tx *store.Tx) error {
+	for _, turn := range s.settled {
+		current, err := tx.Assigned(ctx, turn.from.ClusterID, turn.from.Source)
+		if err != nil {
+			return err
+		}
+		if current.Standing != turn.from.Standing || len(current.Record.Retiring) != len(turn.from.Record.Retiring) {
+			continue
+		}
+		if err := tx.PutAssigned(ctx, turn.Next.Assigned); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sweep) addCatchUp(ctx context.Context, tx *store.Tx, src *store.Source) error {
+	commit := s.history().Version(s.catchUp.Members[0].To.Revision).Revision.Commit
+	r, err := tx.AddRollout(ctx, src, rollout.Rollout{Kind: rollout.KindCatchUp, By: rollout.Automatic, Plan: &s.catchUp.Plan, Commit: commit})
+	if err != nil {
+		return err
+	}
+	return tx.PutMembers(ctx, r.ID, s.catchUp.Members)
 }

@@ -2,131 +2,215 @@ package planner
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
-// Turn is what becomes of a member when its turn comes. Its outcome is
-// Running if its agent has work to do.
+// Turn is what becomes of a member when its turn comes. Its outcome is Running if its agent has work to do.
 type Turn struct {
-	Member store.Member
-	// Write means that Next is to replace From.
-	Write bool
-	From  store.Assigned
-	Next  Next
+	Member rollout.Member
+	// Next is the cluster's record after the turn.
+	Next Next
+
+	// write means that Next is to replace from.
+	write bool
+	from  rollout.Assigned
 }
 
 // Turn plans a member again, since a gate may have waited for days and the
 // cluster may have changed. A cluster that has been removed is zero.
-func (j *Job) Turn(ctx context.Context, c store.Cluster, m store.Member) (Turn, error) {
-	availability, err := j.Availability(ctx, c, m)
+func (j *Job) Turn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn, error) {
+	traits := j.Rollout.Traits()
+	availability, err := j.availability(ctx, c, m)
 	if err != nil {
 		return Turn{}, err
 	}
 	m.Causes, m.Outcome = nil, availability
-	// What takes something back is recorded at once, and delivered when the cluster can be reached.
-	if m.Outcome == api.OutcomeStopped || (m.Outcome != api.OutcomeRunning && !j.Rollout.Urgent()) {
+	if m.Outcome == rollout.OutcomeStopped || (m.Outcome != rollout.OutcomeRunning && !traits.Urgent) {
 		return Turn{Member: m}, nil
-	}
-	change, err := j.Change(ctx, c, m)
-	if err != nil {
-		return Turn{}, err
 	}
 	report, err := j.planner.Store.Report(ctx, c.ID, j.Source.Name)
 	if err != nil {
+		return Turn{}, fmt.Errorf("read its report: %w", err)
+	}
+	h, err := j.holding(ctx, c, report.Summary)
+	if err != nil {
 		return Turn{}, err
 	}
-	from, reported := change.From, report.Summary
-	if j.overtaken(m, from) {
-		m.Outcome = api.OutcomeStopped
+	to, due := j.destination(h, m)
+	if !due {
+		m.Outcome = rollout.OutcomeStopped
 		return Turn{Member: m}, nil
 	}
-	if !c.Leaving && j.ahead(m, from.Standing, reported) {
-		m.Outcome, m.Causes = api.OutcomeFailed, []api.Cause{{Failed: true, Reason: wire.ReasonSuperseded, Message: AheadMessage}}
+	if j.ahead(h, m, to) {
+		m.Outcome = rollout.OutcomeFailed
+		m.Causes = []rollout.Cause{{Failed: true, Reason: wire.ReasonSuperseded, Message: rollout.AheadMessage}}
 		return Turn{Member: m}, nil
 	}
 
+	change, err := j.change(ctx, h, to)
+	if err != nil {
+		return Turn{}, err
+	}
 	next, err := change.Next(ctx)
 	if err != nil {
 		return Turn{}, err
 	}
-	if next.Record.Set != from.Record.Set || reported.Generation > from.Record.Generation {
-		next.Record.Generation = plan.NextGeneration(from.Record.Generation, reported.Generation, time.Now())
+	from := h.From.Record
+	if next.Record.Set != from.Set || h.Reported.Generation > from.Generation {
+		next.Record.Stamp(rollout.NextGeneration(from.Generation, h.Reported.Generation, time.Now()))
 		next.Standing.Attempts, next.Standing.RetryAt = 0, time.Time{}
-	} else if m.Outcome == api.OutcomeRunning && j.Rollout.Kind == api.KindFollow && reported.Holds(from.Standing) && reported.Ready && len(next.Record.Problems) == 0 {
-		// Nobody asked for the cluster to be looked at, so its own word is enough.
-		m.Outcome = api.OutcomeReady
+	} else if m.Outcome == rollout.OutcomeRunning && traits.Trusts && h.Reported.Runs(h.From.Standing) && len(next.Record.Problems) == 0 {
+		m.Outcome = rollout.OutcomeReady
 	}
-	if m.Before == nil {
-		m.Before = &from
+	if traits.Gated && !m.Reached() {
+		m.Had = j.give(h, &next)
 	}
 	m.Generation = next.Record.Generation
-	return Turn{Member: m, Write: true, From: from, Next: next}, nil
+	return Turn{Member: m, Next: next, write: true, from: h.From}, nil
 }
 
-// AheadMessage explains plan.Ahead.
-const AheadMessage = "the cluster runs a generation that this hub never issued, as after a restore: deploy or sync the source, so that it is fetched afresh"
-
-// Availability is Running if a member's cluster may be worked on now, and otherwise says why not.
-func (j *Job) Availability(ctx context.Context, c store.Cluster, m store.Member) (api.Outcome, error) {
-	r := j.Rollout
-	var (
-		closed bool
-		err    error
-	)
+// destination returns where a member is taken, and whether the rollout still has a reason to.
+func (j *Job) destination(h Holding, m rollout.Member) (to rollout.Position, due bool) {
+	at, traits := h.From.Standing.At, j.Rollout.Traits()
 	switch {
-	case r.Urgent(), r.Overrides(api.OverrideWindow), m.Redeliver, c.Leaving:
-	case r.Kind == api.KindCatchUp:
-		closed, err = j.closedToCatchUps(ctx, c, plan.Pass{Origin: m.Origin})
+	case traits.Gated && m.Reached() && at.Has(j.version()):
+		return at, true
+	case traits.Gated:
+		// A cluster that has moved to a wave whose turn has not come must not be ahead of it.
+		v := j.version()
+		to = j.should(h).With(v)
+		return to, to.Revision != 0 && (v.WaveOf(h.seen.Cluster) == m.Wave || v.Clears(h.seen.Cluster))
+	case traits.Background:
+		untouched := h.From.Record.Generation == max(m.Seen.Recorded, m.Generation) && (at == m.Seen.At || at == m.To)
+		return m.To, untouched && (m.To.Revision == 0 || m.To == j.should(h))
+	case j.Rollout.Kind == rollout.KindRemove:
+		return rollout.Position{}, true
 	default:
-		closed = j.Workspace.Closed(c)
-	}
-	switch {
-	case c.ID == "", c.Leaving && r.Kind != api.KindCatchUp:
-		return api.OutcomeStopped, err
-	case c.Paused && !c.Leaving, closed:
-		return api.OutcomePaused, err
-	case !j.planner.Online(c, time.Now()):
-		return api.OutcomeOffline, err
-	default:
-		return api.OutcomeRunning, err
+		return at, j.history().Keeps(at)
 	}
 }
 
-// overtaken reports whether a catch-up has lost its reason since it was
-// planned: another rollout got to the cluster, or its revision was undone.
-func (j *Job) overtaken(m store.Member, from store.Assigned) bool {
-	if j.Rollout.Kind != api.KindCatchUp {
-		return false
+// give notes in a record that a gated rollout has given the cluster its version, and returns the way back.
+func (j *Job) give(h Holding, next *Next) rollout.Position {
+	had := j.history().WayBack(h.seen.Cluster, j.should(h), h.From.Record.WayBack)
+	next.Standing.Given, next.Record.WayBack.Inputs = next.Record.Generation, had.Inputs
+	if j.version().HasRevision() {
+		next.Record.WayBack.Revision = had.Revision
 	}
-	untouched := from.Record.Generation == max(m.Seen.Recorded, m.Generation) &&
-		(from.Standing.Origin.Rollout == m.Seen.Origin || from.Standing.Origin.Rollout == m.Origin.Rollout)
-	return !untouched || j.Source.Passes.Withdrawn(m.Origin)
+	return had
 }
 
-// ahead is plan.Ahead, except that a fresh fetch answers whatever the cluster
+// ahead is History.Ahead, except that a fresh fetch answers whatever the cluster
 // had reported when it was planned, even if the hub's clock has gone back.
-func (j *Job) ahead(m store.Member, s plan.Standing, r plan.Reported) bool {
-	if j.Rollout.Kind == api.KindRemove && j.Rollout.Forget {
-		return false
-	}
-	return plan.Ahead(s, r, m.Origin) && (!j.Rollout.Fresh() || r.Generation > m.Seen.Reported)
+func (j *Job) ahead(h Holding, m rollout.Member, to rollout.Position) bool {
+	answered := j.Rollout.Traits().Fetches && h.Reported.Generation <= m.Seen.Reported
+	return !h.Cluster.Leaving && !j.Rollout.Forget && !answered && j.history().Ahead(h.From.Standing, h.Reported, to)
 }
 
-// ClosedUntil returns when a wave's window next opens, or zero if the wave may be started on now.
-func (j *Job) ClosedUntil(wave int) (time.Time, error) {
-	r := j.Rollout
-	// A catch-up has clusters of many waves, and passes over those whose windows have closed.
-	if r.Urgent() || r.Kind == api.KindCatchUp || r.Overrides(api.OverrideWindow) {
-		return time.Time{}, nil
+// availability is Running if a member's cluster may be worked on now, and otherwise says why not.
+func (j *Job) availability(ctx context.Context, c store.Cluster, m rollout.Member) (rollout.Outcome, error) {
+	if c.ID == "" || (c.Leaving && !j.Rollout.Traits().Background) {
+		return rollout.OutcomeStopped, nil
 	}
-	at, err := opens(j.Source.Spec.Rollout, r.DeclaredWave(wave), j.Workspace.Now)
-	if err != nil || !at.After(j.Workspace.Now) {
-		return time.Time{}, err
+	closed, err := j.closedTo(ctx, c, m.To)
+	switch {
+	case err != nil:
+		return "", err
+	case closed, c.Paused && !c.Leaving:
+		return rollout.OutcomePaused, nil
+	case !j.planner.Online(c, time.Now()):
+		return rollout.OutcomeOffline, nil
+	default:
+		return rollout.OutcomeRunning, nil
 	}
-	return at.UTC(), nil
+}
+
+// RemovalTurn is Turn for a member's removals. Those that wait for an heir are left to a catch-up.
+func (j *Job) RemovalTurn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn, error) {
+	h, err := j.holding(ctx, c, rollout.Reported{})
+	if err != nil {
+		return Turn{}, err
+	}
+	if m.Removals, err = j.withoutAwaited(ctx, c, m.Removals); err != nil {
+		return Turn{}, err
+	}
+	if m.Outcome = rollout.OutcomeReady; len(m.RemovalsDue(h.From.Record)) > 0 {
+		m.Outcome, err = j.availability(ctx, c, m)
+	}
+	return Turn{Member: m, Next: Next{Assigned: h.From}}, err
+}
+
+// ErrEnded means that a rollout has ended, and so may write nothing more.
+var ErrEnded = errors.New("the rollout has ended")
+
+// Write stores turns, provided that nothing they were worked out from has changed.
+// It is the only place where a cluster is given anything new to run.
+func (j *Job) Write(ctx context.Context, turns []Turn) error {
+	id := j.Rollout.ID
+	return j.planner.Store.Update(ctx, func(tx *store.Tx) error {
+		r, err := tx.Rollout(ctx, id)
+		if err != nil {
+			return err
+		}
+		src, err := tx.Source(ctx, id.SourceID)
+		if err != nil {
+			return err
+		}
+		switch {
+		case r.State.Ended():
+			return ErrEnded
+		case r.State == rollout.Paused, src.History.PinChanges != j.history().PinChanges:
+			return ErrMoved
+		}
+		blobs := map[digest.Digest][]byte{}
+		for _, turn := range turns {
+			if err := turn.store(ctx, tx); err != nil {
+				return err
+			}
+			maps.Copy(blobs, turn.Next.Blobs)
+		}
+		for d, data := range blobs {
+			if err := tx.PutBlob(ctx, id.Workspace, d, data); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (t Turn) store(ctx context.Context, tx *store.Tx) error {
+	if err := tx.PutMember(ctx, t.Member); err != nil || !t.write {
+		return err
+	}
+	current, err := tx.Assigned(ctx, t.Member.ClusterID, t.from.Source)
+	if err != nil {
+		return err
+	}
+	if current.Standing != t.from.Standing || len(current.Record.Retiring) != len(t.from.Record.Retiring) {
+		return ErrMoved
+	}
+	return PutRecord(ctx, tx, t.Next.Assigned)
+}
+
+// PutRecord writes a record. No approval outlives the removal that it was given for.
+func PutRecord(ctx context.Context, tx *store.Tx, a rollout.Assigned) error {
+	if err := tx.PutAssigned(ctx, a); err != nil {
+		return err
+	}
+	approved, err := tx.ApprovedRemovals(ctx, a.ClusterID, a.Source.Name)
+	if err != nil || len(approved) == 0 {
+		return err
+	}
+	pending := slices.DeleteFunc(approved, func(release assignment.Release) bool { return !a.Record.Retires(release) })
+	return tx.ApproveRemovals(ctx, a.ClusterID, a.Source.Name, pending)
 }

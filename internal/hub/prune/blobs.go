@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 )
 
@@ -18,8 +19,7 @@ const blobsPerStep = 25
 // cannot be read, it deletes none.
 //
 // It takes no lock and no snapshot. A writer that names a blob either stores it
-// again, which DeleteBlob sees, or copies its digest from another row, and mark
-// reads the rows in an order that cannot miss both the old and the new one.
+// again, which DeleteBlob sees, or copies its digest from a row that mark reads.
 func (p *Pruner) blobs(ctx context.Context, workspace string) error {
 	m := &marker{Pruner: p, workspace: workspace, unnamed: map[digest.Digest]bool{}, revisions: map[digest.Digest]bool{}}
 	expired := func(ctx context.Context, workspace string, last digest.Digest, limit int) ([]digest.Digest, error) {
@@ -67,9 +67,7 @@ type marker struct {
 	revisions map[digest.Digest]bool
 }
 
-// mark reads what is overwritten first: sources, then records. A digest that
-// leaves those and is still needed has by then been copied to a rollout or a
-// member, which keep theirs for good, or to a plan's grants.
+// mark reads sources, records, rollouts and the grants of plans.
 func (m *marker) mark(ctx context.Context) error {
 	sources, err := m.Store.Sources(ctx, m.workspace)
 	if err != nil {
@@ -77,16 +75,18 @@ func (m *marker) mark(ctx context.Context) error {
 	}
 	for _, src := range sources {
 		m.source(src)
-		err := each(ctx, m.Pruner, m.Store.AssignedAfter, src.Ref, func(a store.Assigned) error {
-			m.record(a)
+		err := each(ctx, m.Pruner, m.Store.AssignedAfter, src.ID, func(a rollout.Assigned) error {
+			m.keep(a.Record.Blobs()...)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
-		err = each(ctx, m.Pruner, m.Store.RolloutsAfter, src.Ref, func(r store.Rollout) error {
-			m.rollout(r)
-			return each(ctx, m.Pruner, m.Store.MembersAfter, r.Ref, m.member)
+		err = each(ctx, m.Pruner, m.Store.RolloutsAfter, src.ID, func(r rollout.Rollout) error {
+			if r.AwaitsVersion() {
+				m.keep(r.Source.Spec.Upload)
+			}
+			return nil
 		})
 		if err != nil {
 			return err
@@ -110,30 +110,14 @@ func (m *marker) source(src store.Source) {
 	if !src.Removed {
 		m.keep(src.Spec.Upload)
 	}
-	for _, pass := range src.Passes {
-		m.revisions[pass.Revision] = true
+	m.revisions[src.History.Latest.Digest] = true
+	for _, v := range src.History.Versions {
+		m.keep(v.Inputs)
+		m.revisions[v.Revision.Digest] = true
 	}
-}
-
-func (m *marker) record(a store.Assigned) {
-	m.keep(a.Record.Blobs()...)
-	m.revisions[a.Standing.Origin.Revision] = true
-}
-
-func (m *marker) rollout(r store.Rollout) {
-	m.keep(r.Source.Spec.Upload) // A retry may start again from the fetch.
-	m.revisions[r.Origin.Revision] = true
-}
-
-func (m *marker) member(member store.Member) error {
-	m.revisions[member.Origin.Revision] = true
-	if member.Before != nil {
-		m.record(*member.Before)
+	for _, heir := range src.Heirs {
+		m.revisions[heir.Revision.Digest] = true
 	}
-	if member.Undo != nil {
-		m.record(member.Undo.To)
-	}
-	return nil
 }
 
 func (m *marker) parts(ctx context.Context) error {

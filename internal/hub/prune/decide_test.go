@@ -1,122 +1,66 @@
 package prune
 
 import (
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
-var cutoff = time.UnixMilli(1_800_000_000_000)
-
-// story reads a history, a word for each rollout. They have all expired, but
-// for those that end in + (young) or … (under way).
-//
-//	ok, failed, superseded, undone  a revision that passed every gate, or did not
-//	partial                         one that passed its first wave
-//	idle                            one that has no plan
-//	undo:N, retry:N                 of rollout N
-//	catch:N:a,b                     brings the revision of rollout N to the clusters a and b
-//	remove                          the source's removal
-func story(t *testing.T, words string) history {
-	t.Helper()
-	var h history
-	for i, word := range strings.Fields(words) {
-		r := rollout{number: i + 1, origin: i + 1, kind: api.KindFollow, state: api.RolloutSucceeded, planned: true, ended: cutoff.Add(-time.Second)}
-		if strings.HasSuffix(word, "+") {
-			r.ended = cutoff
-		} else if strings.HasSuffix(word, "…") {
-			r.ended, r.state = time.Time{}, api.RolloutRunning
-		}
-		parts := strings.Split(strings.TrimRight(word, "+…"), ":")
-		if len(parts) > 1 {
-			var err error
-			r.origin, err = strconv.Atoi(parts[1])
-			require.NoError(t, err)
-		}
-		switch parts[0] {
-		case "ok", "partial":
-			h.passes, h.removed = h.passes.With(plan.Pass{Origin: plan.Origin{Rollout: r.number}, Complete: parts[0] == "ok"}), false
-		case "failed":
-			r.state = api.RolloutFailed
-		case "superseded":
-			r.state = api.RolloutSuperseded
-		case "undone":
-			r.undone = true
-		case "idle":
-			r.planned = false
-		case "remove":
-			r.kind, h.passes, h.removed = api.KindRemove, nil, true
-		case "catch":
-			r.kind = api.KindCatchUp
-			for cluster := range strings.FieldsFuncSeq(parts[2], func(c rune) bool { return c == ',' }) {
-				r.reached = append(r.reached, reach{cluster, r.origin})
-			}
-		default:
-			require.Contains(t, []string{"undo", "retry"}, parts[0])
-			r.kind = api.RolloutKind(parts[0])
-		}
-		h.rollouts = append(h.rollouts, r)
-	}
-	return h
-}
-
-func upTo(last int) (numbers []int) {
-	for i := range last {
-		numbers = append(numbers, i+1)
-	}
-	return numbers
-}
+var cutoff = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func TestWhichRolloutsGo(t *testing.T) {
-	const five = " ok ok ok ok ok"
-	for name, tt := range map[string]struct {
-		story string
-		want  []int
+	before := cutoff
+	expired, recent := before.Add(-time.Hour), before.Add(time.Hour)
+	// Rollouts 1 to 8 bring a version each, and 9 is a catch-up.
+	story := func() (store.Source, []record) {
+		var (
+			src     store.Source
+			records []record
+		)
+		for n := 1; n <= 8; n++ {
+			src.History.Add(passed(n))
+			records = append(records, record{number: n, version: n, ended: expired})
+		}
+		return src, append(records, record{number: 9, background: true, ended: expired})
+	}
+	for name, tc := range map[string]struct {
+		change func(*store.Source, []record)
+		gone   []int
 	}{
-		"none":                                          {"", nil},
-		"the newest five stay, however old":             {"ok ok" + five, []int{1, 2}},
-		"the young stay":                                {"ok ok+ ok+" + five, []int{1}},
-		"all that follow a young one stay":              {"ok ok+ ok" + five, []int{1}},
-		"one under way stays":                           {"ok catch:1:a… ok" + five, []int{1}},
-		"one that was undone is not among the five":     {"ok ok ok ok ok ok undone undo:7", []int{1}},
-		"nor is one that changed nothing":               {"ok" + five + " idle+ idle+", []int{1}},
-		"an undo may go back past the unproven":         {"ok ok superseded failed partial" + five, []int{1, 2}},
-		"with nothing proven, nothing goes":             {"failed superseded" + five, nil},
-		"what follows the last proven one stays whole":  {"ok ok undone undo:3 retry:2" + five, []int{1}},
-		"a retry holds its first rollout":               {"ok ok ok" + five + " retry:2", []int{1}},
-		"an undo under way holds what it goes past":     {"ok superseded undone" + five + " undo:3…", []int{1}},
-		"more revisions than a source keeps passes for": {"ok ok ok" + strings.Repeat(" ok+", 30), []int{1, 2, 3}},
-		"the last to pass every gate may be far back":   {"ok ok" + strings.Repeat(" partial", 30), []int{1, 2}},
-		"those with no plan go, but for the latest":     {"ok idle idle idle catch:1:a", []int{2, 3}},
-		"a cluster's first and last catch-ups stay":     {"ok catch:1:a catch:1:a catch:1:a,b catch:1:a catch:1:a", []int{3, 5}},
-		"a catch-up that reached nobody goes":           {"ok catch:1: catch:0:a", []int{2, 3}},
-		"a catch-up goes with its revision":             {"ok partial catch:1:a partial partial partial partial", []int{1, 3}},
-		"a removed source keeps nothing":                {"ok ok remove catch:0:a", upTo(4)},
-		"a young removal keeps what it removed":         {"ok ok remove+", nil},
-		"no undo goes back past a removal":              {"ok ok remove ok", upTo(3)},
+		"all but the newest five versions": {func(*store.Source, []record) {}, []int{1, 2, 3, 9}},
+		"none from a recent one on":        {func(_ *store.Source, r []record) { r[1].ended = recent }, []int{1, 9}},
+		"none that is under way":           {func(_ *store.Source, r []record) { r[8].ended = time.Time{} }, []int{1, 2, 3}},
+		"not what a recent undo is of":     {func(_ *store.Source, r []record) { r[8] = record{number: 9, version: 2, ended: recent} }, []int{1}},
+		"one that was undone is not of the five": {
+			func(s *store.Source, _ []record) { s.History.AddPin(rollout.Pin{Undo: 10, Of: 8}) }, []int{1, 2, 9},
+		},
+		"not one that is still pinned": {
+			func(s *store.Source, _ []record) {
+				s.History.AddPin(rollout.Pin{Undo: 10, Of: 2, Later: 3, Changed: []string{"web"}})
+			}, []int{1, 3, 9},
+		},
+		"all of a removed source": {
+			func(s *store.Source, _ []record) { s.Removed, s.History = true, rollout.History{} }, []int{1, 2, 3, 4, 5, 6, 7, 8, 9},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			h := story(t, tt.story)
-			assert.Equal(t, tt.want, h.prunable(cutoff, h.floor(cutoff)))
+			src, records := story()
+			tc.change(&src, records)
+			src.History.Trim(floor(src.History, records, before))
+			assert.Equal(t, tc.gone, prunable(src, records, before))
 		})
 	}
 }
 
-func TestThePassThatTheOldestUndoLeadsToIsKept(t *testing.T) {
-	h := story(t, "ok partial ok partial ok ok ok ok ok")
-	var kept []int
-	for _, p := range h.passes.Reachable(h.floor(cutoff)) {
-		kept = append(kept, p.Rollout)
-	}
-	assert.Equal(t, []int{9, 8, 7, 6, 5, 4, 3}, kept)
+// passed returns a version that every cluster is cleared for.
+func passed(number int) rollout.Version {
+	wave := rollout.Clearance{Selection: rollout.Selection{Criteria: target.All()}, Passed: true}
+	return rollout.Version{Number: number, Revision: rollout.Revision{Digest: "revision"}, Waves: []rollout.Clearance{wave}, Complete: true}
 }
 
 func TestWhenPruningIsDue(t *testing.T) {

@@ -51,21 +51,13 @@ func (p *Pruner) Prune(ctx context.Context) error {
 }
 
 func (p *Pruner) workspace(ctx context.Context, name string) error {
-	clusters, err := p.Store.Clusters(ctx, name)
-	if err != nil {
-		return err
-	}
-	fleet := make(map[string]bool, len(clusters))
-	for _, c := range clusters {
-		fleet[c.ID] = true
-	}
 	sources, err := p.Store.Sources(ctx, name)
 	if err != nil {
 		return err
 	}
 	for _, src := range sources {
-		if err := p.rollouts(ctx, src, fleet); err != nil {
-			return fmt.Errorf("source %s: %w", src.Ref.Name, err)
+		if err := p.rollouts(ctx, src); err != nil {
+			return fmt.Errorf("source %s: %w", src.ID.Name, err)
 		}
 	}
 	return p.blobs(ctx, name)

@@ -13,16 +13,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-// Whole rollouts are pruned, and then undone, in package activities.
+// Whole rollouts are pruned, and then undone, in the rig of the worker.
 
-var shop = flow.Source{Workspace: "default", Name: "shop"}
+var shop = rollout.SourceID{Workspace: "default", Name: "shop"}
 
 type fixture struct {
 	*store.Store
@@ -68,17 +67,16 @@ func (f fixture) pruner(rest func()) *Pruner {
 
 // revisions adds ended rollouts that passed every gate, each with many members.
 func (f fixture) revisions(n, members int) {
-	ctx, src := f.t.Context(), store.Source{Ref: shop}
+	ctx, src := f.t.Context(), store.Source{ID: shop}
 	f.update(func(tx *store.Tx) error {
 		for i := range n {
-			origin := plan.Origin{Rollout: i + 1}
-			src.Passes = src.Passes.With(plan.Pass{Origin: origin, Complete: true})
-			r, err := tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindDeploy, Plan: &store.Plan{}, Origin: origin, Ended: time.Now()})
-			all := make([]store.Member, members)
+			src.History.Add(passed(i + 1))
+			r, err := tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindDeploy, Plan: &rollout.Plan{}, Version: i + 1, State: rollout.Succeeded, Ended: time.Now()})
+			all := make([]rollout.Member, members)
 			for i := range all {
-				all[i].Place.Position = i
+				all[i].ID.Index = i
 			}
-			if err := errors.Join(err, tx.PutMembers(ctx, r.Ref, all)); err != nil {
+			if err := errors.Join(err, tx.PutMembers(ctx, r.ID, all)); err != nil {
 				return err
 			}
 		}
@@ -109,11 +107,11 @@ func TestOnlyBlobsThatAreOldAndUnnamedGo(t *testing.T) {
 	f.put(shop.Workspace, "upload", "set", "content", "previewed", "abandoned", "unnamed")
 	f.put("empty", "upload")
 	f.update(func(tx *store.Tx) error {
-		src := store.Source{Ref: shop}
+		src := store.Source{ID: shop}
 		src.Spec.Upload = "upload"
 		return errors.Join(
 			tx.PutSource(ctx, src),
-			tx.PutAssigned(ctx, store.Assigned{ClusterID: "a", Source: shop, Record: plan.Record{Set: "set", Entries: []plan.Entry{{Content: "content"}}}}),
+			tx.PutAssigned(ctx, rollout.Assigned{ClusterID: "a", Source: shop, Record: rollout.Record{Set: "set", Entries: []rollout.Entry{{Content: "content"}}}}),
 			tx.AskDiff(ctx, "a", "live", []digest.Digest{"previewed"}, time.Now()),
 			tx.AskDiff(ctx, "a", "dead", []digest.Digest{"abandoned"}, time.Now().Add(-2*MinRetention)),
 		)
@@ -135,34 +133,24 @@ func TestABlobThatIsStoredAgainMeanwhileStays(t *testing.T) {
 	})
 }
 
-func TestASetThatMovesToANewRolloutMeanwhileStays(t *testing.T) {
-	atEachStep(t, func(f fixture, at func(func()) func()) {
-		ctx, src, old := t.Context(), store.Source{Ref: shop}, store.Assigned{ClusterID: "a", Source: shop, Record: plan.Record{Set: "old"}}
-		f.put(shop.Workspace, "old")
-		f.update(func(tx *store.Tx) error { return errors.Join(tx.PutSource(ctx, src), tx.PutAssigned(ctx, old)) })
-		require.NoError(t, f.pruner(at(func() {
-			f.update(func(tx *store.Tx) error {
-				r, err := tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindDeploy})
-				return errors.Join(err, tx.PutMembers(ctx, r.Ref, []store.Member{{Before: &old}}), tx.PutAssigned(ctx, store.Unassigned("a", shop)))
-			})
-		})).Prune(ctx))
-		assert.Equal(t, []digest.Digest{"old"}, f.blobs(shop.Workspace))
-	})
-}
-
 func TestAnUndoThatIsAskedForMeanwhileIsRefusedOrWhole(t *testing.T) {
 	atEachStep(t, func(f fixture, at func(func()) func()) {
 		ctx, first, accepted := t.Context(), shop.Rollout(1), false
 		f.revisions(undoable+1, page+1)
 		require.NoError(t, f.pruner(at(func() {
 			err := f.Update(ctx, func(tx *store.Tx) error {
-				return tx.ChangeRollout(ctx, first, func(r *store.Rollout) error {
-					_, err := tx.AddUndo(ctx, r, "admin", api.Scope{})
+				of, err := tx.Rollout(ctx, first)
+				if err != nil {
 					return err
-				})
+				}
+				src, err := tx.Source(ctx, shop)
+				if err == nil {
+					_, err = planner.Undo(ctx, tx, src, of, "admin", rollout.Scope{})
+				}
+				return err
 			})
-			if accepted = err == nil; !accepted {
-				require.ErrorIs(t, err, store.ErrNotFound)
+			if accepted = err == nil; !accepted && !errors.Is(err, store.ErrNotFound) {
+				require.ErrorContains(t, err, "no longer keeps")
 			}
 		})).Prune(ctx))
 		members, err := f.Members(ctx, first)
@@ -197,7 +185,7 @@ func TestARevisionThatCannotBeReadStopsOnlyItsWorkspace(t *testing.T) {
 	f.update(func(tx *store.Tx) error {
 		return errors.Join(
 			tx.PutBlob(ctx, shop.Workspace, "root", []byte(`{"format": 1000}`)),
-			tx.PutSource(ctx, store.Source{Ref: shop, Passes: plan.Passes{{Origin: plan.Origin{Revision: "root"}}}}),
+			tx.PutSource(ctx, store.Source{ID: shop, History: rollout.History{Latest: rollout.Revision{Digest: "root"}}}),
 		)
 	})
 	require.ErrorContains(t, f.pruner(func() {}).Prune(ctx), "newer version")
@@ -238,12 +226,12 @@ func TestEveryDigestThatIsStoredIsAccountedFor(t *testing.T) {
 			}
 		}
 	}
-	for _, row := range []any{store.Source{}, store.Assigned{}, store.Rollout{}, store.Member{}} {
+	for _, row := range []any{store.Source{}, rollout.Assigned{}, rollout.Rollout{}, rollout.Member{}} {
 		walk("", reflect.TypeOf(row))
 	}
 	assert.ElementsMatch(t, []string{
-		"source.Spec.Upload", "plan.Origin.Revision", "plan.Record.Set", "plan.Entry.Content",
-		"plan.Standing.Set", // The same as the record's.
-		"plan.Entry.Digest", // Names no blob.
+		"source.Spec.Upload", "rollout.Revision.Digest", "rollout.Version.Inputs", "rollout.Record.Set", "rollout.Entry.Content",
+		"rollout.Standing.Set",                                                      // The same as the record's.
+		"rollout.Entry.Digest", "rollout.Origin.Digest", "rollout.Revision.Content", // These name no blob.
 	}, found)
 }

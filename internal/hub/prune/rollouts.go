@@ -2,78 +2,64 @@ package prune
 
 import (
 	"context"
-	"errors"
 	"slices"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-var errWentBack = errors.New("a retry or an undo was asked for meanwhile")
-
-// rollouts prunes a source's rollouts. The source itself stays, even if it was
-// removed: it holds the last number, and the commits that were undone.
-func (p *Pruner) rollouts(ctx context.Context, src store.Source, fleet map[string]bool) error {
-	h, err := p.history(ctx, src, fleet)
+// rollouts prunes a source's versions and rollouts. The source itself stays, even if it was removed: it holds the last number.
+func (p *Pruner) rollouts(ctx context.Context, src store.Source) error {
+	var records []record
+	err := each(ctx, p, p.Store.RolloutsAfter, src.ID, func(r rollout.Rollout) error {
+		records = append(records, record{number: r.ID.Number, version: r.Version, background: r.Traits().Background, ended: r.Ended})
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	floor := h.floor(p.Before)
-	for numbers := range slices.Chunk(h.prunable(p.Before, floor), page) {
-		err := p.update(ctx, func(tx *store.Tx) error { return hide(ctx, tx, src, numbers, floor) })
-		if errors.Is(err, errWentBack) {
-			break // The next pruning decides again.
+	// Once the versions are trimmed, no undo can be asked for that would read the rollouts which go.
+	var trimmed bool
+	err = p.update(ctx, func(tx *store.Tx) error {
+		return tx.ChangeSource(ctx, src.ID, func(now *store.Source) error {
+			// A newer rollout may need what this decision has not seen. The next pruning decides again.
+			if trimmed = now.LastRollout == src.LastRollout; trimmed {
+				now.History.Trim(floor(now.History, records, p.Before))
+				src = *now
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	if trimmed {
+		if err := p.hide(ctx, src.ID, prunable(src, records, p.Before)); err != nil {
+			return err
 		}
+	}
+	return p.deleteHidden(ctx, src.ID)
+}
+
+func (p *Pruner) hide(ctx context.Context, src rollout.SourceID, numbers []int) error {
+	for some := range slices.Chunk(numbers, page) {
+		err := p.update(ctx, func(tx *store.Tx) error {
+			for _, number := range some {
+				if err := tx.HideRollout(ctx, src.Rollout(number)); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 		if err != nil {
 			return err
 		}
 	}
-	return p.deleteHidden(ctx, src.Ref)
-}
-
-func (p *Pruner) history(ctx context.Context, src store.Source, fleet map[string]bool) (history, error) {
-	h := history{removed: src.Removed, passes: src.Passes}
-	err := each(ctx, p, p.Store.RolloutsAfter, src.Ref, func(stored store.Rollout) (err error) {
-		r := rollout{
-			number: stored.Ref.Number, kind: stored.Kind, state: stored.State, ended: stored.Ended,
-			origin: stored.Origin.Rollout, planned: stored.Plan != nil, undone: stored.UndoneBy != 0,
-		}
-		if r.kind == api.KindCatchUp && r.expired(p.Before) {
-			err = each(ctx, p, p.Store.MembersAfter, stored.Ref, func(m store.Member) error {
-				if m.Before != nil && fleet[m.ClusterID] {
-					r.reached = append(r.reached, reach{m.ClusterID, m.Origin.Rollout})
-				}
-				return nil
-			})
-		}
-		h.rollouts = append(h.rollouts, r)
-		return err
-	})
-	return h, err
-}
-
-// hide carries out a decision that was made from seen, unless it no longer holds.
-func hide(ctx context.Context, tx *store.Tx, seen store.Source, numbers []int, floor int) error {
-	switch wentBack, err := tx.WentBack(ctx, seen.Ref.Rollout(seen.LastRollout)); {
-	case err != nil:
-		return err
-	case wentBack:
-		return errWentBack
-	}
-	for _, number := range numbers {
-		if err := tx.HideRollout(ctx, seen.Ref.Rollout(number)); err != nil {
-			return err
-		}
-	}
-	return tx.ChangeSource(ctx, seen.Ref, func(src *store.Source) error {
-		src.Passes = src.Passes.Reachable(floor)
-		return nil
-	})
+	return nil
 }
 
 // deleteHidden also finishes what an earlier pruning left.
-func (p *Pruner) deleteHidden(ctx context.Context, src flow.Source) error {
+func (p *Pruner) deleteHidden(ctx context.Context, src rollout.SourceID) error {
 	hidden, err := p.Store.HiddenRollouts(ctx, src)
 	for err == nil && len(hidden) > 0 {
 		var done int

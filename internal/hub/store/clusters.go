@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
 
 // Cluster is a cluster, and its agent as last heard.
@@ -19,12 +20,14 @@ type Cluster struct {
 	CredentialHash digest.Digest `json:"-"`
 	LastSeen       time.Time     `json:"-"`
 
-	// Version rises whenever something that its assignments depend on changes.
-	Version     int64             `json:"version"`
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Values      json.RawMessage   `json:"values,omitempty"`
-	Paused      bool              `json:"paused,omitempty"`
+	// LabelsStamp is that of the last change to its labels, annotations or groups, and ValuesStamp to its values.
+	LabelsStamp rollout.Stamp `json:"labelsStamp,omitempty"`
+	ValuesStamp rollout.Stamp `json:"valuesStamp,omitempty"`
+
+	Paused bool `json:"paused,omitempty"`
 	// PausedByHand means that a command paused it, so no file resumes it.
 	PausedByHand bool `json:"pausedByHand,omitempty"`
 	// Leaving means that it is deleted once its releases are uninstalled.

@@ -5,10 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
-
-	"github.com/pressly/goose/v3"
 )
 
 // ErrNewer means that a newer worker has migrated the store.
@@ -16,19 +13,9 @@ var ErrNewer = errors.New("run a newer slipway-worker")
 
 const formatQuery = `SELECT max(version_id) AS version FROM goose_db_version`
 
-// knownFormat is the version of the last migration. Goose refuses files that are named otherwise.
-var knownFormat = sync.OnceValue(func() (known int64) {
-	files, _ := migrations.ReadDir("migrations")
-	for _, file := range files {
-		version, _ := goose.NumericComponent(file.Name())
-		known = max(known, version)
-	}
-	return known
-})
-
 func refuseNewer(stored int64) error {
-	if stored > knownFormat() {
-		return fmt.Errorf("its format is version %d, and this worker knows only %d: %w", stored, knownFormat(), ErrNewer)
+	if stored > knownFormat {
+		return fmt.Errorf("its format is version %d, and this worker knows only %d: %w", stored, knownFormat, ErrNewer)
 	}
 	return nil
 }
@@ -40,9 +27,9 @@ func (q *Queries) CheckFormat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if stored < knownFormat() {
+	if stored < knownFormat {
 		return fmt.Errorf("its format is version %d, and only a worker that starts migrates it to %d: "+
-			"run this with the hub's version of slipway-worker, or upgrade the hub first", stored, knownFormat())
+			"run this with the hub's version of slipway-worker, or upgrade the hub first", stored, knownFormat)
 	}
 	return refuseNewer(stored)
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
@@ -160,10 +160,10 @@ func TestResealingOpensEverySealedColumn(t *testing.T) {
 		assert.ElementsMatch(t, want, got)
 	}
 	f.update(func(tx *Tx) error {
-		rollout := got(tx.AddRollout(ctx, &Source{Ref: shop}, Rollout{}))
+		r := got(tx.AddRollout(ctx, &Source{ID: shop}, rollout.Rollout{}))
 		return errors.Join(
-			tx.PutMember(ctx, Member{Place: flow.Place{Rollout: rollout.Ref, Position: 7}}), tx.PutAssigned(ctx, Unassigned(c.ID, shop)),
-			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}, moment), tx.AskDiff(ctx, c.ID, "1", nil, moment),
+			tx.PutMember(ctx, rollout.Member{ID: rollout.MemberID{Rollout: r.ID, Index: 7}}), tx.PutAssigned(ctx, rollout.Unassigned(c.ID, shop)),
+			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}), tx.AskDiff(ctx, c.ID, "1", nil, moment),
 			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
 			tx.Audit(ctx, &AuditEntry{}),
 		)

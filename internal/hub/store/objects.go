@@ -3,7 +3,7 @@ package store
 import (
 	"context"
 
-	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/spec/window"
@@ -16,7 +16,7 @@ type Kind[T any] string
 const (
 	Credentials Kind[credential.Credential] = "credential"
 	Groups      Kind[target.Group]          = "group"
-	Resources   Kind[assignment.Copy]       = "resource"
+	Resources   Kind[rollout.Resource]      = "resource"
 	Schedules   Kind[window.Schedule]       = "schedule"
 )
 

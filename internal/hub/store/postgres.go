@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+
+	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
 
 // writeLock is the advisory lock that every transaction and migration holds: "slipway" in ASCII.
@@ -27,12 +29,12 @@ var patience = struct {
 	silence time.Duration
 }{connect: 5 * time.Second, statement: 30 * time.Second, silence: 10 * time.Second}
 
-func openPostgres(ctx context.Context, location string) (*Store, error) {
+func openPostgres(ctx context.Context, location string, keys *seal.Keys) (*Store, error) {
 	config, err := postgresConfig(location)
 	if err != nil {
 		return nil, err
 	}
-	if err := migratePostgres(ctx, config); err != nil {
+	if err := migratePostgres(ctx, config, keys); err != nil {
 		return nil, unreachable(err)
 	}
 	s := &Store{begin: beginPostgres}
@@ -146,14 +148,14 @@ func beginPostgres(ctx context.Context, writer *sql.DB) (*sql.Tx, error) {
 }
 
 // migratePostgres has a connection of its own, on which a statement may take as long as it needs.
-func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
+func migratePostgres(ctx context.Context, config *pgx.ConnConfig, keys *seal.Keys) error {
 	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, fmt.Sprintf(
 			`SET idle_session_timeout = %d; SET idle_in_transaction_session_timeout = %[1]d`, patience.silence.Milliseconds()))
 		return err
 	}))
 	defer db.Close()
-	return migrate(ctx, goose.DialectPostgres, db, goose.WithSessionLocker(migrationLock{}))
+	return migrate(ctx, goose.DialectPostgres, db, keys, goose.WithSessionLocker(migrationLock{}))
 }
 
 // migrationLock is the write lock, for a whole session. Goose's own locker

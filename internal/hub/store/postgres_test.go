@@ -25,7 +25,7 @@ func count(ctx context.Context, tx *Tx) error {
 	if err != nil {
 		return err
 	}
-	c.Version++
+	c.ValuesStamp++
 	return tx.PutCluster(ctx, c)
 }
 
@@ -37,7 +37,7 @@ func (f fixture) counted() int {
 	f.t.Helper()
 	c, err := f.Cluster(f.t.Context(), "default", "counter")
 	require.NoError(f.t, err)
-	return int(c.Version)
+	return int(c.ValuesStamp)
 }
 
 func TestWorkersLoseNoUpdate(t *testing.T) {
@@ -80,7 +80,7 @@ func TestANameThatIsNotTextIsNeitherFoundNorStored(t *testing.T) {
 		assert.ErrorIs(t, err, ErrNotFound)
 		assert.ErrorIs(t, f.Update(ctx, func(tx *Tx) error { return tx.DeleteToken(ctx, name) }), ErrNotFound)
 		report := wire.Report{Sources: []wire.SourceReport{{Source: name}}}
-		assert.ErrorIs(t, f.Update(ctx, func(tx *Tx) error { return tx.PutReport(ctx, c, report, moment) }), errNotText)
+		assert.ErrorIs(t, f.Update(ctx, func(tx *Tx) error { return tx.PutReport(ctx, c, report) }), errNotText)
 	}
 }
 
@@ -108,11 +108,9 @@ func TestPostgresIsMigratedOnceByWorkersThatStartTogether(t *testing.T) {
 		})
 	}
 	all.Wait()
-	files, err := migrations.ReadDir("migrations")
-	require.NoError(t, err)
 	applied, err := collect(t.Context(), &openAt(t, location, nil).Queries, column[int], `SELECT version_id FROM goose_db_version`)
 	require.NoError(t, err)
-	assert.Len(t, applied, len(files)+1, "each migration, and goose's own version 0")
+	assert.Len(t, applied, knownFormat+1, "each migration, and goose's own version 0")
 }
 
 func TestPostgresMayRestart(t *testing.T) {
@@ -217,7 +215,7 @@ func BenchmarkCheckIns(b *testing.B) {
 				assert.NoError(b, worker.Update(ctx, func(tx *Tx) error {
 					c, err := tx.ClusterByID(ctx, fleet[n%1000].ID)
 					if err == nil {
-						err = tx.PutReport(ctx, c, report, time.Now())
+						err = tx.PutReport(ctx, c, report)
 					}
 					if err != nil {
 						return err

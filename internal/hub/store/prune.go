@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
 
 // Pruning is when any worker last began to prune, and when one last finished.
@@ -38,46 +37,30 @@ func (q *Queries) WorkspacesToPrune(ctx context.Context) ([]string, error) {
 }
 
 // RolloutsAfter returns a page of a source's rollouts, oldest first. The zero value starts.
-func (q *Queries) RolloutsAfter(ctx context.Context, src flow.Source, last Rollout, limit int) ([]Rollout, error) {
+func (q *Queries) RolloutsAfter(ctx context.Context, src rollout.SourceID, last rollout.Rollout, limit int) ([]rollout.Rollout, error) {
 	return rollouts.list(ctx, q, `WHERE workspace = $1 AND source = $2 AND number > $3 AND NOT pruned ORDER BY number LIMIT $4`,
-		src.Workspace, src.Name, last.Ref.Number, limit)
-}
-
-// MembersAfter returns a page of a rollout's members, in order. The zero value starts.
-func (q *Queries) MembersAfter(ctx context.Context, r flow.Rollout, last Member, limit int) ([]Member, error) {
-	if last.Place.Rollout != r {
-		last.Place.Position = -1
-	}
-	return members.list(ctx, q, ofRollout+`AND place > $4 ORDER BY place LIMIT $5`, r.Workspace, r.Name, r.Number, last.Place.Position, limit)
+		src.Workspace, src.Name, last.ID.Number, limit)
 }
 
 // AssignedAfter returns a page of a source's records. The zero value starts.
-func (q *Queries) AssignedAfter(ctx context.Context, src flow.Source, last Assigned, limit int) ([]Assigned, error) {
+func (q *Queries) AssignedAfter(ctx context.Context, src rollout.SourceID, last rollout.Assigned, limit int) ([]rollout.Assigned, error) {
 	return records.list(ctx, q, `WHERE workspace = $1 AND source = $2 AND cluster_id > $3 ORDER BY cluster_id LIMIT $4`,
 		src.Workspace, src.Name, last.ClusterID, limit)
 }
 
-// WentBack reports whether a retry or an undo has been asked for after this
-// rollout. They alone make a new record need an old one.
-func (q *Queries) WentBack(ctx context.Context, after flow.Rollout) (bool, error) {
-	found, err := collect(ctx, q, column[int], `SELECT 1 FROM rollouts WHERE workspace = $1 AND source = $2 AND number > $3 AND kind IN ($4, $5) LIMIT 1`,
-		after.Workspace, after.Name, after.Number, api.KindRetry, api.KindUndo)
-	return len(found) > 0, err
-}
-
 // HideRollout makes an ended rollout not found. DeleteHidden then frees its space.
-func (tx *Tx) HideRollout(ctx context.Context, r flow.Rollout) error {
+func (tx *Tx) HideRollout(ctx context.Context, r rollout.ID) error {
 	return tx.exec(ctx, `UPDATE rollouts SET pruned = TRUE `+ofRollout+`AND ended_at > 0`, r.Workspace, r.Name, r.Number)
 }
 
 // HiddenRollouts returns the numbers of a source's rollouts that are hidden, and not yet deleted.
-func (q *Queries) HiddenRollouts(ctx context.Context, src flow.Source) ([]int, error) {
+func (q *Queries) HiddenRollouts(ctx context.Context, src rollout.SourceID) ([]int, error) {
 	return collect(ctx, q, column[int], `SELECT number FROM rollouts WHERE workspace = $1 AND source = $2 AND pruned ORDER BY number`, src.Workspace, src.Name)
 }
 
 // DeleteHidden deletes up to limit members of a hidden rollout, and the rollout
 // too if that is fewer than limit. It returns how many.
-func (tx *Tx) DeleteHidden(ctx context.Context, r flow.Rollout, limit int) (int, error) {
+func (tx *Tx) DeleteHidden(ctx context.Context, r rollout.ID, limit int) (int, error) {
 	deleted, err := tx.write(ctx,
 		`DELETE FROM members `+ofRollout+`AND place IN (SELECT place FROM members `+ofRollout+`ORDER BY place LIMIT $4)`,
 		r.Workspace, r.Name, r.Number, limit)

@@ -8,10 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -44,7 +42,7 @@ func TestQueriesOfClusters(t *testing.T) {
 	f.update(func(tx *Tx) error {
 		return errors.Join(
 			tx.PutCluster(ctx, a), tx.See(ctx, b.CredentialHash, moment), tx.See(ctx, b.CredentialHash, moment.Add(-time.Hour)),
-			tx.PutSource(ctx, Source{Ref: flow.Source{Workspace: "other", Name: "shop"}}),
+			tx.PutSource(ctx, Source{ID: rollout.SourceID{Workspace: "other", Name: "shop"}}),
 		)
 	})
 	b.LastSeen = moment
@@ -89,19 +87,19 @@ func TestNamesAreInTheSameOrderUnderAnyCollation(t *testing.T) {
 	}
 	for _, name := range []string{"ab", "a-c"} {
 		f.cluster(name)
-		ref := flow.Source{Workspace: "default", Name: name}
+		ref := rollout.SourceID{Workspace: "default", Name: name}
 		f.update(func(tx *Tx) error {
 			return errors.Join(
-				tx.PutSource(ctx, Source{Ref: ref}), tx.PutAssigned(ctx, Unassigned("id-ab", ref)), tx.PutToken(ctx, Token{Name: name, Hash: Hash(name)}),
+				tx.PutSource(ctx, Source{ID: ref}), tx.PutAssigned(ctx, rollout.Unassigned("id-ab", ref)), tx.PutToken(ctx, Token{Name: name, Hash: Hash(name)}),
 				Credentials.Put(ctx, tx, "default", name, credential.Credential{Name: name}),
 			)
 		})
 	}
 	want := []string{"a-c", "ab"}
 	assert.Equal(t, want, pluck(got(f.Clusters(ctx, "default")), func(c Cluster) string { return c.Name }))
-	assert.Equal(t, want, pluck(got(f.Sources(ctx, "default")), func(s Source) string { return s.Ref.Name }))
+	assert.Equal(t, want, pluck(got(f.Sources(ctx, "default")), func(s Source) string { return s.ID.Name }))
 	assert.Equal(t, want, pluck(got(f.Tokens(ctx)), func(token Token) string { return token.Name }))
-	assert.Equal(t, want, pluck(got(f.AssignedTo(ctx, "id-ab")), func(a Assigned) string { return a.Source.Name }))
+	assert.Equal(t, want, pluck(got(f.AssignedTo(ctx, "id-ab")), func(a rollout.Assigned) string { return a.Source.Name }))
 	assert.Equal(t, want, pluck(got(Credentials.List(ctx, &f.Queries, "default")), func(c credential.Credential) string { return c.Name }))
 }
 
@@ -110,15 +108,15 @@ func TestQueriesOfSources(t *testing.T) {
 	c := f.cluster("a")
 	f.update(func(tx *Tx) error {
 		put := func(name string, at time.Time) error {
-			ref := flow.Source{Workspace: "default", Name: name}
-			return errors.Join(tx.PutSource(ctx, Source{Ref: ref, PollAt: at}), tx.PutAssigned(ctx, Unassigned(c.ID, ref)))
+			ref := rollout.SourceID{Workspace: "default", Name: name}
+			return errors.Join(tx.PutSource(ctx, Source{ID: ref, PollAt: at}), tx.PutAssigned(ctx, rollout.Unassigned(c.ID, ref)))
 		}
 		return errors.Join(
 			put("shop", time.Time{}), put("due", moment), put("overdue", moment.Add(-time.Hour)), put("later", moment.Add(time.Hour)),
 			tx.ChangeSource(ctx, shop, func(s *Source) error { s.Spec.Paused = true; return nil }),
 		)
 	})
-	name := func(s Source) string { return s.Ref.Name }
+	name := func(s Source) string { return s.ID.Name }
 	assert.Equal(t, []string{"due", "later", "overdue", "shop"}, pluck(got(f.Sources(ctx, "default")), name))
 	assert.Equal(t, []string{"overdue", "due"}, pluck(got(f.SourcesDue(ctx, moment, 5)), name))
 	assert.Equal(t, []string{"shop"}, got(f.PausedSources(ctx, c.ID)))
@@ -130,28 +128,28 @@ func TestQueriesOfRecordsAndReports(t *testing.T) {
 	data, set, err := assignment.Set{Source: "shop"}.Encode()
 	require.NoError(t, err)
 	generation, web := moment.UnixMilli(), []assignment.Release{{Namespace: "shop", Name: "web"}}
-	standing := plan.Standing{Origin: plan.Origin{Rollout: 3, Revision: "r", Commit: "c"}, ClusterVersion: 2, Pinned: true, Attempts: 1, RetryAt: moment}
-	a := Assigned{ClusterID: c.ID, Source: shop, Record: plan.Record{Generation: generation, Set: set}, Standing: standing}
+	standing := rollout.Standing{At: rollout.Position{Revision: 3, Inputs: 4}, PinChanges: 5, Wave: 6, Given: generation, Urgent: true, Attempts: 1, RetryAt: moment}
+	a := rollout.Assigned{ClusterID: c.ID, Source: shop, Record: rollout.Record{Generation: generation, Set: set}, Standing: standing}
 	f.update(func(tx *Tx) error {
 		return errors.Join(
 			tx.PutBlob(ctx, "default", set, data), tx.PutAssigned(ctx, a),
 			tx.ApproveRemovals(ctx, c.ID, "shop", web), tx.ApproveRemovals(ctx, c.ID, "shop", web), tx.ApproveRemovals(ctx, "gone", "shop", web),
-			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop", Generation: generation, Set: set}}}, moment),
+			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop", Generation: generation, Set: set}}}),
 		)
 	})
 	a.Standing.Generation, a.Standing.Set, a.Standing.Empty = generation, set, true
 	assert.Equal(t, a, got(f.Assigned(ctx, c.ID, shop)))
-	assert.Equal(t, []Assigned{a}, got(f.AssignedTo(ctx, c.ID)))
-	assert.Equal(t, []Assigned{a}, got(f.AssignedIn(ctx, "default")))
+	assert.Equal(t, []rollout.Assigned{a}, got(f.AssignedTo(ctx, c.ID)))
+	assert.Equal(t, []rollout.Assigned{a}, got(f.AssignedIn(ctx, "default")))
 	assert.Equal(t, "shop", got(f.Set(ctx, "default", set)).Source)
 	assert.Equal(t, web, got(f.ApprovedRemovals(ctx, c.ID, "shop")))
 	assert.Empty(t, got(f.ApprovedRemovals(ctx, "gone", "shop")))
 
 	f.update(func(tx *Tx) error { return tx.ClearBackoff(ctx, c.ID) })
 	a.Standing.Attempts, a.Standing.RetryAt = 0, time.Time{}
-	assert.Equal(t, map[string]plan.Standing{c.ID: a.Standing}, got(f.Standings(ctx, shop)))
+	assert.Equal(t, map[string]rollout.Standing{c.ID: a.Standing}, got(f.Standings(ctx, shop)))
 
-	assert.Equal(t, map[string]plan.Reported{c.ID: {Generation: generation, Set: set, Ready: true}}, got(f.Reported(ctx, shop)))
+	assert.Equal(t, map[string]rollout.Reported{c.ID: {Generation: generation, Set: set, Ready: true}}, got(f.Reported(ctx, shop)))
 	assert.Equal(t, []Report{got(f.Report(ctx, c.ID, "shop"))}, got(f.ReportsIn(ctx, "default")))
 }
 
@@ -168,33 +166,33 @@ func TestQueriesOfDiffs(t *testing.T) {
 
 func TestQueriesOfRollouts(t *testing.T) {
 	f, ctx := open(t), t.Context()
-	one, origin := shop.Rollout(1), plan.Origin{Rollout: 1}
+	one := shop.Rollout(1)
 	f.update(func(tx *Tx) error {
-		src := Source{Ref: shop, Source: source.Source{Name: "shop"}}
-		for _, kind := range []api.RolloutKind{api.KindDeploy, api.KindCatchUp, api.KindFollow} {
-			got(tx.AddRollout(ctx, &src, Rollout{Kind: kind}))
+		src := Source{ID: shop, Source: source.Source{Name: "shop"}}
+		for _, kind := range []rollout.Kind{rollout.KindDeploy, rollout.KindCatchUp, rollout.KindFollow} {
+			got(tx.AddRollout(ctx, &src, rollout.Rollout{Kind: kind}))
 		}
 		return errors.Join(
-			tx.PutMembers(ctx, one, []Member{
-				{Place: flow.Place{Position: 0}, Cluster: "a", Outcome: api.OutcomeReady, Origin: origin},
-				{Place: flow.Place{Position: 1}, Cluster: "b", Outcome: api.OutcomeRunning, Origin: origin, Wave: 1},
+			tx.PutMembers(ctx, one, []rollout.Member{
+				{ID: rollout.MemberID{Index: 0}, Cluster: "a", Outcome: rollout.OutcomeReady},
+				{ID: rollout.MemberID{Index: 1}, Cluster: "b", Outcome: rollout.OutcomeRunning, Wave: 1},
 			}),
-			tx.PutMember(ctx, Member{Place: flow.Place{Rollout: shop.Rollout(2)}, Cluster: "c", Origin: origin}),
+			tx.PutMember(ctx, rollout.Member{ID: rollout.MemberID{Rollout: shop.Rollout(2)}, Cluster: "c"}),
 			tx.StopMembers(ctx, one),
 		)
 	})
-	require.NoError(t, f.ChangeRollout(ctx, one, func(r *Rollout) error { r.End(api.RolloutFailed, ""); return nil }))
+	require.NoError(t, f.ChangeRollout(ctx, one, func(r *rollout.Rollout) error { r.Finish(rollout.Failure(""), moment); return nil }))
 
-	number, cluster := func(r Rollout) int { return r.Ref.Number }, func(m Member) string { return m.Cluster }
-	assert.Equal(t, api.RolloutFailed, got(f.Rollout(ctx, one)).State)
+	number, cluster := func(r rollout.Rollout) int { return r.ID.Number }, func(m rollout.Member) string { return m.Cluster }
+	assert.Equal(t, rollout.Failed, got(f.Rollout(ctx, one)).State)
 	assert.Equal(t, []int{3, 2}, pluck(got(f.Rollouts(ctx, shop, 2)), number))
-	assert.Equal(t, []int{3, 2, 1}, pluck(got(f.Rollouts(ctx, flow.Source{Workspace: "default"}, 5)), number))
+	assert.Equal(t, []int{3, 2, 1}, pluck(got(f.Rollouts(ctx, rollout.SourceID{Workspace: "default"}, 5)), number))
 	assert.Equal(t, []int{3, 1}, pluck(got(f.LatestRollouts(ctx, shop, 5)), number))
 	assert.Equal(t, []int{2, 3}, pluck(got(f.RolloutsUnderWay(ctx, shop)), number))
 
-	assert.Equal(t, "b", got(f.Member(ctx, flow.Place{Rollout: one, Position: 1})).Cluster)
+	assert.Equal(t, "b", got(f.Member(ctx, rollout.MemberID{Rollout: one, Index: 1})).Cluster)
 	assert.Equal(t, []string{"a", "b"}, pluck(got(f.Members(ctx, one)), cluster))
-	assert.Equal(t, []string{"a", "b", "c"}, pluck(got(f.MembersFrom(ctx, one)), cluster))
-	assert.Equal(t, []string{"b"}, pluck(got(f.MembersThatAre(ctx, flow.WaveOf{Rollout: one, Wave: 1}, api.OutcomeStopped, 5)), cluster))
-	assert.Equal(t, map[int]map[api.Outcome]int{0: {api.OutcomeReady: 1}, 1: {api.OutcomeStopped: 1}}, got(f.Outcomes(ctx, one)))
+	assert.Equal(t, []string{"b"}, pluck(got(f.MembersThatAre(ctx, rollout.WaveID{Rollout: one, Wave: 1}, rollout.OutcomeStopped, 5)), cluster))
+	planned := rollout.Rollout{ID: one, Plan: &rollout.Plan{Waves: make([]rollout.Wave, 3)}}
+	assert.Equal(t, []rollout.Tally{{rollout.OutcomeReady: 1}, {rollout.OutcomeStopped: 1}, {}}, got(f.Tallies(ctx, planned)))
 }

@@ -5,73 +5,57 @@ import (
 	"errors"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-// Assigned is a cluster's record for a source, with its standing.
-type Assigned struct {
-	ClusterID string      `json:"-"`
-	Source    flow.Source `json:"-"`
+const standingColumns = "workspace, generation, set_digest, empty, retiring, " +
+	"at_revision, at_inputs, pin_changes, wave, given, urgent, declined, attempts, retry_at"
 
-	Record   plan.Record   `json:"record"`
-	Standing plan.Standing `json:"standing"`
-}
-
-const standingColumns = "workspace, generation, set_digest, origin_rollout, origin_revision, origin_commit, origin_fetched, " +
-	"cluster_version, empty, retiring, pinned, declined, attempts, retry_at"
-
-func standingFields(_ *Queries, a *Assigned) []any {
+func standingFields(_ *Queries, a *rollout.Assigned) []any {
 	s := &a.Standing
 	return []any{
-		&a.ClusterID, &a.Source.Name, &a.Source.Workspace, &s.Generation, &s.Set,
-		&s.Origin.Rollout, &s.Origin.Revision, &s.Origin.Commit, &s.Origin.Fetched,
-		&s.ClusterVersion, &s.Empty, &s.Retiring, &s.Pinned, &s.Declined, &s.Attempts, millis{&s.RetryAt},
+		&a.ClusterID, &a.Source.Name, &a.Source.Workspace, &s.Generation, &s.Set, &s.Empty, &s.Retiring,
+		&s.At.Revision, &s.At.Inputs, &s.PinChanges, &s.Wave, &s.Given, &s.Urgent, &s.Declined, &s.Attempts, millis{&s.RetryAt},
 	}
 }
 
 var (
-	standings = table[Assigned]{name: "records", key: "cluster_id, source", rest: standingColumns, fields: standingFields}
-	records   = table[Assigned]{
+	standings = table[rollout.Assigned]{name: "records", key: "cluster_id, source", rest: standingColumns, fields: standingFields}
+	records   = table[rollout.Assigned]{
 		name: "records", key: "cluster_id, source", rest: standingColumns + ", body",
-		fields: func(q *Queries, a *Assigned) []any {
+		fields: func(q *Queries, a *rollout.Assigned) []any {
 			return append(standingFields(q, a), q.document(&a.Record, cellOf("records.body", &a.ClusterID, &a.Source.Name)))
 		},
 	}
 )
 
-// Unassigned is the record of a cluster that never had anything of the source.
-func Unassigned(clusterID string, src flow.Source) Assigned {
-	return Assigned{ClusterID: clusterID, Source: src, Standing: plan.Standing{Empty: true}}
-}
-
 // Assigned returns a cluster's record for a source, which may be Unassigned.
-func (q *Queries) Assigned(ctx context.Context, clusterID string, src flow.Source) (Assigned, error) {
+func (q *Queries) Assigned(ctx context.Context, clusterID string, src rollout.SourceID) (rollout.Assigned, error) {
 	a, err := records.get(ctx, q, `WHERE cluster_id = $1 AND source = $2`, clusterID, src.Name)
 	if errors.Is(err, ErrNotFound) {
-		return Unassigned(clusterID, src), nil
+		return rollout.Unassigned(clusterID, src), nil
 	}
 	return a, err
 }
 
 // AssignedTo returns a cluster's records, by source.
-func (q *Queries) AssignedTo(ctx context.Context, clusterID string) ([]Assigned, error) {
+func (q *Queries) AssignedTo(ctx context.Context, clusterID string) ([]rollout.Assigned, error) {
 	all, err := records.list(ctx, q, `WHERE cluster_id = $1`, clusterID)
-	return sortedBy(all, func(a Assigned) string { return a.Source.Name }), err
+	return sortedBy(all, func(a rollout.Assigned) string { return a.Source.Name }), err
 }
 
 // AssignedIn returns all of a workspace's records, by source.
-func (q *Queries) AssignedIn(ctx context.Context, workspace string) ([]Assigned, error) {
+func (q *Queries) AssignedIn(ctx context.Context, workspace string) ([]rollout.Assigned, error) {
 	all, err := records.list(ctx, q, `WHERE workspace = $1`, workspace)
-	return sortedBy(all, func(a Assigned) string { return a.Source.Name }), err
+	return sortedBy(all, func(a rollout.Assigned) string { return a.Source.Name }), err
 }
 
 // Standings returns the standing of each cluster that has a record for the
 // source, by cluster ID. It decrypts nothing, so it is cheap to call often.
-func (q *Queries) Standings(ctx context.Context, src flow.Source) (map[string]plan.Standing, error) {
+func (q *Queries) Standings(ctx context.Context, src rollout.SourceID) (map[string]rollout.Standing, error) {
 	rows, err := standings.list(ctx, q, `WHERE workspace = $1 AND source = $2`, src.Workspace, src.Name)
-	byCluster := make(map[string]plan.Standing, len(rows))
+	byCluster := make(map[string]rollout.Standing, len(rows))
 	for _, row := range rows {
 		byCluster[row.ClusterID] = row.Standing
 	}
@@ -80,7 +64,7 @@ func (q *Queries) Standings(ctx context.Context, src flow.Source) (map[string]pl
 
 // PutAssigned writes a record, and lets the cluster read its set and content
 // and no other of the source. The standing's summary of the record is filled in.
-func (tx *Tx) PutAssigned(ctx context.Context, a Assigned) error {
+func (tx *Tx) PutAssigned(ctx context.Context, a rollout.Assigned) error {
 	s, r := &a.Standing, a.Record
 	s.Generation, s.Set, s.Empty, s.Retiring = r.Generation, r.Set, r.Empty(), len(r.Retiring) > 0
 	if err := records.put(ctx, tx, a); err != nil {

@@ -4,29 +4,27 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // Report is what a cluster last said of a source.
 type Report struct {
 	ClusterID string
-	Source    flow.Source
-	Summary   plan.Reported
+	Source    rollout.SourceID
+	Summary   rollout.Reported
 	Body      wire.SourceReport
-	// Trouble is the releases that were failed, or unhealthy and not recovering, at Summary.TroubledAt.
+	// Trouble is the releases that were failed, or unhealthy and not recovering, when Summary.Troubled was last set.
 	// A soak must see them even if they have recovered since.
 	Trouble []wire.ReleaseStatus
 }
 
-const summaryColumns = "workspace, generation, set_digest, ready, troubled_at"
+const summaryColumns = "workspace, generation, set_digest, ready, troubled"
 
 func summaryFields(_ *Queries, r *Report) []any {
 	s := &r.Summary
-	return []any{&r.ClusterID, &r.Source.Name, &r.Source.Workspace, &s.Generation, &s.Set, &s.Ready, millis{&s.TroubledAt}}
+	return []any{&r.ClusterID, &r.Source.Name, &r.Source.Workspace, &s.Generation, &s.Set, &s.Ready, &s.Troubled}
 }
 
 func troubleFields(q *Queries, r *Report) []any {
@@ -64,9 +62,9 @@ func (q *Queries) ReportsIn(ctx context.Context, workspace string) ([]Report, er
 }
 
 // Reported returns the summary of each cluster's report of a source, by cluster ID.
-func (q *Queries) Reported(ctx context.Context, src flow.Source) (map[string]plan.Reported, error) {
+func (q *Queries) Reported(ctx context.Context, src rollout.SourceID) (map[string]rollout.Reported, error) {
 	rows, err := summaries.list(ctx, q, `WHERE workspace = $1 AND source = $2`, src.Workspace, src.Name)
-	byCluster := make(map[string]plan.Reported, len(rows))
+	byCluster := make(map[string]rollout.Reported, len(rows))
 	for _, row := range rows {
 		byCluster[row.ClusterID] = row.Summary
 	}
@@ -74,7 +72,7 @@ func (q *Queries) Reported(ctx context.Context, src flow.Source) (map[string]pla
 }
 
 // PutReport replaces all that a cluster has reported.
-func (tx *Tx) PutReport(ctx context.Context, c Cluster, report wire.Report, now time.Time) error {
+func (tx *Tx) PutReport(ctx context.Context, c Cluster, report wire.Report) error {
 	before, err := troubles.list(ctx, &tx.Queries, `WHERE cluster_id = $1`, c.ID)
 	if err != nil {
 		return err
@@ -88,29 +86,14 @@ func (tx *Tx) PutReport(ctx context.Context, c Cluster, report wire.Report, now 
 		}
 	}
 	for _, body := range report.Sources {
-		r := summarize(body, now)
-		r.ClusterID, r.Source = c.ID, flow.Source{Workspace: c.Workspace, Name: body.Source}
+		r := Report{ClusterID: c.ID, Source: rollout.SourceID{Workspace: c.Workspace, Name: body.Source}, Body: body}
+		r.Summary, r.Trouble = rollout.Summarize(body)
 		if i := slices.IndexFunc(before, func(b Report) bool { return b.Source == r.Source }); i >= 0 && len(r.Trouble) == 0 {
-			r.Trouble, r.Summary.TroubledAt = before[i].Trouble, before[i].Summary.TroubledAt
+			r.Trouble, r.Summary.Troubled = before[i].Trouble, before[i].Summary.Troubled
 		}
 		if err := reports.put(ctx, tx, r); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func summarize(body wire.SourceReport, now time.Time) Report {
-	r := Report{Body: body, Summary: plan.Reported{Generation: body.Generation, Set: body.Set, Ready: body.Set != ""}}
-	for _, release := range body.Releases {
-		// A release with no digest is outside the set: its state is its removal's.
-		if release.Digest == "" || release.State.Ready() || release.State == wire.StatePaused || release.State == wire.StateUnassigned {
-			continue
-		}
-		r.Summary.Ready = false
-		if release.State == wire.StateNotReady && !release.Recovering || release.State == wire.StateFailed {
-			r.Trouble, r.Summary.TroubledAt = append(r.Trouble, release), now
-		}
-	}
-	return r
 }

@@ -88,7 +88,7 @@ func sealedColumns(ctx context.Context) ([]sealedColumn, error) {
 	}
 	defer db.Close()
 	db.SetMaxOpenConns(1) // Each connection has a memory of its own.
-	if err := migrate(ctx, goose.DialectSQLite3, db); err != nil {
+	if err := migrate(ctx, goose.DialectSQLite3, db, nil); err != nil {
 		return nil, err
 	}
 	q := &Queries{db: db}

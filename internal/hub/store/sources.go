@@ -2,17 +2,17 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
-// Source is a source, and how far its revisions have come.
+// Source is a source, and how far its versions have come.
 type Source struct {
-	Ref flow.Source `json:"-"`
+	ID rollout.SourceID `json:"-"`
 	// PollAt is when it is next polled. Zero means never.
 	PollAt time.Time `json:"-"`
 
@@ -22,16 +22,25 @@ type Source struct {
 	PausedByHand bool `json:"pausedByHand,omitempty"`
 	// Removed hides it. The row stays, so that offline clusters hear of the
 	// removal, and rollout numbers are not used twice.
-	Removed     bool        `json:"removed,omitempty"`
-	LastRollout int         `json:"lastRollout"`
-	Passes      plan.Passes `json:"passes,omitempty"`
-	// Undone maps each commit that was undone to the undo's number.
-	Undone map[string]int `json:"undone,omitempty"`
+	Removed     bool `json:"removed,omitempty"`
+	LastRollout int  `json:"lastRollout"`
+	// Unheard means that a rollout was added, steered or ended, and the source's workflow has yet to read so.
+	Unheard bool `json:"unheard,omitempty"`
+
+	History rollout.History `json:"history,omitzero"`
+	// Reviewed is what the hub last checked for changes to the source's assignments.
+	Reviewed Reviewed `json:"reviewed,omitzero"`
+	// Heirs are those of the releases that it has dropped.
+	Heirs []rollout.Heir `json:"heirs,omitempty"`
 	// Refetched is when a cluster that was ahead last made the hub fetch it.
 	Refetched time.Time `json:"refetched,omitzero"`
-	// LastUndone is the newest rollout that was undone.
-	LastUndone int  `json:"lastUndone,omitempty"`
-	Poll       Poll `json:"poll,omitzero"`
+	Poll      Poll      `json:"poll,omitzero"`
+}
+
+// Reviewed is a workspace's inputs and a source's pins at one moment.
+type Reviewed struct {
+	Stamp      rollout.Stamp `json:"stamp,omitempty"`
+	PinChanges int           `json:"pinChanges,omitempty"`
 }
 
 // NextPoll returns when a source that was polled now is polled again, or zero for never.
@@ -44,7 +53,7 @@ func (s Source) NextPoll(now time.Time) time.Time {
 
 // Poll is the state of following a source.
 type Poll struct {
-	// Seen is the last commit or chart version that a rollout was started for.
+	// Seen is the last commit or chart version that was fetched, or that a rollout was started for.
 	Seen         string    `json:"seen,omitempty"`
 	Problem      string    `json:"problem,omitempty"`
 	ProblemSince time.Time `json:"problemSince,omitzero"`
@@ -57,21 +66,25 @@ var sources = table[Source]{
 	name: "sources", key: "workspace, name", rest: "poll_at, paused, body",
 	fields: func(q *Queries, s *Source) []any {
 		return []any{
-			&s.Ref.Workspace, &s.Ref.Name, millis{&s.PollAt}, &s.Spec.Paused,
-			q.document(s, cellOf("sources.body", &s.Ref.Workspace, &s.Ref.Name)),
+			&s.ID.Workspace, &s.ID.Name, millis{&s.PollAt}, &s.Spec.Paused,
+			q.document(s, cellOf("sources.body", &s.ID.Workspace, &s.ID.Name)),
 		}
 	},
 }
 
 // Source returns a source, even a removed one.
-func (q *Queries) Source(ctx context.Context, ref flow.Source) (Source, error) {
-	return sources.get(ctx, q, `WHERE workspace = $1 AND name = $2`, ref.Workspace, ref.Name)
+func (q *Queries) Source(ctx context.Context, ref rollout.SourceID) (Source, error) {
+	src, err := sources.get(ctx, q, `WHERE workspace = $1 AND name = $2`, ref.Workspace, ref.Name)
+	if err != nil {
+		return src, fmt.Errorf("read the source %s: %w", ref.Name, err)
+	}
+	return src, nil
 }
 
 // Sources returns a workspace's sources in name order, removed ones too.
 func (q *Queries) Sources(ctx context.Context, workspace string) ([]Source, error) {
 	all, err := sources.list(ctx, q, `WHERE workspace = $1`, workspace)
-	return sortedBy(all, func(s Source) string { return s.Ref.Name }), err
+	return sortedBy(all, func(s Source) string { return s.ID.Name }), err
 }
 
 // SourcesDue returns the sources of all workspaces whose poll is due, the longest overdue first.
@@ -91,7 +104,7 @@ func (q *Queries) PausedSources(ctx context.Context, clusterID string) ([]string
 func (tx *Tx) PutSource(ctx context.Context, s Source) error { return sources.put(ctx, tx, s) }
 
 // ChangeSource reads a source, lets change alter it, and writes it back.
-func (tx *Tx) ChangeSource(ctx context.Context, ref flow.Source, change func(*Source) error) error {
+func (tx *Tx) ChangeSource(ctx context.Context, ref rollout.SourceID, change func(*Source) error) error {
 	s, err := tx.Source(ctx, ref)
 	if err != nil {
 		return err

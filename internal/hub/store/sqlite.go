@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"github.com/pressly/goose/v3"
+
+	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
 
 // busyTimeout is how long a connection waits for another process's lock, in milliseconds.
@@ -22,7 +24,7 @@ func openReadOnly(path string) (*sql.DB, error) {
 	return sql.Open("sqlite", fileURI(path)+"?mode=ro&"+busyTimeout)
 }
 
-func openSQLite(ctx context.Context, path string) (*Store, error) {
+func openSQLite(ctx context.Context, path string, keys *seal.Keys) (*Store, error) {
 	dsn := fileURI(path) + "?" + busyTimeout + "&_pragma=journal_mode(wal)&_pragma=synchronous(full)&_pragma=foreign_keys(on)"
 	writer, err := sql.Open(preparedSQLite, dsn+"&_txlock=immediate")
 	if err != nil {
@@ -33,7 +35,7 @@ func openSQLite(ctx context.Context, path string) (*Store, error) {
 		return nil, errors.Join(err, writer.Close())
 	}
 	s := &Store{readers: readers, writer: writer, begin: beginSQLite}
-	if err := migrate(ctx, goose.DialectSQLite3, writer); err != nil {
+	if err := migrate(ctx, goose.DialectSQLite3, writer, keys); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil

@@ -11,23 +11,16 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"sync/atomic"
 	"time"
-
-	"github.com/pressly/goose/v3"
 
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
 
 // stall is the wait for a turn to write that counts as a miss, however it ends. Tests shorten it.
 var stall = 10 * time.Second
-
-//go:embed migrations/*.sql
-var migrations embed.FS
 
 // Store is an open database.
 type Store struct {
@@ -54,7 +47,7 @@ func Open(ctx context.Context, location string, keys *seal.Keys) (*Store, error)
 	if isURL(location) {
 		open = openPostgres
 	}
-	s, err := open(ctx, location)
+	s, err := open(ctx, location, keys)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", Describe(location), err)
 	}
@@ -76,27 +69,6 @@ func Exists(ctx context.Context, location string) (bool, error) {
 		return false, fmt.Errorf("open %s: %w", Describe(location), err)
 	}
 	return found, nil
-}
-
-func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, options ...goose.ProviderOption) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(dialect, db, files, options...)
-	if err != nil {
-		return err
-	}
-	// This creates goose's own table under the lock. GetVersions and Up would race to.
-	stored, err := provider.GetDBVersion(ctx)
-	if err != nil {
-		return err
-	}
-	if err := refuseNewer(stored); err != nil {
-		return err
-	}
-	_, err = provider.Up(ctx)
-	return err
 }
 
 // Ping reports whether the database answers.

@@ -17,7 +17,7 @@ func TestAWorkerWritesNothingOnceANewerOneHasMigrated(t *testing.T) {
 	f.cluster("counter")
 	require.NoError(t, f.CheckFormat(ctx))
 	f.anotherWorker().update(func(tx *Tx) error {
-		return tx.exec(ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES ($1, TRUE)`, knownFormat()+1)
+		return tx.exec(ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES ($1, TRUE)`, knownFormat+1)
 	})
 	require.ErrorIs(t, f.count(), ErrNewer)
 	assert.Zero(t, f.counted())
@@ -29,7 +29,7 @@ func TestAnOlderStoreIsNotCurrent(t *testing.T) {
 	f, ctx := open(t), t.Context()
 	require.NoError(t, CheckCurrent(ctx, f.location))
 	f.update(func(tx *Tx) error {
-		return tx.exec(ctx, `DELETE FROM goose_db_version WHERE version_id = $1`, knownFormat())
+		return tx.exec(ctx, `DELETE FROM goose_db_version WHERE version_id = $1`, knownFormat)
 	})
 	assert.ErrorContains(t, CheckCurrent(ctx, f.location), "upgrade the hub first")
 }

@@ -10,15 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
-	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
-var shop = flow.Source{Workspace: "default", Name: "shop"}
+var shop = rollout.SourceID{Workspace: "default", Name: "shop"}
 
 func (f fixture) update(change func(*Tx) error) {
 	f.t.Helper()
@@ -83,10 +80,10 @@ func TestAClusterReadsOnlyWhatItsRecordNames(t *testing.T) {
 	a, b := f.cluster("a"), f.cluster("b")
 	assign := func(c Cluster, set, content digest.Digest) {
 		f.update(func(tx *Tx) error {
-			record := plan.Record{Set: set, Entries: []plan.Entry{{Content: content}}}
+			record := rollout.Record{Set: set, Entries: []rollout.Entry{{Content: content}}}
 			return errors.Join(
 				tx.PutBlob(ctx, "default", set, []byte(set)), tx.PutBlob(ctx, "default", content, []byte(content)),
-				tx.PutAssigned(ctx, Assigned{ClusterID: c.ID, Source: shop, Record: record}),
+				tx.PutAssigned(ctx, rollout.Assigned{ClusterID: c.ID, Source: shop, Record: record}),
 			)
 		})
 	}
@@ -122,51 +119,25 @@ func TestAClusterReadsOnlyWhatItsRecordNames(t *testing.T) {
 func TestTroubleIsRememberedAfterRecovery(t *testing.T) {
 	f, ctx := open(t), t.Context()
 	c := f.cluster("a")
-	report := func(at int64, state wire.State) Report {
+	report := func(state wire.State) Report {
 		body := wire.SourceReport{Source: "shop", Set: "s", Releases: []wire.ReleaseStatus{{Bundle: "web", Digest: "d", State: state}}}
 		f.update(func(tx *Tx) error {
-			return tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{body}}, time.UnixMilli(at))
+			return tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{body}})
 		})
 		got, err := f.Report(ctx, c.ID, "shop")
 		require.NoError(t, err)
 		return got
 	}
-	applying := report(1, wire.StateApplying)
+	applying := report(wire.StateApplying)
 	assert.False(t, applying.Summary.Ready)
-	assert.Zero(t, applying.Summary.TroubledAt)
+	assert.False(t, applying.Summary.Troubled)
 
-	report(2, wire.StateNotReady)
-	recovered := report(3, wire.StateModified)
+	report(wire.StateNotReady)
+	recovered := report(wire.StateModified)
 	assert.True(t, recovered.Summary.Ready)
-	assert.EqualValues(t, 2, recovered.Summary.TroubledAt.UnixMilli())
+	assert.True(t, recovered.Summary.Troubled)
 	require.Len(t, recovered.Trouble, 1)
 	assert.Equal(t, wire.StateNotReady, recovered.Trouble[0].State)
-}
-
-func TestAnUndoTakesItsRevisionOutOfCirculation(t *testing.T) {
-	for name, tc := range map[string]struct {
-		scope  api.Scope
-		passes int
-	}{"whole": {}, "narrowed": {api.Scope{Clusters: []string{"a"}}, 1}} {
-		t.Run(name, func(t *testing.T) {
-			f, ctx := open(t), t.Context()
-			origin := plan.Origin{Rollout: 1, Commit: "bad"}
-			var of, undo Rollout
-			f.update(func(tx *Tx) (err error) {
-				src := Source{Ref: shop, Source: source.Source{Name: "shop"}, Passes: plan.Passes{{Origin: origin}}}
-				if of, err = tx.AddRollout(ctx, &src, Rollout{Kind: api.KindFollow, Origin: origin}); err == nil {
-					undo, err = tx.AddUndo(ctx, &of, "admin", tc.scope)
-				}
-				return err
-			})
-			src, err := f.Source(ctx, shop)
-			require.NoError(t, err)
-			assert.Equal(t, 2, undo.Ref.Number)
-			assert.Equal(t, 2, of.UndoneBy)
-			assert.Equal(t, map[string]int{"bad": 2}, src.Undone)
-			assert.Len(t, src.Passes, tc.passes)
-		})
-	}
 }
 
 func TestSQLiteFileHoldsNoSecret(t *testing.T) {
@@ -178,7 +149,7 @@ func TestSQLiteFileHoldsNoSecret(t *testing.T) {
 		return errors.Join(
 			tx.PutCluster(ctx, c), tx.PutBlob(ctx, "default", "d", []byte(marker)),
 			Credentials.Put(ctx, tx, "default", "git", credential.Credential{Password: marker}),
-			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "findable", Message: marker}}}, time.Now()),
+			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "findable", Message: marker}}}),
 		)
 	})
 	require.NoError(t, f.Close())

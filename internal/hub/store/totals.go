@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
 
 // RolloutBuckets are the bounds, in seconds, by which durations are counted.
@@ -15,8 +15,8 @@ var RolloutBuckets = []int64{1, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 4 * 36
 
 // RolloutTotal counts the rollouts of one kind, end and bucket. Pruning leaves it alone.
 type RolloutTotal struct {
-	Kind  api.RolloutKind
-	State api.RolloutState
+	Kind  rollout.Kind
+	State rollout.State
 	// Bucket is the least bound that they fit, or the largest number if they fit none.
 	Bucket int64
 	// Millis is the sum of their durations.
@@ -30,7 +30,7 @@ func (q *Queries) RolloutTotals(ctx context.Context) ([]RolloutTotal, error) {
 }
 
 // countEnd is part of the transaction that ends a rollout, so no retry, replay or other worker counts it again.
-func (tx *Tx) countEnd(ctx context.Context, r Rollout) error {
+func (tx *Tx) countEnd(ctx context.Context, r rollout.Rollout) error {
 	took, bucket := max(0, r.Ended.Sub(r.Started)), int64(math.MaxInt64)
 	if i := slices.IndexFunc(RolloutBuckets, func(bound int64) bool { return took <= time.Duration(bound)*time.Second }); i >= 0 {
 		bucket = RolloutBuckets[i]

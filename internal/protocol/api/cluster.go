@@ -106,6 +106,8 @@ type Relabelled struct {
 	Done     bool              `json:"done"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Removals []ReleaseRef      `json:"removals,omitempty"`
+	// Rollouts take the new labels to the sources that read them.
+	Rollouts []StartedRollout `json:"rollouts,omitempty"`
 }
 
 // ReleaseRef names a release on a cluster that the context gives.
@@ -141,6 +143,9 @@ type ClusterStatus struct {
 // cluster was asked for, it has no Objects or Diff, and only the first of its Warnings.
 type ReleaseStatus struct {
 	Source string `json:"source"`
+	// Commit is that of the assignment which really runs. It is empty if none does yet.
 	Commit string `json:"commit,omitempty"`
+	// HeldBy is the number of the undo that keeps the release from the source's newer version, if one does.
+	HeldBy int `json:"heldBy,omitempty"`
 	wire.ReleaseStatus
 }

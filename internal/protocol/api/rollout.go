@@ -1,7 +1,6 @@
 package api
 
 import (
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,20 +18,15 @@ const (
 	KindDeploy RolloutKind = "deploy"
 	// KindFollow rolls out what a poll, a webhook, `apply` or `source sync` finds new.
 	KindFollow RolloutKind = "follow"
-	// KindCatchUp brings clusters that are new, back or changed to what passed their wave.
+	// KindInputs rolls out a change of clusters' values, labels or groups, or of downstreamResources.
+	KindInputs RolloutKind = "inputs"
+	// KindCatchUp brings clusters that are new, back or in another wave to what passed their wave.
 	KindCatchUp RolloutKind = "catch-up"
 	KindRetry   RolloutKind = "retry"
 	KindUndo    RolloutKind = "undo"
 	// KindRemove removes the source.
 	KindRemove RolloutKind = "remove"
 )
-
-// Fresh reports whether a rollout of this kind fetches its own revision.
-func (k RolloutKind) Fresh() bool { return k == KindDeploy || k == KindFollow }
-
-// Urgent reports whether a rollout of this kind takes something back. It then goes
-// first, heeds no window, and is recorded even for clusters that cannot be reached.
-func (k RolloutKind) Urgent() bool { return k == KindUndo || k == KindRemove }
 
 // RolloutState is how far a rollout has come.
 type RolloutState string
@@ -62,6 +56,8 @@ type Rollout struct {
 	State  RolloutState `json:"state"`
 	// Step says in a line what it is doing or waiting for, or how it ended.
 	Step string `json:"step,omitempty"`
+	// GateID names the gate that it waits at, for Approve.
+	GateID string `json:"gateId,omitempty"`
 	// Commit is a Git commit or a chart's version.
 	Commit  string `json:"commit,omitempty"`
 	Subject string `json:"subject,omitempty"`
@@ -69,10 +65,12 @@ type Rollout struct {
 	Of int `json:"of,omitempty"`
 	// UndoneBy is the latest undo of this one. An automatic undo is named here
 	// by the time that this one has ended.
-	UndoneBy int       `json:"undoneBy,omitempty"`
-	By       string    `json:"by"`
-	Started  time.Time `json:"started"`
-	Ended    time.Time `json:"ended,omitzero"`
+	UndoneBy int `json:"undoneBy,omitempty"`
+	// SameAs is set if it was superseded because it brought the same as an earlier rollout. That one's outcome is its own.
+	SameAs  int       `json:"sameAs,omitempty"`
+	By      string    `json:"by"`
+	Started time.Time `json:"started"`
+	Ended   time.Time `json:"ended,omitzero"`
 	// PausedBy is set while it is paused.
 	PausedBy string `json:"pausedBy,omitempty"`
 	// URL is the workflow's page in the Temporal UI.
@@ -95,6 +93,16 @@ type Rollout struct {
 
 // Name returns the rollout's name, such as shop/7.
 func (r Rollout) Name() string { return r.Source + "/" + strconv.Itoa(r.Number) }
+
+// StartedRollout names a rollout that a change of inputs has started.
+type StartedRollout struct {
+	Workspace string `json:"workspace"`
+	Source    string `json:"source"`
+	Number    int    `json:"number"`
+}
+
+// Name returns the rollout's name, such as shop/7.
+func (r StartedRollout) Name() string { return Rollout{Source: r.Source, Number: r.Number}.Name() }
 
 // Changes counts releases, over all clusters.
 type Changes struct {
@@ -160,6 +168,8 @@ type Cause struct {
 
 // Approve opens the gate that a rollout waits at. With overrides it may be sent at any time.
 type Approve struct {
+	// GateID, if set, is the only gate that it may open. Set it, so that a request which is repeated cannot open the next.
+	GateID string `json:"gateId,omitempty"`
 	// Override holds for the rest of this rollout alone, and needs a Reason.
 	Override []Override `json:"override,omitempty"`
 	Reason   string     `json:"reason,omitempty"`
@@ -181,11 +191,6 @@ type Approval struct {
 	Gate string    `json:"gate,omitempty"`
 	By   string    `json:"by"`
 	At   time.Time `json:"at"`
-}
-
-// In reports whether any of the approvals grants the override.
-func (o Override) In(approvals []Approval) bool {
-	return slices.ContainsFunc(approvals, func(a Approval) bool { return slices.Contains(a.Override, o) })
 }
 
 // Scope narrows a retry or an undo. Empty means all of the rollout.

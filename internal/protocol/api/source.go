@@ -75,6 +75,8 @@ type Applied struct {
 	Objects []AppliedObject `json:"objects"`
 	// Warnings name the sources, other than those applied, that are newly sent a credential.
 	Warnings []string `json:"warnings,omitempty"`
+	// Rollouts take the changed clusters, groups and resources to the sources that read them.
+	Rollouts []StartedRollout `json:"rollouts,omitempty"`
 }
 
 // AppliedObject says what became of an object, or would.

@@ -4,22 +4,26 @@
 package flow
 
 import (
-	"strconv"
-
 	"go.temporal.io/sdk/temporal"
+
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
 
-// TaskQueue is where workers take the hub's workflows and activities.
-const TaskQueue = "slipway"
+// TaskQueue is where workers take the hub's workflows and activities. A release whose workflows cannot
+// replay those of the last takes a new one, and adds the old one to RetiredQueues.
+const TaskQueue = "slipway-2"
+
+// RetiredQueues returns the task queues of earlier releases. What still runs on one is ended, and goes on from the store.
+func RetiredQueues() []string { return []string{"slipway"} }
 
 // ClusterQueue is where one cluster's agent takes its activities.
 func ClusterQueue(workspace, cluster string) string { return "cluster/" + workspace + "/" + cluster }
 
 // The workflows.
 const (
-	// WorkflowSource takes a Source. It orders the source's rollouts, and ends when idle.
+	// WorkflowSource takes a rollout.SourceID. It starts the source's rollouts, and ends when idle.
 	WorkflowSource = "Source"
-	// WorkflowRollout takes a Rollout.
+	// WorkflowRollout takes a rollout.ID.
 	WorkflowRollout = "Rollout"
 	// WorkflowBatch takes a Batch of a large rollout, and returns a Remainder.
 	WorkflowBatch = "Batch"
@@ -29,23 +33,9 @@ const (
 	WorkflowDiff = "Diff"
 )
 
-// The messages that workflows take.
-const (
-	// SignalWake tells a source's workflow that the store has work for it,
-	// and a rollout that the window it waits for has moved.
-	SignalWake = "wake"
-	// SignalSupersede tells a rollout the number of the one that takes over.
-	SignalSupersede = "supersede"
-	// UpdateApprove takes an api.Approval.
-	UpdateApprove = "approve"
-	// UpdatePause takes a Pause.
-	UpdatePause = "pause"
-	// UpdateAbort takes the name of whoever asks.
-	UpdateAbort = "abort"
-)
-
-// ErrorRefused is the type of the error with which a rollout rejects an update.
-const ErrorRefused = "Refused"
+// SignalWake tells a source's or a rollout's workflow to read the store again. It is the only
+// message that they take, and carries nothing: whoever can reach Temporal cannot open a gate.
+const SignalWake = "wake"
 
 // The search attributes of rollouts.
 var (
@@ -60,32 +50,8 @@ func Attributes() []temporal.SearchAttributeKeyKeyword {
 	return []temporal.SearchAttributeKeyKeyword{AttributeWorkspace, AttributeSource, AttributeCommit, AttributeState}
 }
 
-// Source names a source.
-type Source struct {
-	Workspace string `json:"workspace"`
-	Name      string `json:"source"`
-}
+// SourceWorkflowID is such as source/default/shop.
+func SourceWorkflowID(id rollout.SourceID) string { return "source/" + id.Workspace + "/" + id.Name }
 
-// WorkflowID is such as source/default/shop.
-func (s Source) WorkflowID() string { return "source/" + s.Workspace + "/" + s.Name }
-
-// Rollout returns the name of one of the source's rollouts.
-func (s Source) Rollout(number int) Rollout { return Rollout{Source: s, Number: number} }
-
-// Rollout names a rollout.
-type Rollout struct {
-	Source
-	Number int `json:"number"`
-}
-
-// String is such as shop/7.
-func (r Rollout) String() string { return r.Name + "/" + strconv.Itoa(r.Number) }
-
-// WorkflowID is such as rollout/default/shop/7.
-func (r Rollout) WorkflowID() string { return "rollout/" + r.Workspace + "/" + r.String() }
-
-// Pause pauses or resumes a rollout.
-type Pause struct {
-	Paused bool   `json:"paused"`
-	By     string `json:"by"`
-}
+// RolloutWorkflowID is such as rollout/default/shop/7.
+func RolloutWorkflowID(id rollout.ID) string { return "rollout/" + id.Workspace + "/" + id.String() }

@@ -15,7 +15,7 @@ func Cluster(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.So
 	slices.SortStableFunc(releases, func(a, b api.ReleaseStatus) int { return rank(a.State) - rank(b.State) })
 	var rows [][]string
 	for _, r := range releases {
-		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), short(r.Commit), ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
+		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), join(" ", short(r.Commit), when(r.HeldBy != 0, "(undone)")), ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
 	}
 	table := "It has no releases.\n"
 	if len(rows) > 0 {
@@ -43,6 +43,7 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 				field{"Bundle", l.Paint(screen.Strong, r.Bundle)},
 				field{"Cluster", c.Name + " (" + join(", last seen ", clusterState(l, c.Cluster), lastSeen(now, c.Cluster)) + ")"},
 				field{"Source", join(" at ", r.Source, short(r.Commit))},
+				field{"Held by", when(r.HeldBy != 0, "the undo "+api.Rollout{Source: r.Source, Number: r.HeldBy}.Name())},
 				field{"Release", when(r.Release.Name != "", join(", revision ", r.Release.String(), revision(r)))},
 				field{"State", join(": ", stateName(l, r.State), string(r.Reason))},
 				field{"Why", r.Message},

@@ -36,7 +36,7 @@ func Facts(l screen.Look, r api.Rollout) []string {
 	facts := []string{
 		fact("Rollout", l.Paint(screen.Strong, r.Name())+of),
 		fact("Workflow", r.URL),
-		fact("Commit", join(" ", commitOf(r), r.Subject)),
+		fact(subjectLabel(r), join(" ", commitOf(r), r.Subject)),
 		fact("Releases", planned(r.Changes)),
 	}
 	for i := range r.Problems {

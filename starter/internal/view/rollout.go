@@ -18,7 +18,8 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		{"Rollout", l.Paint(screen.Strong, r.Name())},
 		{"Kind", join(" of ", string(r.Kind), other(r.Of))},
 		{"State", join(": ", rolloutState(l, r.State), r.Step)},
-		{"Commit", join(" ", commitOf(r), r.Subject)},
+		{"Gate", r.GateID},
+		{subjectLabel(r), join(" ", commitOf(r), r.Subject)},
 		{"Started", join(" by ", moment(now, r.Started), r.By)},
 		{"Paused by", r.PausedBy},
 		{"Took", when(!r.Ended.IsZero(), span(r.Ended.Sub(r.Started)))},
@@ -38,6 +39,14 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		Problems(l, r.Problems),
 		causes(l, r.Causes, len(r.Clusters)+fewNames),
 	)
+}
+
+// subjectLabel says what a rollout's subject is: a commit's, or else the inputs that have changed.
+func subjectLabel(r api.Rollout) string {
+	if r.Commit == "" {
+		return "Changes"
+	}
+	return "Commit"
 }
 
 func approved(now time.Time, a api.Approval) string {

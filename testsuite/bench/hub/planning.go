@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -63,10 +64,10 @@ func (p *planning) RegisterActivityWithOptions(fn any, options activity.Register
 	p.activities[options.Name] = fn
 }
 
-func call[Out, In any](ctx context.Context, p *planning, name string, in In) (out Out, err error) {
-	fn, ok := p.activities[name].(func(context.Context, In) (Out, error))
+func call[In, Out any](ctx context.Context, p *planning, name flow.Activity[In, Out], in In) (out Out, err error) {
+	fn, ok := p.activities[string(name)].(func(context.Context, In) (Out, error))
 	if !ok {
-		return out, fmt.Errorf("the activity %s is a %T", name, p.activities[name])
+		return out, fmt.Errorf("the activity %s is a %T", name, p.activities[string(name)])
 	}
 	return fn(ctx, in)
 }
@@ -127,7 +128,7 @@ func (p *planning) grow(ctx context.Context, from, to int) error {
 			positions = append(positions, i)
 			err := tx.PutCluster(ctx, store.Cluster{
 				ID: string(digest.Of([]byte(c.Name))[:26]), Workspace: workspace, Name: c.Name, Labels: c.Labels,
-				Version: 1, CredentialHash: store.Hash(c.Name), LastSeen: time.Now(),
+				LabelsStamp: 1, ValuesStamp: 1, CredentialHash: store.Hash(c.Name), LastSeen: time.Now(),
 			})
 			if err != nil {
 				return err
@@ -142,11 +143,11 @@ func (p *planning) grow(ctx context.Context, from, to int) error {
 	if err != nil {
 		return err
 	}
-	if _, err := call[flow.Plan](ctx, p, flow.ActivityPlan, ref); err != nil {
+	if _, err := call(ctx, p, flow.MakePlan, ref); err != nil {
 		return err
 	}
 	for group := range slices.Chunk(positions, recordGroup) {
-		if _, err := call[flow.Recorded](ctx, p, flow.ActivityRecord, flow.Record{WaveOf: flow.WaveOf{Rollout: ref}, Positions: group}); err != nil {
+		if _, err := call(ctx, p, flow.Record, flow.Turns{WaveID: ref.Wave(0), Members: group}); err != nil {
 			return err
 		}
 	}
@@ -164,45 +165,45 @@ func (p *planning) measure(ctx context.Context, c planCase, clusters int) (took,
 		return 0, 0, err
 	}
 	began := time.Now()
-	plan, err := call[flow.Plan](ctx, p, flow.ActivityPlan, ref)
+	planned, err := call(ctx, p, flow.MakePlan, ref)
 	if err != nil {
 		return 0, 0, err
 	}
 	took = time.Since(began).Seconds()
-	want := api.Changes{Install: clusters * p.bundles}
+	want := rollout.Changes{Install: clusters * p.bundles}
 	if c.upgrade {
-		want = api.Changes{Upgrade: want.Install}
+		want = rollout.Changes{Upgrade: want.Install}
 	}
-	if plan.Changes != want {
-		return 0, 0, fmt.Errorf("%s: the plan has %+v, not %+v", c.name, plan.Changes, want)
+	if planned.Plan.Changes != want {
+		return 0, 0, fmt.Errorf("%s: the plan has %+v, not %+v", c.name, planned.Plan.Changes, want)
 	}
 	after, err := cpuOf(os.Getpid())
 	return took, after - before, err
 }
 
 // fetch adds a rollout of a new revision, as the API does, and fetches it.
-func (p *planning) fetch(ctx context.Context, c planCase) (ref flow.Rollout, err error) {
+func (p *planning) fetch(ctx context.Context, c planCase) (ref rollout.ID, err error) {
 	p.fetched++
 	archive, err := tree.Archive(folder(p.bundles, fmt.Sprint("v", p.fetched), c.values))
 	if err != nil {
 		return ref, err
 	}
-	name := flow.Source{Workspace: workspace, Name: c.source}
+	name := rollout.SourceID{Workspace: workspace, Name: c.source}
 	err = p.store.Update(ctx, func(tx *store.Tx) error {
 		src, err := tx.Source(ctx, name)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		src.Ref, src.Name = name, name.Name
+		src.ID, src.Name = name, name.Name
 		src.Spec = source.Spec{Upload: digest.Of(archive), Paths: []string{"*"}, Targets: []target.Target{{Criteria: target.All()}}}
-		r, err := tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindDeploy})
-		ref = r.Ref
+		r, err := tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindDeploy, Insists: rollout.Always})
+		ref = r.ID
 		return errors.Join(err, tx.PutBlob(ctx, workspace, src.Spec.Upload, archive))
 	})
 	if err != nil {
 		return ref, err
 	}
-	fetched, err := call[flow.Fetched](ctx, p, flow.ActivityFetch, ref)
+	fetched, err := call(ctx, p, flow.MakeVersion, ref)
 	if err == nil && fetched.End != nil {
 		err = fmt.Errorf("%s: %s", ref, fetched.End.Step)
 	}

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,11 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 // TimesLogged counts a text in the log of all the agent's runs.
@@ -51,7 +51,7 @@ func (m *Member) AssignAsANewerHub(source, bundle string, edit func(spec string)
 
 	c, err := db.Cluster(ctx, f.Workspace, m.Name)
 	require.NoError(t, err)
-	assigned, err := db.Assigned(ctx, c.ID, flow.Source{Workspace: f.Workspace, Name: source})
+	assigned, err := db.Assigned(ctx, c.ID, rollout.SourceID{Workspace: f.Workspace, Name: source})
 	require.NoError(t, err)
 	record := &assigned.Record
 	set, err := db.Set(ctx, f.Workspace, record.Set)
@@ -66,13 +66,20 @@ func (m *Member) AssignAsANewerHub(source, bundle string, edit func(spec string)
 	data, record.Set, err = set.Encode()
 	require.NoError(t, err)
 	record.Entries[i].Digest = a.Digest
-	record.Generation = plan.NextGeneration(record.Generation, 0, time.Now())
-	assigned.Standing.Pinned = true // Or the hub would plan it again.
+	record.Generation = rollout.NextGeneration(record.Generation, 0, time.Now())
+	// A record at no position is delivered as it is, and none is planned again while no version clears its cluster.
+	assigned.Standing.At, assigned.Standing.Urgent = rollout.Position{}, true
 
 	require.NoError(t, db.Update(ctx, func(tx *store.Tx) error {
 		if err := tx.PutBlob(ctx, f.Workspace, record.Set, data); err != nil {
 			return err
 		}
-		return tx.PutAssigned(ctx, assigned)
+		err := tx.ChangeSource(ctx, assigned.Source, func(src *store.Source) error {
+			for i := range src.History.Versions {
+				src.History.Versions[i].Waves, src.History.Versions[i].Complete = nil, false
+			}
+			return nil
+		})
+		return errors.Join(err, tx.PutAssigned(ctx, assigned))
 	}))
 }

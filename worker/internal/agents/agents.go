@@ -29,7 +29,8 @@ var (
 
 // API is the agents' side of the hub.
 type API struct {
-	*planner.Planner
+	store   *store.Store
+	planner *planner.Planner
 	gateway *gateway.Gateway
 	ca      *identity.CA
 	// sweep asks for a workspace's clusters to be looked at soon.
@@ -43,7 +44,7 @@ type API struct {
 
 // New returns the API. Call Run too.
 func New(p *planner.Planner, g *gateway.Gateway, ca *identity.CA, sweep func(workspace string), log *zap.Logger) *API {
-	return &API{Planner: p, gateway: g, ca: ca, sweep: sweep, log: log, seen: map[digest.Digest]time.Time{}}
+	return &API{store: p.Store, planner: p, gateway: g, ca: ca, sweep: sweep, log: log, seen: map[digest.Digest]time.Time{}}
 }
 
 // Route adds the routes.
@@ -73,7 +74,7 @@ var errRevoked = web.Refuse(http.StatusUnauthorized,
 
 func (a *API) authenticated(h func(http.ResponseWriter, *http.Request, store.Cluster) error) web.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		c, err := a.Store.ClusterByCredential(r.Context(), web.Bearer(r))
+		c, err := a.store.ClusterByCredential(r.Context(), web.Bearer(r))
 		if errors.Is(err, store.ErrNotFound) {
 			return errRevoked
 		}
@@ -85,7 +86,7 @@ func (a *API) authenticated(h func(http.ResponseWriter, *http.Request, store.Clu
 }
 
 func (a *API) blob(w http.ResponseWriter, r *http.Request, c store.Cluster) error {
-	data, err := a.Store.GrantedBlob(r.Context(), c, digest.Digest(r.PathValue("digest")))
+	data, err := a.store.GrantedBlob(r.Context(), c, digest.Digest(r.PathValue("digest")))
 	if errors.Is(err, store.ErrNotFound) {
 		return web.Refuse(http.StatusNotFound, "this is not assigned to the cluster %s", c.Name)
 	}
@@ -102,7 +103,7 @@ func (a *API) diff(_ http.ResponseWriter, r *http.Request, c store.Cluster) erro
 	if err := web.Decode(r, &diffs, false); err != nil {
 		return err
 	}
-	err := a.Store.Update(r.Context(), func(tx *store.Tx) error { return tx.AnswerDiff(r.Context(), c.ID, r.PathValue("id"), diffs) })
+	err := a.store.Update(r.Context(), func(tx *store.Tx) error { return tx.AnswerDiff(r.Context(), c.ID, r.PathValue("id"), diffs) })
 	if errors.Is(err, store.ErrNotFound) {
 		return web.Refuse(http.StatusNotFound, "nobody is waiting for this diff")
 	}

@@ -34,7 +34,7 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 		return err
 	}
 	agent := store.Agent{Instance: in.Instance, Version: in.AgentVersion, KubernetesVersion: in.KubernetesVersion, ReportDigest: in.ReportDigest, CA: in.CA}
-	back := !a.Online(c, now) || agent.Instance != c.Agent.Instance
+	back := !a.planner.Online(c, now) || agent.Instance != c.Agent.Instance
 	switch {
 	case in.Report == nil && in.ReportDigest != c.Agent.ReportDigest:
 		// It does not count as online until the hub knows what it runs.
@@ -46,13 +46,13 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 		return a.welcome(ctx, w, c, false)
 	}
 
-	err := a.Store.Update(ctx, func(tx *store.Tx) error {
+	err := a.store.Update(ctx, func(tx *store.Tx) error {
 		c, err := tx.ClusterByCredential(ctx, web.Bearer(r))
 		if errors.Is(err, store.ErrNotFound) {
 			return errRevoked
 		}
 		if err == nil && in.Report != nil {
-			err = tx.PutReport(ctx, c, *in.Report, now)
+			err = tx.PutReport(ctx, c, *in.Report)
 		}
 		if err == nil && back {
 			err = tx.ClearBackoff(ctx, c.ID)
@@ -73,12 +73,12 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 }
 
 func (a *API) welcome(ctx context.Context, w http.ResponseWriter, c store.Cluster, resend bool) error {
-	paused, err := a.Store.PausedSources(ctx, c.ID)
+	paused, err := a.store.PausedSources(ctx, c.ID)
 	if err != nil {
 		return err
 	}
 	return web.Encode(w, wire.Welcome{
-		Workspace: c.Workspace, Cluster: c.Name, Timing: a.Timing, Resend: resend, Paused: c.Paused, PausedSources: paused,
+		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: paused,
 		CA: a.ca.Pin(), Renew: time.Since(c.CredentialIssued) > renewAfter,
 	})
 }
@@ -86,7 +86,7 @@ func (a *API) welcome(ctx context.Context, w http.ResponseWriter, c store.Cluste
 // Run writes the times of quiet check-ins to the store until ctx ends. A fleet
 // at rest so costs a few transactions an interval, whatever its size.
 func (a *API) Run(ctx context.Context) {
-	ticker := time.NewTicker(a.Timing.CheckIn.Std() / 4)
+	ticker := time.NewTicker(a.planner.Timing.CheckIn.Std() / 4)
 	defer ticker.Stop()
 	for {
 		select {
@@ -101,7 +101,7 @@ func (a *API) Run(ctx context.Context) {
 		if len(seen) == 0 {
 			continue
 		}
-		err := a.Store.Update(ctx, func(tx *store.Tx) error {
+		err := a.store.Update(ctx, func(tx *store.Tx) error {
 			for credential, at := range seen {
 				if err := tx.See(ctx, credential, at); err != nil {
 					return err

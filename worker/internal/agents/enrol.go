@@ -66,11 +66,11 @@ func newcomer(token store.Token, in applicant, present int) (verdict, error) {
 		return verdict{}, web.Refuse(http.StatusConflict, "the workspace has %d clusters, and enrols no more: remove some, or use `slipway cluster add`", present)
 	}
 	c := store.Cluster{
-		ID: transport.NewSecret(), Workspace: token.Workspaces[0], Name: in.Name, Version: 1,
+		ID: transport.NewSecret(), Workspace: token.Workspaces[0], Name: in.Name,
 		Labels: token.Labels, ChangedBy: token.Name, EnrolledWith: token.Name, JoinIssued: in.now,
 	}
 	c.Admit(in.ClusterUID, store.Hash(in.Credential), in.now)
-	return verdict{cluster: c, changed: true}, nil
+	return verdict{cluster: c, changed: true, created: true}, nil
 }
 
 // claim has a join wait for a cluster that exists. The UID decides nothing: it is no secret.

@@ -30,6 +30,8 @@ type verdict struct {
 	// cluster is as it must be stored, if changed is set.
 	cluster store.Cluster
 	changed bool
+	// created means that the cluster is new.
+	created bool
 	// claim is the code under which the join waits for approval, if it does.
 	claim string
 }
@@ -56,13 +58,17 @@ func (a *API) join(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	// Tried on a reader first, so that neither a stranger nor a claim that waits holds the store's writer.
-	v, err := admit(ctx, &a.Store.Queries, in)
+	v, err := admit(ctx, &a.store.Queries, in)
 	if err == nil && v.changed {
-		err = a.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		err = a.store.Update(ctx, func(tx *store.Tx) (err error) {
 			if v, err = admit(ctx, &tx.Queries, in); err != nil || !v.changed {
 				return err
 			}
-			if err := tx.PutCluster(ctx, v.cluster); err != nil {
+			put := tx.PutCluster
+			if v.created {
+				put = tx.AddCluster
+			}
+			if err := put(ctx, v.cluster); err != nil {
 				return err
 			}
 			return tx.Audit(ctx, v.entry(in))
@@ -80,7 +86,7 @@ func (a *API) join(w http.ResponseWriter, r *http.Request) error {
 		if v.changed {
 			a.log.Info("A claim waits for approval", append(who, zap.String("claim", v.claim))...)
 		}
-		return web.Encode(w, wire.Welcome{Workspace: c.Workspace, Cluster: c.Name, Timing: a.Timing, Claim: v.claim, CA: a.ca.Pin()})
+		return web.Encode(w, wire.Welcome{Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Claim: v.claim, CA: a.ca.Pin()})
 	}
 	a.log.Info("A cluster joined", append(who, zap.String("enrolledWith", c.EnrolledWith))...)
 	return a.welcome(ctx, w, c, true)

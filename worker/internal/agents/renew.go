@@ -31,16 +31,16 @@ func (a *API) renew(_ http.ResponseWriter, r *http.Request) error {
 	}
 	renewed := store.Hash(in.Credential)
 	// Tried on a reader first, so that a stranger cannot hold the store's writer.
-	c, err := renewing(ctx, &a.Store.Queries, in)
+	c, err := renewing(ctx, &a.store.Queries, in)
 	if err != nil || c.CredentialHash == renewed {
 		return err
 	}
-	err = a.Store.Update(ctx, func(tx *store.Tx) error {
+	err = a.store.Update(ctx, func(tx *store.Tx) error {
 		c, err := renewing(ctx, &tx.Queries, in)
 		if err != nil {
 			return err
 		}
-		if a.Online(c, now) {
+		if a.planner.Online(c, now) {
 			c.LastSeen = now // A check-in that Run has yet to write is under the old credential.
 		}
 		c.CredentialHash, c.CredentialIssued, c.SessionHash = renewed, now, sessionHash(r)

@@ -1,5 +1,5 @@
 // Package background is what a worker does with nobody asking: it polls the
-// sources that follow, starts catch-ups, and sees that every rollout in the
+// sources that follow, rolls out changed inputs, starts catch-ups, and sees that every rollout in the
 // store has a workflow. It runs outside Temporal, so that a fleet at rest adds
 // nothing to any history. Any number of workers may run it at once.
 package background
@@ -15,6 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
@@ -22,7 +24,8 @@ const wakeTimeout = 10 * time.Second
 
 // Loops are a worker's background loops.
 type Loops struct {
-	*planner.Planner
+	store    *store.Store
+	planner  *planner.Planner
 	temporal client.Client
 	log      *zap.Logger
 
@@ -35,7 +38,7 @@ type Loops struct {
 // New returns the loops. Run runs them.
 func New(p *planner.Planner, temporal client.Client, log *zap.Logger) *Loops {
 	return &Loops{
-		Planner: p, temporal: temporal, log: log,
+		store: p.Store, planner: p, temporal: temporal, log: log,
 		sweepSoon: make(chan struct{}, 1), pollSoon: make(chan struct{}, 1), asked: map[string]bool{},
 	}
 }
@@ -68,28 +71,28 @@ func nudge(c chan struct{}) {
 
 // Wake tells a source's workflow to look at the store, starting it if need be.
 // It cannot fail its caller: the next sweep finds what was not taken up.
-func (l *Loops) Wake(ctx context.Context, src flow.Source) {
+func (l *Loops) Wake(ctx context.Context, src rollout.SourceID) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), wakeTimeout)
 	defer cancel()
-	_, err := l.temporal.SignalWithStartWorkflow(ctx, src.WorkflowID(), flow.SignalWake, nil, startOptions(src), flow.WorkflowSource, src)
+	_, err := l.temporal.SignalWithStartWorkflow(ctx, flow.SourceWorkflowID(src), flow.SignalWake, nil, startOptions(src), flow.WorkflowSource, src)
 	l.report(ctx, "Cannot wake a source's workflow", src, err)
 }
 
 // revive starts a source's workflow if it is not running, and otherwise adds nothing to its history.
-func (l *Loops) revive(ctx context.Context, src flow.Source) error {
+func (l *Loops) revive(ctx context.Context, src rollout.SourceID) error {
 	options := startOptions(src)
 	options.WorkflowIDConflictPolicy = enumspb.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING
 	_, err := l.temporal.ExecuteWorkflow(ctx, options, flow.WorkflowSource, src)
 	return err
 }
 
-func startOptions(src flow.Source) client.StartWorkflowOptions {
+func startOptions(src rollout.SourceID) client.StartWorkflowOptions {
 	return client.StartWorkflowOptions{
-		ID: src.WorkflowID(), TaskQueue: flow.TaskQueue, StaticSummary: "Order the rollouts of `" + src.Name + "`",
+		ID: flow.SourceWorkflowID(src), TaskQueue: flow.TaskQueue, StaticSummary: "Order the rollouts of `" + src.Name + "`",
 	}
 }
 
-func (l *Loops) report(ctx context.Context, message string, src flow.Source, err error) {
+func (l *Loops) report(ctx context.Context, message string, src rollout.SourceID, err error) {
 	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		l.log.Error(message, zap.String("workspace", src.Workspace), zap.String("source", src.Name), zap.Error(err))
 	}

@@ -7,9 +7,8 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 const (
@@ -39,15 +38,15 @@ func (l *Loops) pollLoop(ctx context.Context) {
 		case <-l.pollSoon:
 		}
 		due, err := l.claim(ctx, maxPolls-int(polling.Load()))
-		l.report(ctx, "Cannot claim the sources that are due", flow.Source{}, err)
+		l.report(ctx, "Cannot claim the sources that are due", rollout.SourceID{}, err)
 		if ticker.Reset(pollTick); err != nil {
-			ticker.Reset(l.Timing.CheckIn.Std()) // A store that is down must not flood the log.
+			ticker.Reset(l.planner.Timing.CheckIn.Std()) // A store that is down must not flood the log.
 		}
 		for _, src := range due {
 			polling.Add(1)
 			polls.Go(func() {
 				defer polling.Add(-1)
-				l.report(ctx, "Cannot poll a source", src.Ref, l.poll(ctx, src))
+				l.report(ctx, "Cannot poll a source", src.ID, l.poll(ctx, src))
 			})
 		}
 	}
@@ -58,11 +57,11 @@ func (l *Loops) pollLoop(ctx context.Context) {
 // polled at once: what a poll finds after its source is claimed again is dropped.
 func (l *Loops) claim(ctx context.Context, n int) ([]store.Source, error) {
 	now := time.Now()
-	due, err := l.Store.SourcesDue(ctx, now, min(n, 1))
+	due, err := l.store.SourcesDue(ctx, now, min(n, 1))
 	if err != nil || len(due) == 0 {
 		return nil, err
 	}
-	err = l.Store.Update(ctx, func(tx *store.Tx) (err error) {
+	err = l.store.Update(ctx, func(tx *store.Tx) (err error) {
 		if due, err = tx.SourcesDue(ctx, now, n); err != nil {
 			return err
 		}
@@ -81,41 +80,61 @@ func (l *Loops) claim(ctx context.Context, n int) ([]store.Source, error) {
 }
 
 func (l *Loops) pollTimeout() time.Duration {
-	return min(pollTimeout, max(10*time.Second, 2*l.Timing.Offline()))
+	return min(pollTimeout, max(10*time.Second, 2*l.planner.Timing.Offline()))
 }
 
 // poll asks the remote for its head, and starts a rollout if that is new.
 func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	bounded, cancel := context.WithTimeout(ctx, l.pollTimeout())
-	head, failure := l.Fetcher.Head(bounded, claimed.Ref.Workspace, claimed.Spec)
+	head, failure := l.planner.Fetcher.Head(bounded, claimed.ID.Workspace, claimed.Spec)
+	if failure == nil && head != claimed.Poll.Seen {
+		l.look(bounded, claimed)
+	}
 	cancel()
 
 	var start bool
-	err := l.Store.Update(ctx, func(tx *store.Tx) error {
-		src, err := tx.Source(ctx, claimed.Ref)
+	err := l.store.Update(ctx, func(tx *store.Tx) error {
+		src, err := tx.Source(ctx, claimed.ID)
 		if err != nil {
 			return err
 		}
-		underWay, err := tx.RolloutsUnderWay(ctx, src.Ref)
+		underWay, err := tx.RolloutsUnderWay(ctx, src.ID)
 		if err != nil {
 			return err
 		}
 		found := polled{head: head, failure: failure}
 		for _, r := range underWay {
-			if r.Fresh() && r.Origin.Revision == "" {
+			if r.AwaitsVersion() {
 				found.unfetched = r.Started
 			}
 		}
 		if src, start = afterPoll(claimed, src, found, time.Now()); !start {
 			return tx.PutSource(ctx, src)
 		}
-		_, err = tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindFollow, By: store.Automatic})
+		_, err = tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindFollow, By: rollout.Automatic})
 		return err
 	})
 	if err == nil && start {
-		l.Wake(ctx, claimed.Ref)
+		l.Wake(ctx, claimed.ID)
 	}
 	return err
+}
+
+// look fetches a new head outside Temporal, so that a commit which changes no assignment starts nothing.
+// If that fails for any reason, the head stays unseen. A rollout then fetches it, and says what is wrong.
+func (l *Loops) look(ctx context.Context, src store.Source) {
+	latest, err := l.store.LatestRollouts(ctx, src.ID, 1)
+	// After a fetch that failed, only a rollout can show that the source is mended.
+	if err != nil || len(latest) == 0 || (latest[0].Traits().Fetches && latest[0].Version == 0 && latest[0].State != rollout.Succeeded && latest[0].SameAs == 0) {
+		return
+	}
+	fetched, err := l.planner.Fetch(ctx, src, src.Source)
+	if err != nil {
+		return
+	}
+	if started, _ := l.planner.Polled(ctx, src, fetched); started != nil {
+		l.Wake(ctx, src.ID)
+	}
 }
 
 // polled is what a poll found.

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
 func TestAfterPoll(t *testing.T) {
@@ -83,10 +83,10 @@ func TestAClaimTakesOnlyWhatCanBePolledAndOutlastsThePoll(t *testing.T) {
 	require.NoError(t, err)
 	defer s.Close()
 	for _, name := range []string{"a", "b", "c"} {
-		src := store.Source{Ref: flow.Source{Workspace: "default", Name: name}, PollAt: time.Now().Add(-time.Minute)}
+		src := store.Source{ID: rollout.SourceID{Workspace: "default", Name: name}, PollAt: time.Now().Add(-time.Minute)}
 		require.NoError(t, s.Update(ctx, func(tx *store.Tx) error { return tx.PutSource(ctx, src) }))
 	}
-	l := &Loops{Planner: &planner.Planner{Store: s}}
+	l := &Loops{store: s, planner: &planner.Planner{Store: s}}
 	for _, step := range []struct{ free, want int }{{0, 0}, {2, 2}, {maxPolls, 1}, {maxPolls, 0}} {
 		began := time.Now()
 		claimed, err := l.claim(ctx, step.free)

@@ -46,7 +46,7 @@ var (
 	prunedDesc = prometheus.NewDesc("slipway_prune_last_success_timestamp_seconds",
 		"When a worker last finished pruning the store, or 0 if none has. It is left out if pruning is off.", nil, nil)
 
-	rolloutKinds = []api.RolloutKind{api.KindDeploy, api.KindFollow, api.KindCatchUp, api.KindRetry, api.KindUndo, api.KindRemove}
+	rolloutKinds = []api.RolloutKind{api.KindDeploy, api.KindFollow, api.KindInputs, api.KindCatchUp, api.KindRetry, api.KindUndo, api.KindRemove}
 	openStates   = []api.RolloutState{api.RolloutPending, api.RolloutRunning, api.RolloutAwaitingApproval, api.RolloutPaused}
 	finalStates  = []api.RolloutState{api.RolloutSucceeded, api.RolloutFailed, api.RolloutAborted, api.RolloutSuperseded}
 )
@@ -63,7 +63,7 @@ type Fleet struct {
 
 // NewFleet returns a collector. Call Run too.
 func NewFleet(p *planner.Planner, pruning bool, log *zap.Logger) *Fleet {
-	return &Fleet{reader: reader{Planner: p, known: map[holder]held{}}, pruning: pruning, log: log}
+	return &Fleet{reader: reader{store: p.Store, planner: p, known: map[holder]held{}}, pruning: pruning, log: log}
 }
 
 // Run reads the store once a check-in interval, or less often if that is slow, until ctx ends.
@@ -81,7 +81,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(max(rest, f.reader.Timing.CheckIn.Std())):
+		case <-time.After(max(rest, f.reader.planner.Timing.CheckIn.Std())):
 		}
 	}
 }
@@ -145,7 +145,7 @@ func durations(totals []store.RolloutTotal, kind api.RolloutKind, state api.Roll
 		buckets[float64(bound)] = 0
 	}
 	for _, t := range totals {
-		if t.Kind != kind || t.State != state {
+		if api.RolloutKind(t.Kind) != kind || api.RolloutState(t.State) != state {
 			continue
 		}
 		count, millis = count+t.Rollouts, millis+t.Millis

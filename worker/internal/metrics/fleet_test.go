@@ -19,17 +19,15 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/duration"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
-var shop = flow.Source{Workspace: "default", Name: "shop"}
+var shop = rollout.SourceID{Workspace: "default", Name: "shop"}
 
 type fixture struct {
 	*Fleet
@@ -46,7 +44,7 @@ func open(t testing.TB) fixture {
 	t.Cleanup(func() { _ = s.Close() })
 	p := &planner.Planner{Store: s, Timing: wire.Timing{CheckIn: duration.Duration(time.Hour)}}
 	f := fixture{NewFleet(p, true, zap.NewNop()), s, t}
-	f.update(func(tx *store.Tx) error { return tx.PutSource(t.Context(), store.Source{Ref: shop}) })
+	f.update(func(tx *store.Tx) error { return tx.PutSource(t.Context(), store.Source{ID: shop}) })
 	return f
 }
 
@@ -62,17 +60,17 @@ func onlineCluster(name string) store.Cluster {
 // put gives a cluster a release in each state, since an hour ago.
 func (f fixture) put(tx *store.Tx, c store.Cluster, states ...wire.State) error {
 	ctx, since := f.t.Context(), time.Now().Add(-time.Hour)
-	record, said := plan.Record{Generation: 1, Set: "set"}, wire.SourceReport{Source: shop.Name, Generation: 1, Set: "set"}
+	record, said := rollout.Record{Generation: 1, Set: "set"}, wire.SourceReport{Source: shop.Name, Generation: 1, Set: "set"}
 	for i, state := range states {
 		name := fmt.Sprint("bundle-", i)
 		release, d := assignment.Release{Namespace: "apps", Name: name}, digest.Of([]byte(c.Name+name))
-		record.Entries = append(record.Entries, plan.Entry{Bundle: name, Release: release, Digest: d, Content: "content"})
+		record.Entries = append(record.Entries, rollout.Entry{Bundle: name, Release: release, Digest: d, Content: "content"})
 		said.Releases = append(said.Releases, wire.ReleaseStatus{Bundle: name, Release: release, Digest: d, State: state, Since: since})
 	}
 	c.Agent.ReportDigest = digest.Of(fmt.Append(nil, states))
 	return errors.Join(
-		tx.PutCluster(ctx, c), tx.PutAssigned(ctx, store.Assigned{ClusterID: c.ID, Source: shop, Record: record}),
-		tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{said}}, since),
+		tx.PutCluster(ctx, c), tx.PutAssigned(ctx, rollout.Assigned{ClusterID: c.ID, Source: shop, Record: record}),
+		tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{said}}),
 	)
 }
 
@@ -146,15 +144,15 @@ func TestAStoreThatIsDownGivesNoZeros(t *testing.T) {
 }
 
 func TestLastFailed(t *testing.T) {
-	failed, succeeded := store.Rollout{State: api.RolloutFailed}, store.Rollout{State: api.RolloutSucceeded}
-	undo := func(by string) store.Rollout {
-		return store.Rollout{Kind: api.KindUndo, By: by, State: api.RolloutSucceeded}
+	failed, succeeded := rollout.Rollout{State: rollout.Failed}, rollout.Rollout{State: rollout.Succeeded}
+	undo := func(by string) rollout.Rollout {
+		return rollout.Rollout{Kind: rollout.KindUndo, By: by, State: rollout.Succeeded}
 	}
 	assert.False(t, lastFailed(nil))
-	assert.False(t, lastFailed([]store.Rollout{succeeded, failed}))
-	assert.False(t, lastFailed([]store.Rollout{undo("ada"), failed}))
-	assert.True(t, lastFailed([]store.Rollout{undo(store.Automatic), failed}))
-	assert.True(t, lastFailed([]store.Rollout{{State: api.RolloutRunning}, {State: api.RolloutSuperseded}, failed}))
+	assert.False(t, lastFailed([]rollout.Rollout{succeeded, failed}))
+	assert.False(t, lastFailed([]rollout.Rollout{undo("ada"), failed}))
+	assert.True(t, lastFailed([]rollout.Rollout{undo(rollout.Automatic), failed}))
+	assert.True(t, lastFailed([]rollout.Rollout{{State: rollout.Running}, {State: rollout.Superseded}, failed}))
 }
 
 // BenchmarkReading reads 10,000 clusters of 50 bundles: as after a start, and at rest.

@@ -7,11 +7,12 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/status"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // searched is how many of a source's newest rollouts are searched for one that has ended.
@@ -26,7 +27,7 @@ type reading struct {
 }
 
 type sourceReading struct {
-	ref                       flow.Source
+	ref                       rollout.SourceID
 	releases                  telemetry.Releases
 	rollouts                  map[api.RolloutState]int
 	rollingSince              time.Time
@@ -36,7 +37,8 @@ type sourceReading struct {
 // reader remembers each cluster's releases with what they were worked out from,
 // so that at rest it opens no record and no report. It is for one goroutine.
 type reader struct {
-	*planner.Planner
+	store       *store.Store
+	planner     *planner.Planner
 	known, next map[holder]held
 }
 
@@ -49,14 +51,14 @@ type held struct {
 
 // basis changes whenever a cluster's releases may have.
 type basis struct {
-	standing plan.Standing
+	standing rollout.Standing
 	report   digest.Digest
 	online   bool
 }
 
 func (r *reader) read(ctx context.Context) (*reading, error) {
 	out := &reading{clusters: map[string]map[api.ClusterState]int{}}
-	workspaces, err := r.Store.Workspaces(ctx)
+	workspaces, err := r.store.Workspaces(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -69,10 +71,10 @@ func (r *reader) read(ctx context.Context) (*reading, error) {
 		}
 	}
 	r.known = r.next
-	if out.totals, err = r.Store.RolloutTotals(ctx); err != nil {
+	if out.totals, err = r.store.RolloutTotals(ctx); err != nil {
 		return nil, err
 	}
-	pruning, err := r.Store.Pruning(ctx)
+	pruning, err := r.store.Pruning(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -82,22 +84,22 @@ func (r *reader) read(ctx context.Context) (*reading, error) {
 
 func (r *reader) workspace(ctx context.Context, name string, out *reading) error {
 	now := time.Now()
-	clusters, err := r.Store.Clusters(ctx, name)
+	clusters, err := r.store.Clusters(ctx, name)
 	if err != nil {
 		return err
 	}
 	states := map[api.ClusterState]int{api.ClusterOnline: 0, api.ClusterOffline: 0, api.ClusterNotJoined: 0}
 	for _, c := range clusters {
-		states[r.State(c, now)]++
+		states[r.planner.State(c, now)]++
 	}
 	out.clusters[name] = states
 
-	sources, err := r.Store.Sources(ctx, name)
+	sources, err := r.store.Sources(ctx, name)
 	if err != nil {
 		return err
 	}
 	for _, src := range sources {
-		s := sourceReading{ref: src.Ref, pollFailed: src.Poll.Problem != "" && !src.Removed && !src.Spec.Paused}
+		s := sourceReading{ref: src.ID, pollFailed: src.Poll.Problem != "" && !src.Removed && !src.Spec.Paused}
 		if s.releases, err = r.releases(ctx, src, clusters, now); err != nil {
 			return err
 		}
@@ -114,20 +116,20 @@ func (r *reader) workspace(ctx context.Context, name string, out *reading) error
 
 // releases counts what `slipway status` lists of the clusters that have a record.
 func (r *reader) releases(ctx context.Context, src store.Source, clusters []store.Cluster, now time.Time) (total telemetry.Releases, err error) {
-	standings, err := r.Store.Standings(ctx, src.Ref)
+	standings, err := r.store.Standings(ctx, src.ID)
 	if err != nil {
 		return total, err
 	}
 	for _, c := range clusters {
 		standing, recorded := standings[c.ID]
-		if !recorded || (standing.Empty && standing.Pinned) {
+		if !recorded || (standing.Empty && standing.Urgent && standing.At.Revision == 0) {
 			continue
 		}
-		key, from := holder{c.ID, src.Ref.Name}, basis{standing, c.Agent.ReportDigest, r.Online(c, now)}
+		key, from := holder{c.ID, src.ID.Name}, basis{standing, c.Agent.ReportDigest, r.planner.Online(c, now)}
 		h := r.known[key]
 		// A removal is struck off with no change to the standing.
 		if h.from != from || standing.Retiring {
-			if h, err = r.count(ctx, c, src.Ref, from); err != nil {
+			if h, err = r.count(ctx, c, src.ID, from); err != nil {
 				return total, err
 			}
 		}
@@ -139,38 +141,42 @@ func (r *reader) releases(ctx context.Context, src store.Source, clusters []stor
 	return total, nil
 }
 
-func (r *reader) count(ctx context.Context, c store.Cluster, src flow.Source, from basis) (held, error) {
-	assigned, err := r.Store.Assigned(ctx, c.ID, src)
+func (r *reader) count(ctx context.Context, c store.Cluster, src rollout.SourceID, from basis) (held, error) {
+	assigned, err := r.store.Assigned(ctx, c.ID, src)
 	if err != nil {
 		return held{}, err
 	}
-	report, err := r.Store.Report(ctx, c.ID, src.Name)
+	report, err := r.store.Report(ctx, c.ID, src.Name)
 	h := held{from: from}
-	h.releases.Count(planner.Releases(assigned, report, from.online))
+	var releases []wire.ReleaseStatus
+	for _, release := range status.Releases(status.Facts{Assigned: assigned, Report: report.Body, Online: from.online}) {
+		releases = append(releases, release.ReleaseStatus)
+	}
+	h.releases.Count(releases)
 	return h, err
 }
 
 func (r *reader) rollouts(ctx context.Context, s *sourceReading) error {
-	underWay, err := r.Store.RolloutsUnderWay(ctx, s.ref)
+	underWay, err := r.store.RolloutsUnderWay(ctx, s.ref)
 	if err != nil {
 		return err
 	}
 	s.rollouts = map[api.RolloutState]int{}
-	for _, rollout := range underWay {
-		s.rollouts[rollout.State]++
-		s.rollingSince = telemetry.Earlier(s.rollingSince, rollout.Started)
+	for _, open := range underWay {
+		s.rollouts[api.RolloutState(open.State)]++
+		s.rollingSince = telemetry.Earlier(s.rollingSince, open.Started)
 	}
-	latest, err := r.Store.LatestRollouts(ctx, s.ref, searched)
+	latest, err := r.store.LatestRollouts(ctx, s.ref, searched)
 	s.rolloutFailed = lastFailed(latest)
 	return err
 }
 
 // lastFailed looks past an automatic undo, which mends the clusters but not the source.
-func lastFailed(newestFirst []store.Rollout) bool {
+func lastFailed(newestFirst []rollout.Rollout) bool {
 	for _, r := range newestFirst {
-		automatic := r.Kind == api.KindUndo && r.By == store.Automatic
-		if r.State.Ended() && r.State != api.RolloutSuperseded && !automatic {
-			return r.State == api.RolloutFailed
+		automatic := r.Kind == rollout.KindUndo && r.By == rollout.Automatic
+		if r.State.Ended() && r.State != rollout.Superseded && !automatic {
+			return r.State == rollout.Failed
 		}
 	}
 	return false

@@ -6,15 +6,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
@@ -26,10 +29,10 @@ var errDryRun = errors.New("dry run")
 type applying struct {
 	tx     *store.Tx
 	caller request
-	// replan holds the workspaces in which any cluster's assignments may now differ.
-	replan map[string]bool
-	wake   []flow.Source
-	pauses map[flow.Source]bool
+	// stamps has one for each workspace whose inputs have changed.
+	stamps map[string]rollout.Stamp
+	// wake are the sources that have changed.
+	wake []rollout.SourceID
 }
 
 func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, error) {
@@ -51,8 +54,9 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 	}
 
 	var p applying
+	began := time.Now()
 	err := a.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		p = applying{tx: tx, caller: r, replan: map[string]bool{}, pauses: map[flow.Source]bool{}}
+		p = applying{tx: tx, caller: r, stamps: map[string]rollout.Stamp{}}
 		if out.Warnings, err = newLoans(ctx, &tx.Queries, in.Objects); err != nil {
 			return err
 		}
@@ -64,7 +68,7 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 		if in.DryRun {
 			return errDryRun
 		}
-		return p.touchClusters(ctx)
+		return nil
 	})
 	if errors.Is(err, errDryRun) {
 		return out, nil
@@ -73,16 +77,17 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 		return out, err
 	}
 
+	for _, id := range p.wake {
+		a.Loops.Wake(ctx, id)
+	}
+	a.Loops.Poll()
+	for _, workspace := range slices.Sorted(maps.Keys(p.stamps)) {
+		out.Rollouts = append(out.Rollouts, a.rollOutInputs(ctx, workspace, began)...)
+	}
 	for _, o := range in.Objects {
 		a.Loops.Sweep(o.Workspace)
 	}
-	for ref, paused := range p.pauses {
-		err = cmp.Or(err, a.passOnPause(ctx, ref, flow.Pause{Paused: paused, By: r.by}))
-	}
-	for _, ref := range p.wake {
-		a.Loops.Wake(ctx, ref)
-	}
-	return out, err
+	return out, nil
 }
 
 // inspect names an object, and says what is wrong with it.
@@ -112,7 +117,7 @@ func inspect(o api.Object) (kind, name string, err error) {
 	}
 }
 
-func (p *applying) object(ctx context.Context, o api.Object) (result api.ApplyResult, err error) {
+func (p *applying) object(ctx context.Context, o api.Object) (api.ApplyResult, error) {
 	switch {
 	case o.Source != nil:
 		return p.source(ctx, o.Workspace, *o.Source)
@@ -123,14 +128,10 @@ func (p *applying) object(ctx context.Context, o api.Object) (result api.ApplyRe
 	case o.Schedule != nil:
 		return put(ctx, p.tx, store.Schedules, o.Workspace, o.Schedule.Name, *o.Schedule)
 	case o.Group != nil:
-		result, err = put(ctx, p.tx, store.Groups, o.Workspace, o.Group.Name, *o.Group)
+		return p.group(ctx, o.Workspace, *o.Group)
 	default:
-		result, err = put(ctx, p.tx, store.Resources, o.Workspace, string(o.Resource.Kind)+"/"+o.Resource.Name, *o.Resource)
+		return p.resource(ctx, o.Workspace, *o.Resource)
 	}
-	if result != api.Unchanged {
-		p.replan[o.Workspace] = true
-	}
-	return result, err
 }
 
 func put[T any](ctx context.Context, tx *store.Tx, kind store.Kind[T], workspace, name string, object T) (api.ApplyResult, error) {
@@ -144,26 +145,13 @@ func put[T any](ctx context.Context, tx *store.Tx, kind store.Kind[T], workspace
 	}
 }
 
-func (p *applying) cluster(ctx context.Context, workspace string, spec api.ClusterSpec) (api.ApplyResult, error) {
-	result := api.Changed
-	before, err := p.tx.Cluster(ctx, workspace, spec.Name)
-	if errors.Is(err, store.ErrNotFound) {
-		result, before, err = api.Created, newCluster(workspace, spec.Name), nil
-	}
-	c := before
-	c.Labels, c.Annotations, c.Values, c.Paused = spec.Labels, spec.Annotations, spec.TemplateValues, spec.Paused || c.PausedByHand
-	if err != nil || (result == api.Changed && sameJSON(before, c)) {
-		return api.Unchanged, err
-	}
-	c.Version, c.ChangedBy = c.Version+1, p.caller.by
-	return result, p.tx.PutCluster(ctx, c)
-}
-
 func (p *applying) source(ctx context.Context, workspace string, to source.Source) (api.ApplyResult, error) {
-	src, err := sourceOrNew(ctx, p.tx, flow.Source{Workspace: workspace, Name: to.Name})
-	to.Spec.Paused = to.Spec.Paused || src.PausedByHand
-	if err != nil || sameJSON(src.Source, to) {
-		return api.Unchanged, err
+	src, err := sourceOrNew(ctx, p.tx, rollout.SourceID{Workspace: workspace, Name: to.Name})
+	if err != nil {
+		return "", err
+	}
+	if to.Spec.Paused = to.Spec.Paused || src.PausedByHand; sameJSON(src.Source, to) {
+		return api.Unchanged, nil
 	}
 	if err := p.caller.maySet(ctx, &p.tx.Queries, src, to.Spec); err != nil {
 		return "", err
@@ -172,35 +160,6 @@ func (p *applying) source(ctx context.Context, workspace string, to source.Sourc
 	if src.Name == "" {
 		result = api.Created
 	}
-	if src.Spec.Paused != to.Spec.Paused {
-		setPaused(&src, to.Spec.Paused, p.caller.by)
-		p.pauses[src.Ref] = to.Spec.Paused
-	}
-	if sameJSON(src.Source, to) {
-		return result, p.tx.PutSource(ctx, src)
-	}
-	// One that is paused is found new by its first poll after it is resumed.
-	if set(&src, to, p.caller.by); to.Spec.Paused {
-		return result, p.tx.PutSource(ctx, src)
-	}
-	p.wake = append(p.wake, src.Ref)
-	_, err = p.tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindFollow, By: p.caller.by})
-	return result, err
-}
-
-// touchClusters raises the versions of clusters that must be planned again, which the next sweep then does.
-func (p *applying) touchClusters(ctx context.Context) error {
-	for workspace := range p.replan {
-		clusters, err := p.tx.Clusters(ctx, workspace)
-		if err != nil {
-			return err
-		}
-		for _, c := range clusters {
-			c.Version++
-			if err := p.tx.PutCluster(ctx, c); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
+	p.wake = append(p.wake, src.ID)
+	return result, planner.Configure(ctx, p.tx, src, to, p.caller.by)
 }

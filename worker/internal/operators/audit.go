@@ -158,7 +158,8 @@ func describeRequest(in any) string {
 		}
 		return in.Ref
 	case api.Approve:
-		return phrase(": ", when(len(in.Override) > 0, fmt.Sprintf("override %v", in.Override)), in.Reason)
+		asked := phrase(", ", when(in.GateID != "", "gate "+in.GateID), when(len(in.Override) > 0, fmt.Sprintf("override %v", in.Override)))
+		return phrase(": ", asked, in.Reason)
 	case api.Scope:
 		return phrase(" ", strings.Join(in.Clusters, ","), strings.Join(in.Bundles, ","), when(in.Failed, "failed only"))
 	case api.Apply:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -35,12 +36,12 @@ func (a *API) addCluster(ctx context.Context, r request, in api.NewCluster) (api
 		case !errors.Is(err, store.ErrNotFound):
 			return err
 		}
-		return tx.PutCluster(ctx, c)
+		return tx.AddCluster(ctx, c)
 	})
 }
 
 func newCluster(workspace, name string) store.Cluster {
-	return store.Cluster{ID: transport.NewSecret(), Workspace: workspace, Name: name, Version: 1}
+	return store.Cluster{ID: transport.NewSecret(), Workspace: workspace, Name: name}
 }
 
 // issue gives a cluster a new join token, in place of any other.
@@ -79,7 +80,7 @@ func (a *API) listClusters(ctx context.Context, r request) ([]api.Cluster, error
 func (a *API) clusterView(ctx context.Context, c store.Cluster, now time.Time) (api.Cluster, error) {
 	claims, err := a.Store.OpenClaims(ctx, c)
 	return api.Cluster{
-		Name: c.Name, Labels: c.Labels, State: a.State(c, now), Paused: c.Paused, Leaving: c.Leaving,
+		Name: c.Name, Labels: c.Labels, State: a.Planner.State(c, now), Paused: c.Paused, Leaving: c.Leaving,
 		LastSeen: c.LastSeen, AgentVersion: c.Agent.Version, KubernetesVersion: c.Agent.KubernetesVersion, EnrolledWith: c.EnrolledWith,
 		Claims: claimViews(c.Name, claims...),
 	}, err
@@ -124,7 +125,7 @@ func (a *API) revokeAgent(ctx context.Context, r request) (none, error) {
 func cutOff(ctx context.Context, tx *store.Tx, c *store.Cluster) error {
 	c.CredentialHash, c.SessionHash, c.JoinHash, c.EnrolledWith = "", "", "", ""
 	c.Agent, c.LastSeen, c.JoinIssued = store.Agent{}, time.Time{}, time.Time{}
-	return tx.PutReport(ctx, *c, wire.Report{}, time.Now())
+	return tx.PutReport(ctx, *c, wire.Report{})
 }
 
 func (a *API) pauseCluster(ctx context.Context, r request, in api.Pause) (none, error) {
@@ -151,14 +152,13 @@ func (a *API) labelCluster(ctx context.Context, r request, in api.Relabel) (api.
 	}
 
 	planned.Labels = labels
-	changes, err := a.Relabelled(ctx, planned)
+	lost, err := a.Planner.Relabelled(ctx, planned)
 	if err != nil {
 		return out, err
 	}
 	approved := map[string][]assignment.Release{}
-	for _, change := range changes {
-		source := change.From.Source.Name
-		for _, step := range change.Removals() {
+	for _, source := range slices.Sorted(maps.Keys(lost)) {
+		for _, step := range lost[source] {
 			ref := api.ReleaseRef{Source: source, Bundle: step.Bundle, Release: step.Release}
 			out.Removals, out.Done = append(out.Removals, ref), out.Done && slices.Contains(in.Confirm, ref)
 			approved[source] = append(approved[source], step.Release)
@@ -167,11 +167,15 @@ func (a *API) labelCluster(ctx context.Context, r request, in api.Relabel) (api.
 	if !out.Done {
 		return out, nil
 	}
-	return out, a.changeCluster(ctx, r, func(tx *store.Tx, c *store.Cluster) error {
-		if c.ID != planned.ID || c.Version != planned.Version {
+	began := time.Now()
+	err = a.changeCluster(ctx, r, func(tx *store.Tx, c *store.Cluster) (err error) {
+		if c.ID != planned.ID || c.LabelsStamp != planned.LabelsStamp {
 			return conflict("the cluster %s has just been changed by someone else: try again", name)
 		}
-		c.Labels, c.Version = labels, c.Version+1
+		c.Labels = labels
+		if c.LabelsStamp, err = tx.NextStamp(ctx, r.workspace, r.by); err != nil {
+			return err
+		}
 		for source, releases := range approved {
 			if err := tx.ApproveRemovals(ctx, c.ID, source, releases); err != nil {
 				return err
@@ -179,6 +183,11 @@ func (a *API) labelCluster(ctx context.Context, r request, in api.Relabel) (api.
 		}
 		return nil
 	})
+	if err != nil {
+		return out, err
+	}
+	out.Rollouts = a.rollOutInputs(ctx, r.workspace, began)
+	return out, nil
 }
 
 func (a *API) removeCluster(ctx context.Context, r request, in api.Remove) (out api.ClusterRemoved, err error) {
@@ -194,16 +203,16 @@ func (a *API) removeCluster(ctx context.Context, r request, in api.Remove) (out 
 			return err
 		}
 		out = api.ClusterRemoved{Releases: releasesOf(records)}
-		if out.Leaving = in.Uninstall && len(out.Releases) > 0 && a.Online(c, time.Now()); !out.Leaving {
+		if out.Leaving = in.Uninstall && len(out.Releases) > 0 && a.Planner.Online(c, time.Now()); !out.Leaving {
 			return tx.DeleteCluster(ctx, c.ID)
 		}
-		c.Leaving, c.Paused, c.Version, c.ChangedBy = true, false, c.Version+1, r.by
+		c.Leaving, c.Paused, c.ChangedBy = true, false, r.by
 		return errors.Join(tx.ClearBackoff(ctx, c.ID), tx.PutCluster(ctx, c))
 	})
 	return out, err
 }
 
-func releasesOf(records []store.Assigned) []api.ReleaseRef {
+func releasesOf(records []rollout.Assigned) []api.ReleaseRef {
 	var refs []api.ReleaseRef
 	for _, a := range records {
 		for _, e := range a.Record.Entries {

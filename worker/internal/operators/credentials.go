@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -34,7 +35,7 @@ func putCredential(ctx context.Context, tx *store.Tx, workspace string, c creden
 		return "", err
 	}
 	for _, src := range sources {
-		latest, err := tx.LatestRollouts(ctx, src.Ref, 1)
+		latest, err := tx.LatestRollouts(ctx, src.ID, 1)
 		if err != nil {
 			return "", err
 		}
@@ -48,8 +49,8 @@ func putCredential(ctx context.Context, tx *store.Tx, workspace string, c creden
 	return result, nil
 }
 
-func failedToRead(r store.Rollout) bool {
-	return r.State == api.RolloutFailed && (r.BadInput || (r.Plan != nil && r.Plan.Changes.Broken > 0))
+func failedToRead(r rollout.Rollout) bool {
+	return r.State == rollout.Failed && (r.BadInput || (r.Plan != nil && r.Plan.Changes.Broken > 0))
 }
 
 func (a *API) listCredentials(ctx context.Context, r request) ([]api.Credential, error) {

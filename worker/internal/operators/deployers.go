@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/window"
@@ -31,7 +31,7 @@ func (r request) maySet(ctx context.Context, q *store.Queries, src store.Source,
 	if before := calendarOf(src.Spec.Rollout); !r.is(api.RoleAdmin) && !before.open() && !sameJSON(before, calendarOf(to.Rollout)) {
 		return forbidden("this would change the windows or freezes of the source %s, which takes the role admin: give them as they are, with --rollout or spec.rollout", src.Name)
 	}
-	return r.maySend(ctx, q, src.Ref.Workspace, to)
+	return r.maySend(ctx, q, src.ID.Workspace, to)
 }
 
 // mayRemove keeps a source from shedding its windows by being removed and made again.
@@ -40,15 +40,6 @@ func (r request) mayRemove(src store.Source) error {
 		return nil
 	}
 	return r.needs(api.RoleAdmin, "removing a source that has windows or freezes")
-}
-
-// mayRetry keeps a retry, which has its original's waves, from bringing back their old windows.
-func (r request) mayRetry(src store.Source, of store.Rollout) error {
-	now, then := calendarOf(src.Spec.Rollout), calendarOf(of.Source.Spec.Rollout)
-	if now.open() || sameJSON(now.Waves, then.Waves) {
-		return nil
-	}
-	return r.needs(api.RoleAdmin, "retrying a rollout from before its waves' windows changed")
 }
 
 // calendar is all in a policy that decides when a cluster may be started on.
@@ -99,12 +90,12 @@ func (r request) maySend(ctx context.Context, q *store.Queries, workspace string
 // newLoans words each place to which a stored source will newly send one of the
 // objects' credentials. A deployer may have chosen it while there was nothing to send.
 func newLoans(ctx context.Context, q *store.Queries, objects []api.Object) (warnings []string, err error) {
-	imported, given := map[string]credential.Set{}, map[flow.Source]bool{}
+	imported, given := map[string]credential.Set{}, map[rollout.SourceID]bool{}
 	for _, o := range objects {
 		if o.Credential != nil {
 			imported[o.Workspace] = append(imported[o.Workspace], *o.Credential)
 		} else if o.Source != nil {
-			given[flow.Source{Workspace: o.Workspace, Name: o.Source.Name}] = true
+			given[rollout.SourceID{Workspace: o.Workspace, Name: o.Source.Name}] = true
 		}
 	}
 	for _, workspace := range slices.Sorted(maps.Keys(imported)) {
@@ -124,7 +115,7 @@ func newLoans(ctx context.Context, q *store.Queries, objects []api.Object) (warn
 		}
 		for _, src := range sources {
 			for _, loan := range madeLoans(src.Spec, after) {
-				if !src.Removed && !given[src.Ref] && !slices.Contains(madeLoans(src.Spec, before), loan) {
+				if !src.Removed && !given[src.ID] && !slices.Contains(madeLoans(src.Spec, before), loan) {
 					warnings = append(warnings, fmt.Sprintf("the source %s in the workspace %s, last set by %s, will send the credential %s to %s",
 						src.Name, workspace, src.ChangedBy, loan.Credential, loan.To))
 				}

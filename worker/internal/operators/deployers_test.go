@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -80,7 +82,7 @@ func TestADeployerCannotLiftAWindow(t *testing.T) {
 	h.ok(h.call(ci, api.DeploySource, api.Deploy{Spec: spec}, home, "web"))
 
 	ana := h.token("ana", api.RoleAdmin, home)
-	h.ok(h.call(ana, api.ApproveRollout, override, home, "web", 1))
+	h.ok(h.call(ana, api.ApproveRollout, override, home, "web", 2))
 	h.ok(h.call(ana, api.DeploySource, api.Deploy{Spec: gitSpec()}, home, "web"))
 }
 
@@ -89,13 +91,14 @@ func TestADeployerCannotRetryIntoOldWindows(t *testing.T) {
 	spec := guardedSpec()
 	h.ok(h.apply(h.root, sourceObject(home, "web", spec)))
 	h.fail("web")
-	spec.Rollout.Freezes[0].To = "2031-01-01"
+	spec.Rollout.Waves[0].Windows[0].To = "10:00"
 	h.ok(h.apply(h.root, sourceObject(home, "web", spec)))
 	h.ok(h.call(ci, api.RetryRollout, api.Scope{}, home, "web", 1))
 
-	spec.Rollout.Waves[0].Windows[0].To = "10:00"
-	h.ok(h.apply(h.root, sourceObject(home, "web", spec)))
-	h.expect(h.call(ci, api.RetryRollout, api.Scope{}, home, "web", 1), http.StatusForbidden, "windows changed")
+	retry, err := h.store.Rollout(t.Context(), rollout.SourceID{Workspace: home, Name: "web"}.Rollout(2))
+	require.NoError(t, err)
+	assert.Equal(t, rollout.KindRetry, retry.Kind)
+	assert.Equal(t, "10:00", retry.Source.Spec.Rollout.Waves[0].Windows[0].To)
 }
 
 func TestADeployerCannotSendACredentialSomewhereNew(t *testing.T) {

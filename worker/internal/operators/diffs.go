@@ -9,8 +9,8 @@ import (
 
 	"go.temporal.io/sdk/client"
 
-	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
@@ -41,7 +41,7 @@ func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) e
 	}
 	request := wire.DiffRequest{ID: d.id, Source: d.source, Set: next.Record.Set, Removals: next.Record.Retiring}
 	for _, step := range change.Steps {
-		if step.Action == plan.Install || step.Action == plan.Upgrade {
+		if step.Action == rollout.Install || step.Action == rollout.Upgrade {
 			request.Bundles = append(request.Bundles, step.Bundle)
 		}
 	}
@@ -63,7 +63,7 @@ func (d *diffs) gather(ctx context.Context) error {
 		run, err := d.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 			ID: fmt.Sprintf("diff/%s/%s/%s", d.workspace, d.source, d.id), TaskQueue: flow.TaskQueue,
 			WorkflowExecutionTimeout: api.PlanSource.TimeLimit(), StaticSummary: "Diff a plan of `" + d.source + "`",
-		}, flow.WorkflowDiff, flow.Diff{Workspace: d.workspace, Clusters: batch, Timing: d.Timing})
+		}, flow.WorkflowDiff, flow.Diff{Workspace: d.workspace, Clusters: batch, Timing: d.Planner.Timing})
 		var failures []flow.Failure
 		if err == nil {
 			err = run.Get(ctx, &failures)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -77,7 +79,7 @@ func newHub(t *testing.T) *hub {
 	t.Cleanup(func() { git.Close() })
 	p := &planner.Planner{Store: s, Fetcher: fetch.New(s, git), Timing: wire.DefaultTiming, Started: time.Now()}
 	loops := background.New(p, temporal, log)
-	routes := &operators.API{Planner: p, Temporal: temporal, Loops: loops, Advertise: "https://hub.invalid", CA: ca, Link: flow.Rollout.WorkflowID}
+	routes := &operators.API{Store: s, Planner: p, Temporal: temporal, Loops: loops, Advertise: "https://hub.invalid", CA: ca, Link: flow.RolloutWorkflowID}
 	routes.Route(h.mux)
 	gate := gateway.New(gateway.Options{Store: s, Keys: keys, Timing: p.Timing})
 	t.Cleanup(gate.Stop)
@@ -216,9 +218,18 @@ func sourceObject(workspace, name string, spec source.Spec) api.Object {
 // fail ends a source's first rollout, as its workflow would.
 func (h *hub) fail(source string) {
 	h.t.Helper()
-	require.NoError(h.t, h.store.ChangeRollout(h.t.Context(), flow.Source{Workspace: home, Name: source}.Rollout(1), func(r *store.Rollout) error {
-		r.Plan = &store.Plan{}
-		r.End(api.RolloutFailed, "")
-		return nil
+	ctx, id := h.t.Context(), rollout.SourceID{Workspace: home, Name: source}
+	require.NoError(h.t, h.store.Update(ctx, func(tx *store.Tx) error {
+		return errors.Join(
+			tx.ChangeSource(ctx, id, func(src *store.Source) error {
+				src.History.Add(rollout.Version{Number: 1})
+				return nil
+			}),
+			tx.ChangeRollout(ctx, id.Rollout(1), func(r *rollout.Rollout) error {
+				r.Version, r.Plan = 1, &rollout.Plan{}
+				r.Finish(rollout.Failure("it failed"), time.Now())
+				return nil
+			}),
+		)
 	}))
 }

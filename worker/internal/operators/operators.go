@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/worker/internal/background"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -31,14 +31,15 @@ var (
 
 // API is the operators' side of the hub.
 type API struct {
-	*planner.Planner
+	Store    *store.Store
+	Planner  *planner.Planner
 	Temporal client.Client
 	Loops    *background.Loops
 	// Advertise and the CA's pin go into join tokens.
 	Advertise string
 	CA        *identity.CA
 	// Link returns the address of a rollout's page.
-	Link func(flow.Rollout) string
+	Link func(rollout.ID) string
 }
 
 type route struct {
@@ -103,8 +104,8 @@ type request struct {
 	workspace string
 }
 
-func (r request) source() flow.Source {
-	return flow.Source{Workspace: r.workspace, Name: r.PathValue("source")}
+func (r request) source() rollout.SourceID {
+	return rollout.SourceID{Workspace: r.workspace, Name: r.PathValue("source")}
 }
 
 const (

@@ -9,8 +9,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
-	"github.com/slipway-cd/slipway/internal/hub/plan"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -28,7 +28,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	if err != nil {
 		return api.Plan{}, err
 	}
-	got, err := a.Fetcher.Fetch(ctx, r.workspace, src)
+	got, err := a.Planner.Fetcher.Fetch(ctx, r.workspace, src)
 	if err != nil {
 		problems, _ := fetch.Problems(err)
 		return api.Plan{}, refuseAll(problems)
@@ -38,8 +38,8 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	var clusters []*previewed
 	diffs := a.newDiffs(r.workspace, src.Name)
 	defer diffs.drop(ctx)
-	draft, err := a.Preview(ctx, r.workspace, got.Revision, func(change *planner.Change) error {
-		p, online := &previewed{cluster: change.Cluster, releases: changedReleases(change)}, a.Online(change.Cluster, time.Now())
+	draft, err := a.Planner.Preview(ctx, r.workspace, got.Revision, func(change *planner.Change) error {
+		p, online := &previewed{cluster: change.Cluster, releases: changedReleases(change)}, a.Planner.Online(change.Cluster, time.Now())
 		if !online {
 			out.Offline = append(out.Offline, p.cluster.Name)
 		}
@@ -62,10 +62,10 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	}
 
 	out.Problems = slices.Concat(got.Revision.Problems(), draft.Problems)
-	out.Changes, out.NeedsApproval, out.Groups = draft.Plan.Changes, draft.Plan.Objection, group(clusters)
-	rollout := store.Rollout{Source: src, Plan: &draft.Plan}
+	out.Changes, out.NeedsApproval, out.Groups = api.Changes(draft.Plan.Changes), draft.Plan.Objection, group(clusters)
+	planned := rollout.Rollout{Source: src, Plan: &draft.Plan}
 	for i, wave := range draft.Plan.Waves {
-		out.Waves = append(out.Waves, api.PlanWave{Name: wave.Name, Clusters: wave.Clusters, Gates: gates(wave, rollout.DeclaredWave(i))})
+		out.Waves = append(out.Waves, api.PlanWave{Name: wave.Name, Clusters: wave.Clusters, Gates: gates(wave, planned.DeclaredWave(i))})
 	}
 	return out, nil
 }
@@ -105,12 +105,12 @@ func changedReleases(change *planner.Change) []api.PlanRelease {
 	var releases []api.PlanRelease
 	for _, step := range change.Steps {
 		release := api.PlanRelease{Bundle: step.Bundle, Action: string(step.Action)}
-		if step.Action == plan.Broken {
+		if step.Action == rollout.Broken {
 			release.Error = step.Problem.Error()
 		} else {
 			release.Release = step.Release
 		}
-		if step.Action != plan.Unchanged {
+		if step.Action != rollout.Unchanged {
 			releases = append(releases, release)
 		}
 	}
@@ -131,7 +131,7 @@ func group(clusters []*previewed) []api.PlanGroup {
 	return groups
 }
 
-func gates(wave plan.Wave, declared source.Wave) []string {
+func gates(wave rollout.Wave, declared source.Wave) []string {
 	var phrases []string
 	add := func(applies bool, format string, args ...any) {
 		if applies {

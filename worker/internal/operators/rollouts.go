@@ -1,36 +1,29 @@
 package operators
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net/http"
+	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
-const (
-	// searched is how many of a source's rollouts are searched for a commit.
-	searched = 200
-	// liveClusters is how many clusters at work are asked what they wait for.
-	liveClusters = 50
-)
+// liveClusters is how many clusters at work are asked what they wait for.
+const liveClusters = 50
 
-func (r request) rollout() flow.Rollout {
+func (r request) rollout() rollout.ID {
 	number, _ := strconv.Atoi(r.PathValue("number")) // No rollout is numbered 0.
 	return r.source().Rollout(number)
 }
 
-func findRollout(ctx context.Context, q *store.Queries, ref flow.Rollout) (store.Rollout, error) {
-	rollout, err := q.Rollout(ctx, ref)
-	return rollout, orMissing(err, "rollout", ref.String(), ref.Workspace)
+func findRollout(ctx context.Context, q *store.Queries, ref rollout.ID) (rollout.Rollout, error) {
+	r, err := q.Rollout(ctx, ref)
+	return r, orMissing(err, "rollout", ref.String(), ref.Workspace)
 }
 
 func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error) {
@@ -38,7 +31,7 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 	if err != nil {
 		return nil, err
 	}
-	ref := flow.Source{Workspace: r.workspace, Name: r.URL.Query().Get("source")}
+	ref := rollout.SourceID{Workspace: r.workspace, Name: r.URL.Query().Get("source")}
 	rollouts, err := a.Store.Rollouts(ctx, ref, limit)
 	if err == nil && len(rollouts) == 0 && ref.Name != "" {
 		_, err = existing(ctx, &a.Store.Queries, ref)
@@ -51,89 +44,42 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 }
 
 func (a *API) getRollout(ctx context.Context, r request) (api.Rollout, error) {
-	rollout, err := findRollout(ctx, &a.Store.Queries, r.rollout())
+	found, err := findRollout(ctx, &a.Store.Queries, r.rollout())
 	if err != nil {
 		return api.Rollout{}, err
 	}
-	return a.detail(ctx, rollout, r.URL.Query().Get("clusters") == "all")
+	return a.detail(ctx, found, r.URL.Query().Get("clusters") == "all")
 }
 
-func (a *API) findRollout(ctx context.Context, r request) (api.Rollout, error) {
-	ref, commit, limit := r.source(), r.URL.Query().Get("commit"), searched
-	if commit == "" {
-		limit = 1
+func (a *API) summary(ctx context.Context, r rollout.Rollout) (api.Rollout, error) {
+	var tallies []rollout.Tally
+	if r.Plan != nil {
+		var err error
+		if tallies, err = a.Store.Tallies(ctx, r); err != nil {
+			return api.Rollout{}, fmt.Errorf("count the clusters of %s: %w", r.ID, err)
+		}
 	}
-	rollouts, err := a.Store.LatestRollouts(ctx, ref, limit)
-	if err != nil {
-		return api.Rollout{}, err
-	}
-	if commit != "" {
-		rollouts = a.carrying(ctx, rollouts, commit)
-	}
-	if len(rollouts) == 0 {
-		_, err := existing(ctx, &a.Store.Queries, ref)
-		return api.Rollout{}, cmp.Or(err, web.Refuse(http.StatusNotFound, "the source %s has no such rollout yet: see `slipway rollout list`", ref.Name))
-	}
-	return a.detail(ctx, rollouts[0], r.URL.Query().Get("clusters") == "all")
-}
-
-// carrying returns the rollout that speaks for a commit, if there is one yet:
-// its own latest, or if that was superseded, the newest of a later commit.
-func (a *API) carrying(ctx context.Context, newestFirst []store.Rollout, commit string) []store.Rollout {
-	rollouts := slices.DeleteFunc(newestFirst, func(r store.Rollout) bool {
-		return r.Urgent() || r.Narrowed() || r.Origin.Commit == "" || r.State == api.RolloutSuperseded
-	})
-	if i := slices.IndexFunc(rollouts, func(r store.Rollout) bool { return strings.HasPrefix(r.Origin.Commit, commit) }); i >= 0 {
-		return rollouts[i:]
-	}
-	if len(rollouts) == 0 || rollouts[0].Source.Spec.Repo == "" {
-		return nil
-	}
-	newest := rollouts[0]
-	// A remote that does not answer has not shown the commit yet. The caller keeps asking.
-	if later, _ := a.Fetcher.Contains(ctx, newest.Ref.Workspace, newest.Source.Spec, commit, newest.Origin.Commit); !later {
-		return nil
-	}
-	return rollouts
-}
-
-func (a *API) summary(ctx context.Context, r store.Rollout) (api.Rollout, error) {
-	view := api.Rollout{
-		Source: r.Ref.Name, Number: r.Ref.Number, Kind: r.Kind, State: r.State, Step: r.Step,
-		Commit: r.Origin.Commit, Subject: r.Subject, Of: r.Of, UndoneBy: r.UndoneBy, By: r.By, Started: r.Started, Ended: r.Ended,
-		BadInput: r.BadInput, Problems: r.Problems, Approvals: r.Approvals,
-	}
-	if r.State == api.RolloutPaused {
-		view.PausedBy = r.PausedBy
-	}
+	view := rolloutView(r, tallies)
 	if r.Begun || !r.State.Ended() {
-		view.URL = a.Link(r.Ref)
+		view.URL = a.Link(r.ID)
 	}
-	if r.Plan == nil {
-		return view, nil
-	}
-	view.Changes, view.Removals = r.Plan.Changes, r.Plan.Removals
-	outcomes, err := a.Store.Outcomes(ctx, r.Ref)
-	for i, wave := range r.Plan.Waves {
-		view.Waves = append(view.Waves, api.Wave{Name: wave.Name, Clusters: outcomes[i]})
-	}
-	return view, err
+	return view, nil
 }
 
-func (a *API) detail(ctx context.Context, r store.Rollout, everyCluster bool) (api.Rollout, error) {
+func (a *API) detail(ctx context.Context, r rollout.Rollout, everyCluster bool) (api.Rollout, error) {
 	view, err := a.summary(ctx, r)
 	if err != nil || r.Plan == nil {
 		return view, err
 	}
 	members, err := a.members(ctx, r, view, everyCluster)
 	if err != nil {
-		return view, err
+		return view, fmt.Errorf("read the clusters of %s: %w", r.ID, err)
 	}
 	for _, m := range members {
 		if everyCluster {
-			view.Clusters = append(view.Clusters, api.RolloutCluster{Name: m.Cluster, Wave: r.Plan.Waves[m.Wave].Name, Outcome: m.Outcome})
+			view.Clusters = append(view.Clusters, api.RolloutCluster{Name: m.Cluster, Wave: r.Plan.Waves[m.Wave].Name, Outcome: api.Outcome(m.Outcome)})
 		}
-		if m.Outcome == api.OutcomeOffline {
+		if m.Outcome == rollout.OutcomeOffline {
 			view.Offline = append(view.Offline, m.Cluster)
 		}
 	}
@@ -142,12 +88,12 @@ func (a *API) detail(ctx context.Context, r store.Rollout, everyCluster bool) (a
 }
 
 // members reads the members that a view tells of, which for a watch of a large rollout are few.
-func (a *API) members(ctx context.Context, r store.Rollout, view api.Rollout, every bool) ([]store.Member, error) {
+func (a *API) members(ctx context.Context, r rollout.Rollout, view api.Rollout, every bool) ([]rollout.Member, error) {
 	if every {
-		return a.Store.Members(ctx, r.Ref)
+		return a.Store.Members(ctx, r.ID)
 	}
-	live := clustersToAsk(r.State, time.Since(r.Started), a.Timing.CheckIn.Std())
-	var members []store.Member
+	live := clustersToAsk(view.State, time.Since(r.Started), a.Planner.Timing.CheckIn.Std())
+	var members []rollout.Member
 	for i, wave := range view.Waves {
 		for _, outcome := range []api.Outcome{api.OutcomeFailed, api.OutcomeOffline, api.OutcomeRunning} {
 			n := wave.Clusters[outcome]
@@ -157,7 +103,7 @@ func (a *API) members(ctx context.Context, r store.Rollout, view api.Rollout, ev
 			if n == 0 {
 				continue
 			}
-			some, err := a.Store.MembersThatAre(ctx, flow.WaveOf{Rollout: r.Ref, Wave: i}, outcome, n)
+			some, err := a.Store.MembersThatAre(ctx, r.ID.Wave(i), rollout.Outcome(outcome), n)
 			if err != nil {
 				return nil, err
 			}
@@ -177,15 +123,15 @@ func clustersToAsk(state api.RolloutState, age, checkIn time.Duration) int {
 }
 
 // causes groups the members' failures, and what those at work are waiting for.
-func (a *API) causes(ctx context.Context, members []store.Member) ([]api.Cause, error) {
+func (a *API) causes(ctx context.Context, members []rollout.Member) ([]api.Cause, error) {
 	var groups []api.Cause
 	asked := 0
 	for _, m := range members {
 		causes := m.Causes
-		if m.Outcome == api.OutcomeRunning && asked < liveClusters {
+		if m.Outcome == rollout.OutcomeRunning && asked < liveClusters {
 			asked++
 			var err error
-			if causes, err = a.Unready(ctx, m.Place.Rollout.Source, m.ClusterID); err != nil && !errors.Is(err, store.ErrNotFound) {
+			if causes, err = a.Planner.Unready(ctx, m.ID.Rollout.SourceID, m.ClusterID); err != nil && !errors.Is(err, store.ErrNotFound) {
 				return nil, err
 			}
 		}
@@ -195,7 +141,7 @@ func (a *API) causes(ctx context.Context, members []store.Member) ([]api.Cause, 
 			}
 			i := slices.IndexFunc(groups, func(g api.Cause) bool { return g.Failed == c.Failed && g.Bundle == c.Bundle && g.Reason == c.Reason })
 			if i < 0 {
-				i, groups = len(groups), append(groups, c)
+				i, groups = len(groups), append(groups, causeView(c))
 			}
 			groups[i].Clusters = append(groups[i].Clusters, m.Cluster)
 		}

@@ -8,16 +8,16 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
@@ -51,7 +51,7 @@ func (a *API) checkTargets(ctx context.Context, workspace string, targets []targ
 	if err != nil {
 		return err
 	}
-	w, err := a.Workspace(ctx, workspace)
+	w, err := a.Planner.Workspace(ctx, workspace)
 	if err != nil {
 		return err
 	}
@@ -81,64 +81,53 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 	if err := a.checkTargets(ctx, r.workspace, in.Spec.Targets); err != nil {
 		return api.Rollout{}, err
 	}
-	return a.start(ctx, func(tx *store.Tx) (store.Rollout, error) {
+	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := sourceOrNew(ctx, tx, ref)
 		switch {
 		case err != nil:
-			return store.Rollout{}, err
+			return rollout.Rollout{}, err
 		case src.Spec.Paused || in.Spec.Paused:
-			return store.Rollout{}, errPaused(ref)
+			return rollout.Rollout{}, planner.RefusePaused(ref)
 		case src.Spec.Follow && !in.Replace && !sameJSON(src.Spec, in.Spec):
-			return store.Rollout{}, conflict("the source %s follows %s, and deploy would change it: add --replace, or run `slipway source sync %[1]s`", ref.Name, from(src.Spec))
+			return rollout.Rollout{}, conflict("the source %s follows %s, and deploy would change it: add --replace, or run `slipway source sync %[1]s`", ref.Name, from(src.Spec))
 		}
 		if err := r.maySet(ctx, &tx.Queries, src, in.Spec); err != nil {
-			return store.Rollout{}, err
+			return rollout.Rollout{}, err
 		}
-		set(&src, source.Source{Name: ref.Name, Labels: src.Labels, Spec: in.Spec}, r.by)
-		return tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindDeploy, By: r.by})
+		return planner.Deploy(ctx, tx, src, in.Spec, r.by)
 	})
 }
 
 // start adds a rollout, and has it taken up.
-func (a *API) start(ctx context.Context, add func(*store.Tx) (store.Rollout, error)) (api.Rollout, error) {
-	var added store.Rollout
+func (a *API) start(ctx context.Context, add func(*store.Tx) (rollout.Rollout, error)) (api.Rollout, error) {
+	var added rollout.Rollout
 	err := a.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		added, err = add(tx)
 		return err
 	})
 	if err != nil {
-		return api.Rollout{}, err
+		return api.Rollout{}, orRefused(err)
 	}
-	a.Loops.Wake(ctx, added.Ref.Source)
+	a.Loops.Wake(ctx, added.ID.SourceID)
 	return a.summary(ctx, added)
 }
 
 // sourceOrNew returns a source, or a blank one with what must outlive a removal.
-func sourceOrNew(ctx context.Context, tx *store.Tx, ref flow.Source) (store.Source, error) {
+func sourceOrNew(ctx context.Context, tx *store.Tx, ref rollout.SourceID) (store.Source, error) {
 	src, err := tx.Source(ctx, ref)
 	if src.Removed || errors.Is(err, store.ErrNotFound) {
-		return store.Source{Ref: ref, LastRollout: src.LastRollout}, nil
+		return store.Source{ID: ref, LastRollout: src.LastRollout}, nil
 	}
 	return src, err
 }
 
-// set gives a source new settings, under which nothing has been seen or undone.
-func set(src *store.Source, to source.Source, by string) {
-	src.Source, src.ChangedBy, src.Poll, src.Undone = to, by, store.Poll{}, nil
-	src.PollAt = src.NextPoll(time.Now())
-}
-
 // existing returns a source that has not been removed.
-func existing(ctx context.Context, q *store.Queries, ref flow.Source) (store.Source, error) {
+func existing(ctx context.Context, q *store.Queries, ref rollout.SourceID) (store.Source, error) {
 	src, err := q.Source(ctx, ref)
 	if src.Removed {
 		err = store.ErrNotFound
 	}
 	return src, orMissing(err, "source", ref.Name, ref.Workspace)
-}
-
-func errPaused(ref flow.Source) error {
-	return conflict("the source %s is paused: run `slipway source resume %[1]s` first", ref.Name)
 }
 
 func sameJSON(a, b any) bool {
@@ -148,15 +137,12 @@ func sameJSON(a, b any) bool {
 }
 
 func (a *API) sync(ctx context.Context, r request) (api.Rollout, error) {
-	return a.start(ctx, func(tx *store.Tx) (store.Rollout, error) {
+	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := existing(ctx, &tx.Queries, r.source())
 		if err != nil {
-			return store.Rollout{}, err
+			return rollout.Rollout{}, err
 		}
-		if src.Spec.Paused {
-			return store.Rollout{}, errPaused(src.Ref)
-		}
-		return tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindFollow, By: r.by})
+		return planner.Sync(ctx, tx, src, r.by)
 	})
 }
 
@@ -166,47 +152,28 @@ func (a *API) pauseSource(ctx context.Context, r request, in api.Pause) (none, e
 		if err != nil {
 			return err
 		}
-		setPaused(&src, in.Paused, r.by)
+		if err := planner.PauseSource(ctx, tx, &src, in.Paused, r.by); err != nil {
+			return err
+		}
 		src.PausedByHand = in.Paused
 		return tx.PutSource(ctx, src)
 	})
 	if err != nil {
 		return none{}, err
 	}
-	return none{}, a.passOnPause(ctx, r.source(), flow.Pause{Paused: in.Paused, By: r.by})
-}
-
-func setPaused(src *store.Source, paused bool, by string) {
-	src.Spec.Paused, src.ChangedBy, src.PollAt = paused, by, time.Time{}
-	if !paused && src.Spec.Follow {
-		src.PollAt = time.Now()
-	}
-}
-
-// passOnPause pauses or resumes a source's rollouts with it. Undos go on.
-func (a *API) passOnPause(ctx context.Context, ref flow.Source, pause flow.Pause) error {
+	a.Loops.Wake(ctx, r.source())
 	a.Loops.Poll()
-	a.Loops.Sweep(ref.Workspace)
-	underWay, err := a.Store.RolloutsUnderWay(ctx, ref)
-	for _, r := range underWay {
-		if r.Urgent() && pause.Paused {
-			continue
-		}
-		if failure := a.pause(ctx, r.Ref, pause); !errors.Is(failure, errEnded) {
-			err = cmp.Or(err, failure)
-		}
-	}
-	return err
+	a.Loops.Sweep(r.workspace)
+	return none{}, nil
 }
 
 func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.Rollout, error) {
-	return a.start(ctx, func(tx *store.Tx) (store.Rollout, error) {
+	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := existing(ctx, &tx.Queries, r.source())
 		if err := cmp.Or(err, r.mayRemove(src)); err != nil {
-			return store.Rollout{}, err
+			return rollout.Rollout{}, err
 		}
-		src.Removed, src.Spec.Paused, src.Passes, src.PollAt, src.ChangedBy = true, false, nil, time.Time{}, r.by
-		return tx.AddRollout(ctx, &src, store.Rollout{Kind: api.KindRemove, By: r.by, Forget: !in.Uninstall})
+		return planner.RemoveSource(ctx, tx, src, r.by, in.Uninstall)
 	})
 }
 
@@ -221,12 +188,12 @@ func (a *API) listSources(ctx context.Context, r request) ([]api.Source, error) 
 			Name: src.Name, From: from(src.Spec), Ref: src.Spec.Ref(), Follow: src.Spec.Follow, Paused: src.Spec.Paused,
 			Problem: src.Poll.Problem, ProblemSince: src.Poll.ProblemSince,
 		}
-		latest, err := a.Store.LatestRollouts(ctx, src.Ref, 1)
-		if err == nil && len(latest) > 0 {
-			if view.Latest = new(api.Rollout); latest[0].State == api.RolloutFailed {
-				*view.Latest, err = a.detail(ctx, latest[0], false)
+		latest, err := a.latest(ctx, src.ID)
+		if latest != nil {
+			if view.Latest = new(api.Rollout); latest.State == rollout.Failed {
+				*view.Latest, err = a.detail(ctx, *latest, false)
 			} else {
-				*view.Latest, err = a.summary(ctx, latest[0])
+				*view.Latest, err = a.summary(ctx, *latest)
 			}
 		}
 		if err != nil {

@@ -3,6 +3,8 @@ package operators
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -11,15 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
 // holding is what one cluster is assigned and reports for one source.
 type holding struct {
-	assigned store.Assigned
+	assigned rollout.Assigned
 	report   store.Report
 }
 
@@ -44,41 +46,83 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 		return api.Status{}, err
 	}
 
-	status, now := api.Status{Sources: sources, Clusters: []api.ClusterStatus{}}, time.Now()
+	statuses, err := a.statuses(ctx, r.workspace)
+	if err != nil {
+		return api.Status{}, err
+	}
+
+	out, now := api.Status{Sources: sources, Clusters: []api.ClusterStatus{}}, time.Now()
 	for _, c := range clusters {
 		if !selector.Matches(labels.Set(c.Labels)) {
 			continue
 		}
-		view := api.ClusterStatus{Releases: []api.ReleaseStatus{}}
+		view := api.ClusterStatus{}
 		if view.Cluster, err = a.clusterView(ctx, c, now); err != nil {
-			return status, err
+			return out, err
 		}
-		for from, h := range holdings[c.ID] {
-			// What a removed source left running is no longer Slipway's to tell of.
-			forgotten := h.assigned.Record.Empty() && h.assigned.Standing.Pinned
-			if (source != "" && from != source) || forgotten {
-				continue
-			}
-			for _, release := range planner.Releases(h.assigned, h.report, view.State == api.ClusterOnline) {
-				if release.Reason == wire.ReasonOffline && !c.LastSeen.IsZero() {
-					release.Since = c.LastSeen
-				}
-				if name == "" {
-					release.Objects, release.Diff = nil, ""
-					release.Warnings = release.Warnings[:min(len(release.Warnings), 1)]
-				}
-				if bundle == "" || release.Bundle == bundle {
-					view.Releases = append(view.Releases, api.ReleaseStatus{Source: from, Commit: h.assigned.Standing.Origin.Commit, ReleaseStatus: release})
-				}
-			}
+		if view.Releases, err = statuses.of(ctx, c, holdings[c.ID], source); err != nil {
+			return out, err
 		}
-		slices.SortStableFunc(view.Releases, func(x, y api.ReleaseStatus) int { return cmp.Compare(x.Source, y.Source) })
-		if name != "" && bundle != "" && len(view.Releases) == 0 {
-			return status, web.Refuse(http.StatusNotFound, "the cluster %s has no bundle %q: see `slipway status %[1]s`", name, bundle)
+		view.Releases = slices.DeleteFunc(view.Releases, func(r api.ReleaseStatus) bool { return bundle != "" && r.Bundle != bundle })
+		if name == "" {
+			abridge(view.Releases)
+		} else if bundle != "" && len(view.Releases) == 0 {
+			return out, web.Refuse(http.StatusNotFound, "the cluster %s has no bundle %q: see `slipway status %[1]s`", name, bundle)
 		}
-		status.Clusters = append(status.Clusters, view)
+		out.Clusters = append(out.Clusters, view)
 	}
-	return status, nil
+	return out, nil
+}
+
+// abridge leaves out what only the status of one cluster shows.
+func abridge(releases []api.ReleaseStatus) {
+	for i := range releases {
+		r := &releases[i]
+		r.Objects, r.Diff, r.Warnings = nil, "", r.Warnings[:min(len(r.Warnings), 1)]
+	}
+}
+
+// statuses works out releases by source.
+type statuses struct {
+	known map[string]planner.Statuses
+	// unknown is for a source that only a cluster knows of.
+	unknown planner.Statuses
+}
+
+func (a *API) statuses(ctx context.Context, workspace string) (statuses, error) {
+	w, err := a.Planner.Workspace(ctx, workspace)
+	if err != nil {
+		return statuses{}, err
+	}
+	sources, err := a.Store.Sources(ctx, workspace)
+	if err != nil {
+		return statuses{}, fmt.Errorf("read the sources of %s: %w", workspace, err)
+	}
+	all := statuses{known: map[string]planner.Statuses{}, unknown: a.Planner.Statuses(store.Source{}, w)}
+	for _, src := range sources {
+		all.known[src.Name] = a.Planner.Statuses(src, w)
+	}
+	return all, nil
+}
+
+// of returns a cluster's releases, by source and bundle. Only, if set, names the one source to tell of.
+func (s statuses) of(ctx context.Context, c store.Cluster, held map[string]holding, only string) ([]api.ReleaseStatus, error) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(s.known)), maps.Keys(held))
+	slices.Sort(names)
+	views := []api.ReleaseStatus{}
+	for _, name := range slices.Compact(names) {
+		if only != "" && name != only {
+			continue
+		}
+		releases, err := cmp.Or(s.known[name], s.unknown).Of(ctx, c, held[name].assigned, held[name].report)
+		if err != nil {
+			return nil, err
+		}
+		for _, release := range releases {
+			views = append(views, api.ReleaseStatus{Source: name, Commit: release.Commit, HeldBy: release.HeldBy, ReleaseStatus: release.ReleaseStatus})
+		}
+	}
+	return views, nil
 }
 
 // holdings reads one cluster or all, with their holdings by cluster ID and source.
@@ -97,7 +141,7 @@ func (a *API) holdings(ctx context.Context, workspace, name string) ([]store.Clu
 	}
 	// Decoding these is most of the work.
 	var (
-		records []store.Assigned
+		records []rollout.Assigned
 		reports []store.Report
 		reading errgroup.Group
 	)

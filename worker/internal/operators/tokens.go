@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
@@ -49,7 +50,7 @@ func checkToken(in api.NewToken) error {
 	switch {
 	case !enrol && !slices.Contains(ranks, in.Role):
 		return bad("%q is not a role: use viewer, deployer, admin or enrol", in.Role)
-	case in.Name == store.Automatic:
+	case in.Name == rollout.Automatic:
 		return bad("%s is who the hub's own rollouts are by: choose another name", in.Name)
 	case in.AllWorkspaces == (len(in.Workspaces) > 0):
 		return bad("a token works either in the workspaces that it names or in all: give one of the two")

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
-	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
@@ -20,7 +20,7 @@ func TestBadTokensAreRefused(t *testing.T) {
 	for says, token := range map[string]api.NewToken{
 		"is not a role":           {Name: "a", Role: "root", Workspaces: one},
 		"cannot name a token":     {Name: "(webhook)", Role: api.RoleViewer, Workspaces: one},
-		"the hub's own rollouts":  {Name: store.Automatic, Role: api.RoleViewer, Workspaces: one},
+		"the hub's own rollouts":  {Name: rollout.Automatic, Role: api.RoleViewer, Workspaces: one},
 		"names or in all":         {Name: "a", Role: api.RoleAdmin},
 		"cannot name a workspace": {Name: "a", Role: api.RoleAdmin, Workspaces: []string{""}},
 		"name exactly one":        {Name: "a", Role: api.RoleEnrol, AllWorkspaces: true},

@@ -47,11 +47,11 @@ func (a *API) webhook(w http.ResponseWriter, r *http.Request) error {
 
 	err = a.Store.Update(ctx, func(tx *store.Tx) error {
 		for _, src := range sources {
-			if err := tx.ChangeSource(ctx, src.Ref, func(s *store.Source) error { s.PollAt = time.Now(); return nil }); err != nil {
+			if err := tx.ChangeSource(ctx, src.ID, func(s *store.Source) error { s.PollAt = time.Now(); return nil }); err != nil {
 				return err
 			}
 			entry := store.AuditEntry{
-				By: byWebhook, Address: web.Address(r).String(), Workspace: src.Ref.Workspace,
+				By: byWebhook, Address: web.Address(r).String(), Workspace: src.ID.Workspace,
 				Action: "source poll", Subject: src.Name, Result: store.AuditDone,
 			}
 			if err := tx.Audit(ctx, &entry); err != nil {

@@ -1,0 +1,146 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+)
+
+// Change is what a job does to one cluster.
+type Change struct {
+	rollout.Change
+	Holding
+
+	job *Job
+	// to is where the cluster is taken. Zero leaves its record as it is, unless the cluster or the source is being removed.
+	to   rollout.Position
+	want rollout.Want
+	// removals are those of the change that the job itself carries out.
+	removals []rollout.Step
+}
+
+// change works out the way from a cluster's record to a position.
+func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Change, error) {
+	c, spec := &Change{Holding: h, job: j, to: to}, j.Source.Spec
+	intent := rollout.Intent{
+		Keep: assignment.Keep{Resources: spec.KeepResources, DeleteNamespaces: spec.DeleteNamespace, DeleteClaims: spec.DeleteClaims},
+	}
+	switch {
+	case j.Rollout.Kind == rollout.KindRemove:
+		intent.Forget = j.Rollout.Forget
+	case h.Cluster.Leaving:
+	case to.Revision == 0:
+		intent.Spare = func(string) bool { return true }
+	default:
+		var err error
+		if c.want, err = j.want(ctx, h, to); err != nil {
+			return nil, err
+		}
+		intent.Want, intent.At, intent.Spare = c.want, to, exempt(spec.Rollout.UndoExempt, h, to)
+	}
+	c.Change = rollout.Compare(h.From.Record, intent)
+	c.removals = slices.DeleteFunc(c.Change.Removals(), func(step rollout.Step) bool { return !c.mayRemove(step) })
+	return c, nil
+}
+
+// exempt picks the bundles that must not go back when their cluster does, as it moves to a later wave.
+// A record that never arrived has nothing to keep.
+func exempt(bundles []string, h Holding, to rollout.Position) func(string) bool {
+	from, arrived := h.From.Record, h.Reported.Generation >= h.From.Standing.Given
+	return func(bundle string) bool {
+		return arrived && slices.Contains(bundles, bundle) &&
+			slices.ContainsFunc(from.Entries, func(e rollout.Entry) bool { return e.Bundle == bundle && e.Version > to.Revision })
+	}
+}
+
+// mayRemove reports whether a removal is the job's to carry out. What a version drops
+// waits for that version's last gate. What an undo drops does not, and an undo removes nothing else.
+func (c *Change) mayRemove(step rollout.Step) bool {
+	r, history := c.job.Rollout, c.job.history()
+	sourceRemoved := r.Kind == rollout.KindRemove || (c.to.Revision == 0 && c.From.Standing.At.Revision == 0)
+	switch {
+	case c.Cluster.Leaving, sourceRemoved, c.Undoes(step):
+		return true
+	case r.Traits().Urgent:
+		return false
+	case r.Traits().Gated:
+		return c.to.Revision == r.Version || history.Finished(c.seen.Cluster, rollout.Position{Revision: c.to.Revision, Inputs: c.to.Revision})
+	default:
+		return history.Finished(c.seen.Cluster, c.to)
+	}
+}
+
+// Removals returns the removals that the job itself carries out.
+func (c *Change) Removals() []rollout.Step { return c.removals }
+
+// Next is a cluster's record after a change, with the blobs that it newly names.
+type Next struct {
+	rollout.Assigned
+	Blobs map[digest.Digest][]byte
+}
+
+// Next builds the change's record. It has the old generation.
+func (c *Change) Next(ctx context.Context) (Next, error) {
+	var recorded assignment.Set
+	if c.NeedsSet() {
+		var err error
+		if recorded, err = c.job.planner.Store.Set(ctx, c.job.Workspace.Name, c.From.Record.Set); err != nil {
+			return Next{}, fmt.Errorf("read the set of the cluster %s: %w", c.Cluster.Name, err)
+		}
+	}
+	record, set, err := c.Record(c.job.Source.Name, recorded)
+	if err != nil {
+		return Next{}, fmt.Errorf("make the set of the cluster %s: %w", c.Cluster.Name, err)
+	}
+	record.Joined = c.seen.Joined
+	next := Next{Assigned: c.From, Blobs: map[digest.Digest][]byte{}}
+	next.Record, next.Standing = record, c.standing()
+	if record.Set == c.From.Record.Set {
+		return next, nil
+	}
+	next.Blobs[record.Set] = set
+	known := c.From.Record.Blobs()
+	for _, entry := range record.Entries {
+		if slices.Contains(known, entry.Content) {
+			continue
+		}
+		content, found := c.job.library.content(entry.Content)
+		if !found {
+			return Next{}, fmt.Errorf("no revision holds the content of the bundle %s", entry.Bundle)
+		}
+		next.Blobs[entry.Content] = content
+	}
+	return next, nil
+}
+
+// standing says where the new record comes from.
+func (c *Change) standing() rollout.Standing {
+	s, traits, history := c.From.Standing, c.job.Rollout.Traits(), c.job.history()
+	if c.job.Rollout.Kind == rollout.KindRemove {
+		s.At, s.Given, s.Urgent, s.Declined = rollout.Position{}, 0, true, false
+		return s
+	}
+	if c.to.Revision == 0 {
+		return s
+	}
+	if c.to.Revision != s.At.Revision {
+		s.Wave = history.Version(c.to.Revision).WaveOf(c.seen.Cluster)
+	}
+	if c.to != s.At {
+		s.Given = 0
+	}
+	if c.to != s.At || !traits.Background {
+		s.Urgent, s.Declined = traits.Urgent, false
+	}
+	s.At, s.PinChanges = c.to, history.PinChanges
+	return s
+}
+
+// idle reports whether the change leaves the cluster's set as it is, and removes nothing.
+func (c *Change) idle(next Next) bool {
+	return len(c.removals) == 0 && (next.Record.Set == c.From.Record.Set || (next.Record.Empty() && c.From.Record.Empty()))
+}

@@ -1,0 +1,36 @@
+package planner
+
+import (
+	"context"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// Fetched is a source as a fetch found it.
+type Fetched struct {
+	// Revision has its commit as soon as that is known, even with an error.
+	Revision rollout.Revision
+	Subject  string
+	Problems []problem.Problem
+}
+
+// Fetch builds and saves the revision that some settings give a source now. fetch.Problems words its error.
+func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.Source) (Fetched, error) {
+	began := time.Now()
+	got, err := p.Fetcher.Fetch(ctx, src.ID.Workspace, settings)
+	fetched := Fetched{Revision: rollout.Revision{Commit: got.Commit, Fetched: began.UnixMilli()}, Subject: got.Subject}
+	if err != nil {
+		return fetched, err
+	}
+	fetched.Problems, fetched.Revision.Content = got.Revision.Problems(), got.Revision.Fingerprint()
+	if latest := src.History.Latest; latest.Content == fetched.Revision.Content {
+		fetched.Revision.Digest = latest.Digest
+		return fetched, nil
+	}
+	fetched.Revision.Digest, err = p.Fetcher.Save(ctx, src.ID.Workspace, got.Revision)
+	return fetched, err
+}

@@ -1,0 +1,176 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+)
+
+// dropped is a release that a plan removes.
+type dropped struct {
+	entry    rollout.Entry
+	clusters []store.Cluster
+}
+
+// findHeirs notes, in the job's source, the bundles of other sources that look like the plan's dropped releases moved.
+// One commit can move a folder between two sources, and nothing says which of them is rolled out first.
+func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
+	j := d.job
+	whole := j.Rollout.Traits().Gated && !j.Rollout.Traits().OnlyChanged && j.version().HasRevision()
+	j.Source.Heirs = slices.DeleteFunc(slices.Clone(j.Source.Heirs), func(h rollout.Heir) bool { return whole || d.dropped[h.Of] != nil })
+	if len(d.dropped) == 0 {
+		return nil
+	}
+	sources, err := j.planner.Store.Sources(ctx, j.Workspace.Name)
+	if err != nil {
+		return fmt.Errorf("read the other sources: %w", err)
+	}
+	for _, other := range sources {
+		if other.Removed || other.ID == j.Source.ID {
+			continue
+		}
+		coming, err := j.coming(ctx, other)
+		if err != nil {
+			return err
+		}
+		if coming.Digest == "" {
+			continue
+		}
+		heirs, err := d.heirsIn(ctx, f, other, coming)
+		if err != nil {
+			return fmt.Errorf("look for moved bundles in the source %s: %w", other.Name, err)
+		}
+		j.Source.Heirs = append(j.Source.Heirs, heirs...)
+	}
+	for _, h := range j.Source.Heirs {
+		if moved := d.dropped[h.Of]; moved != nil {
+			d.warn(problem.Problem{
+				Severity: problem.Warning, Bundle: moved.entry.Bundle,
+				Message: fmt.Sprintf("it has moved to the source %s, and stays on each cluster until that source has brought %s there", h.Source, h.Bundle),
+			})
+		}
+	}
+	return nil
+}
+
+// coming returns the newest revision of another source, or zero if it has none.
+func (j *Job) coming(ctx context.Context, other store.Source) (rollout.Revision, error) {
+	underWay, err := j.planner.Store.RolloutsUnderWay(ctx, other.ID)
+	if err != nil {
+		return rollout.Revision{}, fmt.Errorf("read the rollouts of %s: %w", other.Name, err)
+	}
+	latest := other.History.Latest
+	outdated := j.sharesRepo(other) && latest.Commit != j.history().Latest.Commit
+	if !outdated && !slices.ContainsFunc(underWay, rollout.Rollout.AwaitsVersion) {
+		return latest, nil
+	}
+	got, err := j.planner.Fetch(ctx, other, other.Source)
+	if err != nil {
+		// A source that cannot be fetched cannot be rolled out either, and must not hold up another's removals.
+		return latest, ctx.Err()
+	}
+	return got.Revision, nil
+}
+
+func (j *Job) sharesRepo(other store.Source) bool {
+	return other.Spec.Repo != "" && other.Spec.Repo == j.Rollout.Source.Spec.Repo
+}
+
+func (d *Draft) heirsIn(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision) ([]rollout.Heir, error) {
+	standings, err := d.job.planner.Store.Standings(ctx, other.ID)
+	if err != nil {
+		return nil, err
+	}
+	reported, err := d.job.planner.Store.Reported(ctx, other.ID)
+	if err != nil {
+		return nil, err
+	}
+	library, resources := d.job.library.within(ctx), f.copies()
+	var heirs []rollout.Heir
+	for release, moved := range d.dropped {
+		for _, c := range moved.clusters {
+			standing := standings[c.ID]
+			if other.History.Version(standing.At.Revision).Revision.Content == coming.Content && reported[c.ID].Holds(standing) {
+				continue // Nothing of that source is still on its way here.
+			}
+			bundles, err := library.Assign(coming.Digest, f.Target(c), resources)
+			if err != nil {
+				return nil, err
+			}
+			for _, wanted := range bundles {
+				heir := rollout.Heir{Of: release, Source: other.Name, Bundle: wanted.Bundle, Revision: coming}
+				if !wanted.Succeeds(moved.entry, d.job.sharesRepo(other)) || slices.Contains(heirs, heir) {
+					continue
+				}
+				there, err := d.job.arrived(ctx, c, heir)
+				if err != nil {
+					return nil, err
+				}
+				if !there {
+					heirs = append(heirs, heir)
+				}
+			}
+		}
+	}
+	return heirs, nil
+}
+
+// arrived reports whether a cluster's agent has the heir's assignment.
+func (j *Job) arrived(ctx context.Context, c store.Cluster, heir rollout.Heir) (bool, error) {
+	report, err := j.planner.Store.Report(ctx, c.ID, heir.Source)
+	return slices.ContainsFunc(report.Body.Releases, func(s wire.ReleaseStatus) bool { return s.Bundle == heir.Bundle && s.Digest != "" }), err
+}
+
+// awaitedHeir returns the source whose bundle must come to a cluster before a release may be removed there, if any must.
+func (j *Job) awaitedHeir(ctx context.Context, c store.Cluster, release assignment.Release) (string, error) {
+	for _, heir := range j.Source.Heirs {
+		if heir.Of != release || c.Leaving {
+			continue
+		}
+		awaited, err := j.awaits(ctx, c, heir)
+		if err != nil {
+			return "", fmt.Errorf("see whether %s has reached the cluster %s: %w", heir.Bundle, c.Name, err)
+		}
+		if awaited {
+			return heir.Source, nil
+		}
+	}
+	return "", nil
+}
+
+func (j *Job) awaits(ctx context.Context, c store.Cluster, heir rollout.Heir) (bool, error) {
+	if there, err := j.arrived(ctx, c, heir); err != nil || there {
+		return false, err
+	}
+	other, err := j.planner.Store.Source(ctx, rollout.SourceID{Workspace: j.Workspace.Name, Name: heir.Source})
+	if err != nil || other.Removed {
+		return false, err
+	}
+	coming := heir.Revision
+	if latest := other.History.Latest; latest.Fetched > coming.Fetched {
+		coming = latest
+	}
+	bundles, err := j.library.within(ctx).Assign(coming.Digest, j.Workspace.Target(c), nil)
+	return slices.ContainsFunc(bundles, func(w rollout.Wanted) bool { return w.Bundle == heir.Bundle }), err
+}
+
+// withoutAwaited returns the releases whose removal from a cluster waits for no heir.
+func (j *Job) withoutAwaited(ctx context.Context, c store.Cluster, releases []assignment.Release) ([]assignment.Release, error) {
+	var free []assignment.Release
+	for _, release := range releases {
+		heir, err := j.awaitedHeir(ctx, c, release)
+		if err != nil {
+			return nil, err
+		}
+		if heir == "" {
+			free = append(free, release)
+		}
+	}
+	return free, nil
+}

@@ -1,0 +1,73 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/status"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+)
+
+// Statuses works out the status of one source's releases on any of its workspace's clusters.
+type Statuses struct{ job *Job }
+
+// Statuses prepares to. A source that the hub does not know has only its ID.
+func (p *Planner) Statuses(src store.Source, w Workspace) Statuses {
+	return Statuses{p.catchUpJob(src, w)}
+}
+
+// Of returns the releases that a cluster runs, or should run.
+func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assigned, report store.Report) ([]status.Release, error) {
+	j := s.job
+	h := j.Workspace.holding(c, assigned, report.Summary)
+	should := j.should(h)
+	facts := status.Facts{
+		Assigned: assigned, Report: report.Body, Online: j.planner.Online(c, j.Workspace.Now), LastSeen: c.LastSeen,
+		Ahead: j.history().Ahead(assigned.Standing, report.Summary, assigned.Standing.At), Paused: c.Paused || j.Source.Spec.Paused,
+		Heirs: map[assignment.Release]string{},
+	}
+	if should.Revision != 0 && !c.Leaving && !j.history().Current(assigned.Standing, should) {
+		want, err := j.want(ctx, h, should)
+		if err != nil {
+			return nil, fmt.Errorf("plan the source %s for the cluster %s: %w", j.Source.Name, c.Name, err)
+		}
+		facts.Due = want.Bundles
+	}
+	if len(facts.Due) > 0 || assigned.Standing.Undelivered(report.Summary) {
+		closed, err := j.closedTo(ctx, c, should)
+		if err != nil {
+			return nil, err
+		}
+		facts.Closed = closed
+	}
+	for _, removal := range assigned.Record.Retiring {
+		heir, err := j.awaitedHeir(ctx, c, removal.Release)
+		if err != nil {
+			return nil, err
+		}
+		facts.Heirs[removal.Release] = heir
+	}
+	return status.Releases(facts), nil
+}
+
+// Unready returns a cause for each of a cluster's assignments that is not ready.
+func (p *Planner) Unready(ctx context.Context, src rollout.SourceID, clusterID string) ([]rollout.Cause, error) {
+	assigned, err := p.Store.Assigned(ctx, clusterID, src)
+	if err != nil {
+		return nil, fmt.Errorf("read a record of %s: %w", src.Name, err)
+	}
+	report, err := p.Store.Report(ctx, clusterID, src.Name)
+	if err != nil {
+		return nil, fmt.Errorf("read a report of %s: %w", src.Name, err)
+	}
+	var causes []rollout.Cause
+	for _, release := range status.Releases(status.Facts{Assigned: assigned, Report: report.Body, Online: true}) {
+		if !rollout.Settled(release.ReleaseStatus) {
+			causes = append(causes, rollout.CauseOf(release.ReleaseStatus, release.State == wire.StateFailed))
+		}
+	}
+	return causes, nil
+}

@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Refusal is a request that the state of a rollout or a source rules out. Its text is for the person who asked.
+type Refusal struct{ text string }
+
+func (r Refusal) Error() string { return r.text }
+
+// Refuse returns a Refusal.
+func Refuse(format string, args ...any) error { return Refusal{fmt.Sprintf(format, args...)} }
+
+// Gate is a point at which a rollout waits for a person. The zero Gate is open.
+type Gate struct {
+	// ID is unique within its rollout, such as wave-production.
+	ID string `json:"id"`
+	// What completes "waiting for approval of".
+	What string `json:"what"`
+}
+
+// AdoptionGate returns a wave's next gate for changes to objects that Fleet installed.
+// Each is new, because an earlier approval saw other differences.
+func AdoptionGate(wave string, approved []string) Gate {
+	id := func(part int) string { return fmt.Sprintf("adoption-%s-%d", wave, part) }
+	part := 1
+	for slices.Contains(approved, id(part)) {
+		part++
+	}
+	gate := Gate{ID: id(part), What: "changing objects that Fleet installed, in wave " + wave}
+	if part > 1 {
+		gate.What += fmt.Sprintf(" (part %d)", part)
+	}
+	return gate
+}
+
+// Override names a kind of wait that a hotfix skips.
+type Override string
+
+// What can be overridden.
+const (
+	OverrideWindow Override = "window"
+	OverrideSoak   Override = "soak"
+)
+
+// Approval opens a gate, grants overrides for the rest of its rollout, or both.
+type Approval struct {
+	// GateID and Gate, which says what was approved, are empty for overrides alone.
+	GateID   string     `json:"gateId,omitempty"`
+	Gate     string     `json:"gate,omitempty"`
+	Override []Override `json:"override,omitempty"`
+	Reason   string     `json:"reason,omitempty"`
+	By       string     `json:"by"`
+	At       time.Time  `json:"at"`
+}
+
+// Approve records an approval. One that names no gate is of the gate that the rollout waits at.
+func (r *Rollout) Approve(a Approval) error {
+	given := slices.IndexFunc(r.Approvals, func(earlier Approval) bool { return earlier.GateID == a.GateID })
+	switch {
+	case a.GateID != "" && given >= 0:
+		return Refuse("%s already has its approval of %s, by %s", r.ID, r.Approvals[given].Gate, r.Approvals[given].By)
+	case a.GateID != "" && a.GateID != r.WaitsAt.ID:
+		return Refuse("%s is not waiting at the gate %q: it is %s", r.ID, a.GateID, r.doing())
+	case r.WaitsAt.ID == "" && len(a.Override) == 0:
+		return Refuse("%s is not waiting for approval: it is %s", r.ID, r.doing())
+	}
+	if a.GateID, a.Gate = r.WaitsAt.ID, r.WaitsAt.What; a.GateID != "" {
+		r.Step, r.WaitsAt = "going on after the approval of "+a.Gate, Gate{}
+	}
+	r.Approvals = append(r.Approvals, a)
+	r.Steered++
+	r.restate()
+	return nil
+}
+
+func (r Rollout) doing() string { return cmp.Or(r.Step, "yet to start") }
+
+// Approved reports whether a gate is open.
+func (r Rollout) Approved(gate Gate) bool {
+	return gate.ID == "" || slices.ContainsFunc(r.Approvals, func(a Approval) bool { return a.GateID == gate.ID })
+}
+
+// Overrides reports whether a person has let it skip this kind of wait.
+func (r Rollout) Overrides(kind Override) bool {
+	return slices.ContainsFunc(r.Approvals, func(a Approval) bool { return slices.Contains(a.Override, kind) })
+}

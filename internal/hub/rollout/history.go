@@ -1,0 +1,159 @@
+package rollout
+
+import (
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+)
+
+// History is a source's versions and pins: all that says what its clusters should run. It is stored.
+type History struct {
+	// Versions are oldest first.
+	Versions []Version `json:"versions,omitempty"`
+	// Pins are oldest first.
+	Pins []Pin `json:"pins,omitempty"`
+	// PinChanges counts the changes of pins that reach versions which clusters already run.
+	PinChanges int `json:"pinChanges,omitempty"`
+	// Floor is the oldest version that can be undone. Of those before it, only what clusters need is kept.
+	Floor int `json:"floor,omitempty"`
+	// Latest is what the last fetch found. No version brings it if it changes no assignment.
+	Latest Revision `json:"latest,omitzero"`
+}
+
+// Clone returns a copy that can be changed, to work out what would be.
+func (h History) Clone() History {
+	h.Versions, h.Pins = slices.Clone(h.Versions), slices.Clone(h.Pins)
+	for i := range h.Versions {
+		h.Versions[i].Waves = slices.Clone(h.Versions[i].Waves)
+	}
+	for i := range h.Pins {
+		h.Pins[i].Lifts = slices.Clone(h.Pins[i].Lifts)
+	}
+	return h
+}
+
+// Version returns a version by its number, or the zero Version if it is not kept.
+func (h History) Version(number int) Version {
+	if i := h.index(number); i >= 0 {
+		return h.Versions[i]
+	}
+	return Version{}
+}
+
+func (h History) index(number int) int {
+	return slices.IndexFunc(h.Versions, func(v Version) bool { return v.Number == number })
+}
+
+// Keeps reports whether a position's versions are still there.
+func (h History) Keeps(p Position) bool {
+	return h.Version(p.Revision).Number == p.Revision && h.Version(p.Inputs).Number == p.Inputs
+}
+
+// Change lets a function alter a version, if it is kept.
+func (h *History) Change(number int, change func(*Version)) {
+	if i := h.index(number); i >= 0 {
+		change(&h.Versions[i])
+	}
+}
+
+// Head returns the position of a cluster that has been given every version.
+func (h History) Head() Position { return h.headBefore(math.MaxInt) }
+
+// HeadAt returns the position of a cluster that has been given every version up to this one.
+func (h History) HeadAt(number int) Position { return h.headBefore(number + 1) }
+
+func (h History) headBefore(number int) Position {
+	var head Position
+	for _, v := range h.Versions {
+		if v.Number < number {
+			head = head.With(v)
+		}
+	}
+	return head
+}
+
+// Next returns a number that is above every version's, and that no later version's is below.
+func (h History) Next() int { return h.Head().Inputs + 1 }
+
+// Cleared returns the newest versions that a cluster's wave is cleared for.
+func (h History) Cleared(c target.Cluster) Position { return h.clearedBefore(c, math.MaxInt) }
+
+func (h History) clearedBefore(c target.Cluster, number int) Position {
+	var cleared Position
+	for _, v := range slices.Backward(h.Versions) {
+		if v.Number < number && v.Clears(c) {
+			cleared = cleared.With(v)
+		}
+		if cleared.Revision != 0 {
+			break
+		}
+	}
+	return cleared
+}
+
+// Should returns where a cluster belongs: at what a rollout has given it, else at what its wave is cleared for.
+func (h History) Should(c target.Cluster, s Standing, reported Reported) Position {
+	should := h.Cleared(c)
+	if reported.Generation < s.Given {
+		// What never arrived is not sent after it, unless the wave has passed it.
+		return should
+	}
+	// A revision that did pass the wave in which the cluster got it is not the cluster's to keep in another wave.
+	if v := h.Version(s.At.Revision); v.HasRevision() && (!v.passed(s.Wave) || should.Revision == 0) {
+		should.Revision = max(should.Revision, v.Number)
+	}
+	if should.Revision != 0 {
+		should.Inputs = max(should.Inputs, should.Revision, h.Version(s.At.Inputs).Number)
+	}
+	return should
+}
+
+// WayBack returns where an undo of the next version takes a cluster that is at a position,
+// given the way back that its record holds. It goes past a version that was superseded before
+// it passed: otherwise, of two bad commits in a row, a canary would be left on the first.
+func (h History) WayBack(c target.Cluster, at, earlier Position) Position {
+	unproven := func(number int) bool {
+		v := h.Version(number)
+		return v.Superseded && !v.Clears(c)
+	}
+	if unproven(at.Revision) {
+		at.Revision = earlier.Revision
+	}
+	if unproven(at.Inputs) {
+		at.Inputs = earlier.Inputs
+	}
+	return at.orLater(h.Cleared(c))
+}
+
+// Finished reports whether the rollouts that brought a cluster to a position got past their last waves.
+// Only then may the releases that they dropped be removed.
+func (h History) Finished(c target.Cluster, at Position) bool {
+	revision, inputs := h.Version(at.Revision), h.Version(at.Inputs)
+	return revision.Complete && revision.Clears(c) && inputs.Complete && inputs.Clears(c)
+}
+
+// Proven reports whether the last revision that a wave passed has this content.
+func (h History) Proven(wave Selection, content digest.Digest) bool {
+	for _, v := range slices.Backward(h.Versions) {
+		passed := slices.ContainsFunc(v.Waves, func(w Clearance) bool { return w.Passed && reflect.DeepEqual(w.Selection, wave) })
+		if v.HasRevision() && (passed || v.ClearsAll()) {
+			return v.Revision.Content == content
+		}
+	}
+	return false
+}
+
+// Replacement returns the newest version after this one that has another revision, and was not undone.
+// Planned leaves out those whose rollouts have no plan, and so have reached no cluster.
+func (h History) Replacement(of Version, planned bool) (Version, bool) {
+	for _, v := range slices.Backward(h.Versions) {
+		stands := v.HasRevision() && (len(v.Waves) > 0 || !planned) && v.UndoneBy == 0
+		if v.Number > of.Number && stands && of.HasRevision() && v.Revision.Content != of.Revision.Content {
+			return v, true
+		}
+	}
+	return Version{}, false
+}

@@ -1,0 +1,50 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+const (
+	defaultMaxRemovals       = 20
+	defaultMaxRemovalPercent = 50
+)
+
+// RemovalGuard adds up a plan's removals, and says whether a person must see them first.
+type RemovalGuard struct {
+	Limits source.RemovalLimits
+
+	total int
+	// worst is the cluster that loses the largest share of its releases.
+	worst         string
+	removed, held int
+}
+
+// Add counts removals from a cluster with the given record.
+func (g *RemovalGuard) Add(cluster string, from Record, removed int) {
+	g.total += removed
+	held := len(from.Entries) + len(from.Retiring)
+	if removed > 0 && (g.worst == "" || removed*g.held > g.removed*held) {
+		g.worst, g.removed, g.held = cluster, removed, held
+	}
+}
+
+// Objection says why the plan needs approval, or nothing if it does not.
+func (g *RemovalGuard) Objection() string {
+	maxTotal, maxPercent := defaultMaxRemovals, defaultMaxRemovalPercent
+	if g.Limits.MaxReleases != nil {
+		maxTotal = *g.Limits.MaxReleases
+	}
+	if g.Limits.MaxPercent != nil {
+		maxPercent = *g.Limits.MaxPercent
+	}
+	switch {
+	case g.total > maxTotal:
+		return fmt.Sprintf("removing %d releases (the limit is %d)", g.total, maxTotal)
+	case 100*g.removed > maxPercent*g.held:
+		return fmt.Sprintf("removing %d of the source's %d releases on %s (the limit is %d%%)", g.removed, g.held, g.worst, maxPercent)
+	default:
+		return ""
+	}
+}

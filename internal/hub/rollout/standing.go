@@ -1,0 +1,125 @@
+package rollout
+
+import (
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+)
+
+// Standing is the summary of a record, with where it came from. It is stored in the clear, for the sweep.
+type Standing struct {
+	Generation int64
+	Set        digest.Digest
+	Empty      bool
+	Retiring   bool
+
+	// At is the position from which it was planned, and PinChanges the history's then. At is zero
+	// for a cluster that has never had anything of the source, and once the source is removed.
+	At         Position
+	PinChanges int
+	// Wave is the one in which the cluster got the revision that it is at.
+	Wave int
+	// Given is the generation in which a gated rollout gave it At. It is zero after a catch-up.
+	Given int64
+	// Urgent means that an undo or a source's removal wrote it, so that its delivery heeds no window.
+	Urgent bool
+	// Declined means that a person aborted the rollout that was to carry out its removals.
+	Declined bool
+	// Attempts counts the failed deliveries in a row, and RetryAt is when the next is due.
+	Attempts int
+	RetryAt  time.Time
+}
+
+// Reported is the summary of what a cluster last said of a source.
+type Reported struct {
+	Generation int64
+	Set        digest.Digest
+	// Ready means that every release of the set is Settled.
+	Ready bool
+	// Troubled means that a release has been in trouble since the cluster's last soak began.
+	Troubled bool
+}
+
+// Settled reports whether a release leaves a rollout nothing to wait for.
+func Settled(release wire.ReleaseStatus) bool {
+	return release.State.Ready() || release.State == wire.StatePaused || release.State == wire.StateUnassigned
+}
+
+// Summarize returns a report's summary, and its releases that have failed, or are unhealthy and not recovering.
+func Summarize(report wire.SourceReport) (Reported, []wire.ReleaseStatus) {
+	summary := Reported{Generation: report.Generation, Set: report.Set, Ready: report.Set != ""}
+	var trouble []wire.ReleaseStatus
+	for _, release := range report.Releases {
+		// A release with no digest is outside the set: its state is its removal's.
+		if release.Digest == "" || Settled(release) {
+			continue
+		}
+		summary.Ready = false
+		if release.State == wire.StateNotReady && !release.Recovering || release.State == wire.StateFailed {
+			summary.Troubled, trouble = true, append(trouble, release)
+		}
+	}
+	return summary, trouble
+}
+
+// Holds reports whether the cluster has the set that is recorded.
+func (r Reported) Holds(s Standing) bool { return r.Set == s.Set && r.Generation == s.Generation }
+
+// Runs reports whether it is also ready.
+func (r Reported) Runs(s Standing) bool { return r.Holds(s) && r.Ready }
+
+// AheadMessage explains Ahead.
+const AheadMessage = "the cluster runs a generation that this hub never issued, as after a restore: deploy or sync the source, so that it is fetched afresh"
+
+// Ahead reports whether the cluster runs a generation that this hub never issued, from after
+// a position's revision was fetched. The hub was then restored or wiped, and what it would plan may be old.
+func (h History) Ahead(s Standing, r Reported, at Position) bool {
+	return r.Generation > s.Generation && r.Generation > h.Version(at.Revision).Revision.Fetched
+}
+
+// Current reports whether a record was planned from where its cluster belongs, under the present pins.
+func (h History) Current(s Standing, should Position) bool {
+	return s.At == should && s.PinChanges == h.PinChanges
+}
+
+// Need is what a catch-up must do for a cluster.
+type Need int
+
+const (
+	// NeedNothing means that the cluster is as it should be, or that nothing may be done yet.
+	NeedNothing Need = iota
+	// NeedPlan means that the record is not Current.
+	NeedPlan
+	// NeedDelivery means that the cluster lacks its set, or has removals due.
+	NeedDelivery
+	// NeedFetch means that the cluster is Ahead.
+	NeedFetch
+)
+
+// Behind decides what an online cluster needs to come to where it should be.
+func (h History) Behind(c target.Cluster, s Standing, r Reported, should Position, now time.Time) Need {
+	switch {
+	case h.Ahead(s, r, should):
+		return NeedFetch
+	case should.Revision != 0 && !h.Current(s, should):
+		return NeedPlan
+	case should.Revision == 0 && !s.Urgent, now.Before(s.RetryAt):
+		return NeedNothing
+	case s.Undelivered(r), s.Retiring && !s.Declined && r.Ready && (s.Urgent || h.Finished(c, s.At)):
+		return NeedDelivery
+	default:
+		return NeedNothing
+	}
+}
+
+// Undelivered reports whether the cluster lacks its set. One that never had the source need not be told that it has nothing.
+func (s Standing) Undelivered(r Reported) bool {
+	return !r.Holds(s) && (!s.Empty || (r.Generation != 0 && s.Generation != 0))
+}
+
+// Backoff returns the wait after some failures in a row: it doubles from first, up to sixty times that.
+func Backoff(first time.Duration, failures int) time.Duration {
+	return first * time.Duration(min(1<<min(max(failures-1, 0), 6), 60))
+}

@@ -1,0 +1,119 @@
+package rollout
+
+import (
+	"cmp"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/target"
+)
+
+// Library opens what versions name.
+type Library interface {
+	// Assign returns the bundles that a revision gives a cluster, ordered by name.
+	Assign(revision digest.Digest, c target.Cluster, resources []assignment.Copy) ([]Wanted, error)
+	Inputs(inputs digest.Digest) (*Inputs, error)
+}
+
+// Wanted is what one bundle means for one cluster.
+type Wanted struct {
+	Bundle string
+	// Dir is the bundle's folder in its repository.
+	Dir        string
+	Assignment assignment.Assignment
+	Content    digest.Digest
+	Timeout    time.Duration
+	// Paused is the bundle's own setting.
+	Paused bool
+	// Problem, if set, is why there is no assignment. The cluster keeps what it has.
+	Problem  *problem.Problem
+	Warnings []problem.Problem
+
+	// Version is the one whose revision it comes from, and Commit that revision's.
+	Version int
+	Commit  string
+}
+
+func (w Wanted) same(other Wanted) bool {
+	a, b := w.Assignment, other.Assignment
+	return w.Dir == other.Dir && w.Paused == other.Paused && a.Digest == b.Digest &&
+		maps.Equal(a.Labels, b.Labels) && reflect.DeepEqual(w.Problem, other.Problem)
+}
+
+// Differences names the bundles that two lists do not give alike.
+func Differences(a, b []Wanted) []string {
+	// A name is twice in a list only if both are broken for it.
+	rest := make(map[string]Wanted, len(b))
+	for _, w := range b {
+		rest[w.Bundle] = w
+	}
+	var names []string
+	for _, w := range slices.CompactFunc(slices.Clone(a), func(x, y Wanted) bool { return x.Bundle == y.Bundle }) {
+		if other, both := rest[w.Bundle]; !both || !w.same(other) {
+			names = append(names, w.Bundle)
+		}
+		delete(rest, w.Bundle)
+	}
+	return append(names, slices.Sorted(maps.Keys(rest))...)
+}
+
+// Want is what a cluster should run of a source.
+type Want struct {
+	// Bundles are ordered by name.
+	Bundles []Wanted
+	// Held has the bundles that pins keep from what the position would give them,
+	// also by leaving them out. Each comes with the undos that made those pins.
+	Held map[string][]int
+}
+
+// Want returns what a cluster should run at a position.
+func (h History) Want(library Library, c Cluster, at Position) (Want, error) {
+	r := reader{History: h, library: library, cluster: c}
+	plain, err := r.assign(at, nil)
+	if err != nil {
+		return Want{}, err
+	}
+	if !slices.ContainsFunc(h.Pins, func(p Pin) bool { return p.Reaches(at.Revision) || p.Reaches(at.Inputs) }) {
+		return Want{Bundles: plain}, nil
+	}
+
+	want := Want{Held: map[string][]int{}}
+	groups, groupOf := r.groups()
+	for _, g := range groups {
+		bundles, err := r.assign(at, g)
+		if err != nil {
+			return Want{}, err
+		}
+		for _, w := range slices.DeleteFunc(bundles, func(w Wanted) bool { return groupOf(w.Bundle) != g }) {
+			pinned := []Wanted{w}
+			// A broken bundle would leave in place what the undone version brought.
+			if w.Problem != nil && slices.ContainsFunc(plain, func(p Wanted) bool { return p.Bundle == w.Bundle && p.Problem == nil }) {
+				if pinned, err = r.kept(w, at, g); err != nil {
+					return Want{}, err
+				}
+			}
+			want.Bundles = append(want.Bundles, pinned...)
+		}
+	}
+	want.Bundles = oneForEachRelease(want.Bundles)
+	for _, bundle := range Differences(plain, want.Bundles) {
+		want.Held[bundle] = groupOf(bundle).undos
+	}
+	return want, nil
+}
+
+// oneForEachRelease orders bundles by name. Where a pinned one and a newer one claim the same release, it keeps the newer.
+func oneForEachRelease(bundles []Wanted) []Wanted {
+	newest := map[assignment.Release]int{}
+	for _, w := range bundles {
+		newest[w.Assignment.Release] = max(newest[w.Assignment.Release], w.Version)
+	}
+	bundles = slices.DeleteFunc(bundles, func(w Wanted) bool { return w.Problem == nil && w.Version < newest[w.Assignment.Release] })
+	slices.SortStableFunc(bundles, func(a, b Wanted) int { return cmp.Compare(a.Bundle, b.Bundle) })
+	return bundles
+}
