@@ -1,0 +1,84 @@
+package rig
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+)
+
+// unsettled says how a fleet in which all rollouts have ended differs from what it should be, if it does.
+func (h *history) unsettled() string {
+	var newest *rollout
+	stopped := false
+	for _, r := range h.rollouts[1:] {
+		if r.gated() {
+			newest, stopped = r, false
+		}
+		stopped = stopped || r.State == api.RolloutAborted || r.State == api.RolloutFailed && !r.planned.IsZero() || r.Kind == api.KindUndo
+	}
+	if newest != nil && !stopped && newest.State != api.RolloutSucceeded {
+		return fmt.Sprintf("%s was superseded by nothing", newest)
+	}
+	for name, c := range h.clusters {
+		a := h.rig.agents[name]
+		if q, value, found := h.stray(c, a.assigned(), time.Now()); found {
+			return fmt.Sprintf("%s is left with the %s %q of %s, and should have one of %q", name, q.input, value, q.bundle, q.allowed())
+		}
+		if skipped := h.skipped(c, a); skipped != "" {
+			return skipped
+		}
+		if newest != nil && !stopped && newest.carriesCommit() {
+			if left := h.leftOver(a, newest); left != "" {
+				return left
+			}
+		}
+	}
+	return ""
+}
+
+// skipped names a newest version or input that a cluster lacks, though nothing stopped or undid it.
+func (h *history) skipped(c *cluster, a *agent) string {
+	for _, bundle := range h.bundleNames() {
+		for _, in := range inputsOf(bundle) {
+			q := question{history: h, cluster: c, bundle: bundle, input: in, at: time.Now()}
+			want := h.rig.git.head().bundles[bundle]
+			if in != inVersion {
+				want = h.timeline(c, in).now()
+			}
+			running := a.assigned()[bundle]
+			if running[in] != want && (in == inVersion || running != nil) && !q.withheld(want) {
+				return fmt.Sprintf("%s never got the %s %q of %s", c.name, in, want, bundle)
+			}
+		}
+	}
+	return ""
+}
+
+// withheld reports whether a value may have been undone, or its last rollout did not get it through.
+func (q question) withheld(value string) bool {
+	for _, r := range slices.Backward(q.rollouts[1:]) {
+		if r.planned.IsZero() && r.State == api.RolloutAborted {
+			return true
+		}
+		if carried := q.carried(r); len(carried) > 0 {
+			return slices.Contains(carried, value) && (q.undone(r, value) != no || q.passed(r, q.wavesOf(q.cluster, q.at)[0], q.at) != yes)
+		}
+	}
+	return false
+}
+
+// leftOver names a release that still runs on a healthy cluster, after the success of a commit that does not have it.
+func (h *history) leftOver(a *agent, newest *rollout) string {
+	left := ""
+	for bundle, running := range a.releases {
+		if running.assigned && !a.healthy(running) {
+			return ""
+		}
+		if !running.assigned && running.created != 0 && h.bundlesOf(newest)[bundle] == absent && !h.policy.Partitions {
+			left = fmt.Sprintf("%s was never uninstalled from %s", bundle, a.name)
+		}
+	}
+	return left
+}

@@ -1,0 +1,144 @@
+package rig
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+)
+
+func TestAnUndoGoesBackPastAVersionThatNeverPassed(t *testing.T) {
+	for want, wait := range map[string]time.Duration{"v1": checkIn, "v2": 4 * checkIn} {
+		scenario(t, policy{Waves: []wave{{Name: "canary", Soak: 2 * checkIn}, {Name: "prod", Approval: true}}, Undo: true}, func(r *rig) {
+			r.Start(bundles{"web": "v1"})
+			r.Ship(bundles{"web": "v2"}, wait)
+			r.Ship(bundles{"web": "v3!"}, checkIn)
+			require.Equal(r.t, want, r.Runs("canary", "web"))
+		})
+	}
+}
+
+func TestAnUndoOfARolloutThatReachedNobodyTakesBackWhatItTookOver(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "prod", Approval: true}}}, func(r *rig) {
+		r.Start(bundles{"web": "v1", "db": "v1"})
+		r.Ship(bundles{"web": "v2"}, checkIn)
+		r.must(r.Undo(r.Ship(bundles{"web": "v3"}, checkIn), api.Scope{}))
+		r.Settle()
+		r.Commit(bundles{"db": "v2"})
+		r.Finish()
+		require.Equal(r.t, []string{"v1", "v2"}, []string{r.Runs("prod", "web"), r.Runs("prod", "db")})
+	})
+}
+
+func TestARetryBringsBackTheFirstOfTwoUndoneCommits(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		for _, version := range []string{"v2", "v3"} {
+			r.must(r.Undo(r.Ship(bundles{"web": version}, checkIn), api.Scope{}))
+			r.Settle()
+		}
+		retry := r.must(r.Retry(2, api.Scope{}))
+		r.Settle()
+		require.Equal(r.t, "v2", r.Runs("prod", "web"))
+		require.Equal(r.t, r.git.head().hash, r.Rollout(retry).Commit)
+	})
+}
+
+func TestAnUndoAndARetryThatWaitTogetherKeepTheirOrder(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Join("other", "")
+		r.Start(bundles{"web": "v1"})
+		n := r.Ship(bundles{"web": "v2"}, checkIn)
+		r.TemporalDown(true)
+		r.must(r.Undo(n, api.Scope{}))
+		r.must(r.Retry(n, api.Scope{Clusters: []string{"other"}}))
+		r.TemporalDown(false)
+		r.Settle()
+		require.Equal(r.t, map[string]string{"other": "v2", "prod": "v1"}, r.Fleet("web"))
+	})
+}
+
+func TestAClusterThatMovedToAnEarlierWaveIsUndoneToo(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.Join("moved", "prod")
+		r.Start(bundles{"web": "v1"})
+		n := r.Ship(bundles{"web": "v2"}, checkIn)
+		r.Move("moved", "canary")
+		r.Finish()
+		r.must(r.Undo(n, api.Scope{}))
+		r.Settle()
+		require.Equal(r.t, map[string]string{"canary": "v1", "moved": "v1", "prod": "v1"}, r.Fleet("web"))
+	})
+}
+
+func TestAfterPruningTheOldestUndoStillGoesPastAnUnprovenVersion(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary", Soak: checkIn}}}, func(r *rig) {
+		r.Start(bundles{"web": "proven"})
+		r.Ship(bundles{"web": "unproven"}, time.Second)
+		var later []int
+		for i := range 5 {
+			later = append(later, r.Ship(bundles{"web": fmt.Sprint("v", i)}, 3*checkIn))
+		}
+		r.Prune()
+		_, err := r.Undo(2, api.Scope{})
+		require.True(r.t, missing(err), err)
+
+		for _, n := range slices.Backward(later) {
+			r.must(r.Undo(n, api.Scope{}))
+			r.Advance(time.Second)
+		}
+		require.Equal(r.t, "proven", r.Runs("canary", "web"))
+	})
+}
+
+func TestPruningForgetsNeitherNumbersNorWhatWasUndone(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "good", "db": "v0"})
+		r.must(r.Undo(r.Ship(bundles{"web": "bad"}, checkIn), api.Scope{}))
+		for i := range 7 {
+			r.Ship(bundles{"db": fmt.Sprint("v", i+1)}, 2*checkIn)
+		}
+		r.Prune()
+		_, err := r.Undo(1, api.Scope{})
+		require.True(r.t, missing(err), err)
+
+		r.Join("late", "")
+		require.Equal(r.t, 11, r.Ship(bundles{"db": "last"}, checkIn))
+		require.Equal(r.t, map[string]string{"late": "good", "prod": "good"}, r.Fleet("web"))
+	})
+}
+
+func TestASecretThatWasUndoneAndChangedAgainReachesANewCluster(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"db": "v1"})
+		r.SetSecret("bad")
+		r.Advance(checkIn)
+		r.must(r.Undo(2, api.Scope{}))
+		r.Advance(checkIn)
+		r.SetSecret("good")
+		r.Advance(checkIn)
+		r.Join("late", "")
+		r.Advance(checkIn)
+		require.Equal(r.t, "secret-good", r.Content("late", "db")[inSecret])
+	})
+}
+
+func TestUndoingARetryUndoesTheValueThatItBroughtBack(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		r.SetValue("prod", "bad")
+		r.Advance(checkIn)
+		r.must(r.Undo(2, api.Scope{}))
+		r.Advance(checkIn)
+		retry := r.must(r.Retry(2, api.Scope{}))
+		r.Advance(checkIn)
+		require.Equal(r.t, "bad", r.Content("prod", "web")[inValue])
+		r.must(r.Undo(retry, api.Scope{}))
+		r.Advance(checkIn)
+		require.Equal(r.t, "a0", r.Content("prod", "web")[inValue])
+	})
+}
