@@ -35,7 +35,7 @@ func (h *hub) readQueue(ctx context.Context, id rollout.SourceID) (flow.Queue, e
 		traits := r.Traits()
 		queued := flow.Queued{
 			Number: r.ID.Number, Kind: r.Kind, Gated: traits.Gated, Urgent: traits.Urgent, Background: traits.Background,
-			AwaitsVersion: r.AwaitsVersion(), Steered: r.Steered, Idle: r.State == rollout.AwaitingApproval || r.State == rollout.Paused,
+			Begun: r.Begun, AwaitsVersion: r.AwaitsVersion(), Steered: r.Steered, Idle: r.State == rollout.AwaitingApproval || r.State == rollout.Paused,
 		}
 		if !traits.Gated && r.WaitsAt.ID != "" {
 			if queued.Obsolete, err = h.nothingToApprove(ctx, r); err != nil {

@@ -62,7 +62,7 @@ func nextSteps(queue flow.Queue, started underWay) []step {
 	// With LetFinish, the version is made once the running rollout has ended, so that only the newest of those that waited runs.
 	takesOver := current
 	if queue.LetFinish {
-		takesOver = !current && len(waiting) > 1
+		takesOver = !current && !oldest.Begun && len(waiting) > 1
 	}
 	switch {
 	case started.making && (current || oldest.AwaitsVersion || queue.LetFinish):

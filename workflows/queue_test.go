@@ -32,8 +32,12 @@ func TestNextSteps(t *testing.T) {
 		"one at a time":                       {queue: queued{deploy(1), fresh(2)}, started: underWay{running: queued{deploy(1)}, making: true}},
 		"unless the running one is to finish": {queue: queued{deploy(1), fresh(2)}, letFinish: true, started: underWay{running: queued{deploy(1)}}},
 		"after which only the newest runs":    {queue: queued{deploy(2), fresh(3)}, letFinish: true, want: []step{{makeVersion, fresh(3)}}},
-		"it waits for the workflow to close":  {queue: queued{deploy(2)}, started: underWay{running: queued{deploy(1)}}},
-		"and for its own version":             {queue: queued{fresh(2)}, started: underWay{making: true}},
+		"but one that is started again finishes first": {
+			queue: queued{{Number: 1, Gated: true, Begun: true}, fresh(2)}, letFinish: true,
+			want: []step{{startRollout, flow.Queued{Number: 1, Gated: true, Begun: true}}},
+		},
+		"it waits for the workflow to close": {queue: queued{deploy(2)}, started: underWay{running: queued{deploy(1)}}},
+		"and for its own version":            {queue: queued{fresh(2)}, started: underWay{making: true}},
 		"a needless question is ended": {
 			queue: queued{{Number: 1, Obsolete: true}}, started: underWay{running: queued{catchUp(1)}},
 			want: []step{{endObsolete, flow.Queued{Number: 1, Obsolete: true}}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -11,6 +12,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
+
+// heirFetch bounds the fetch of another source, in which a plan looks for heirs.
+const heirFetch = time.Minute
 
 // dropped is a release that a plan removes.
 type dropped struct {
@@ -24,7 +28,8 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 	j := d.job
 	whole := j.Rollout.Traits().Gated && !j.Rollout.Traits().OnlyChanged && j.version().HasRevision()
 	j.Source.Heirs = slices.DeleteFunc(slices.Clone(j.Source.Heirs), func(h rollout.Heir) bool { return whole || d.dropped[h.Of] != nil })
-	if len(d.dropped) == 0 {
+	// An undo must not wait for any remote. What it removes is given back to whoever had it.
+	if len(d.dropped) == 0 || j.Rollout.Kind == rollout.KindUndo {
 		return nil
 	}
 	sources, err := j.planner.Store.Sources(ctx, j.Workspace.Name)
@@ -70,7 +75,9 @@ func (j *Job) coming(ctx context.Context, other store.Source) (rollout.Revision,
 	if !outdated && !slices.ContainsFunc(underWay, rollout.Rollout.AwaitsVersion) {
 		return latest, nil
 	}
-	got, err := j.planner.Fetch(ctx, other, other.Source)
+	bounded, cancel := context.WithTimeout(ctx, heirFetch)
+	defer cancel()
+	got, err := j.planner.Fetch(bounded, other, other.Source)
 	if err != nil {
 		// A source that cannot be fetched cannot be rolled out either, and must not hold up another's removals.
 		return latest, ctx.Err()

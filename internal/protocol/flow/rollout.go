@@ -23,7 +23,8 @@ type Queued struct {
 	Gated      bool `json:"gated,omitempty"`
 	Urgent     bool `json:"urgent,omitempty"`
 	Background bool `json:"background,omitempty"`
-	// AwaitsVersion and Steered are as in rollout.Rollout. Idle means that it waits for a person.
+	// Begun, AwaitsVersion and Steered are as in rollout.Rollout. Idle means that it waits for a person.
+	Begun         bool `json:"begun,omitempty"`
 	AwaitsVersion bool `json:"awaitsVersion,omitempty"`
 	Steered       int  `json:"steered,omitempty"`
 	Idle          bool `json:"idle,omitempty"`
