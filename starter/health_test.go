@@ -74,7 +74,7 @@ func TestHealthRefusesBadInput(t *testing.T) {
 		upWidget + "\n" + downWidget[:40]:          "not valid YAML",
 		"{apiVersion: v1, kind: List., items: []}": "needs an apiVersion and a kind",
 		"NAME READY\nweb 1/1":                      "needs an apiVersion and a kind",
-		"kind: Secret\ndata: {a: *hunter2}":        "put each secret in quotes",
+		"kind: Secret\ndata: {a: *hunter2}":        "starts with * in quotes",
 	} {
 		got := runLine(t, "health -f", writeFile(t, "objects.yaml", text))
 		assert.Equal(t, 2, got.code, text)

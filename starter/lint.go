@@ -18,16 +18,10 @@ import (
 // lintResult is lint's JSON.
 type lintResult struct {
 	Problems []problem.Problem `json:"problems"`
-	// Unchecked lists the variants that cannot be rendered without a real cluster.
-	Unchecked []unchecked `json:"unchecked,omitempty"`
-	Errors    int         `json:"errors"`
-	Warnings  int         `json:"warnings"`
-}
-
-type unchecked struct {
-	Bundle        string `json:"bundle"`
-	Customization string `json:"customization,omitempty"`
-	Reason        string `json:"reason"`
+	// Unchecked lists what cannot be judged without a real cluster, an age key or another source.
+	Unchecked []revision.Unchecked `json:"unchecked,omitempty"`
+	Errors    int                  `json:"errors"`
+	Warnings  int                  `json:"warnings"`
 }
 
 func (a *app) lintCommand() *cobra.Command {
@@ -46,6 +40,7 @@ manifests, and a warning in a chart's objects.`,
   slipway lint . --strict -f clusters.yaml -o json`,
 	}
 	o := a.offline(cmd)
+	o.outlineLocked = true
 	strict := cmd.Flags().Bool("strict", false, "count warnings as errors")
 	allowUnknown := cmd.Flags().Bool("allow-unknown-fields", false, "only warn of unknown fields in raw and Kustomize manifests, for clusters newer than this CLI")
 	out := outputFlag(cmd)
@@ -67,7 +62,7 @@ manifests, and a warning in a chart's objects.`,
 }
 
 func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter findingReporter) lintResult {
-	var result lintResult
+	result := lintResult{Unchecked: rev.Unchecked()}
 	var trials []revision.Trial
 	result.Problems, trials = rev.Lint()
 	for _, c := range o.clusters {
@@ -93,7 +88,9 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter fin
 	for _, trial := range trials {
 		skip := func(reason string) {
 			if (len(o.clusters) == 0 || !trial.Guessed) && first(trial.Bundle, reason) {
-				result.Unchecked = append(result.Unchecked, unchecked{trial.Bundle, trial.Customization, reason})
+				result.Unchecked = append(result.Unchecked, revision.Unchecked{
+					Bundle: trial.Bundle, Customization: trial.Customization, Reason: reason, Fix: "Give what it needs with -f",
+				})
 			}
 		}
 		if trial.Content == "" {
@@ -110,6 +107,10 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter fin
 					result.Problems = append(result.Problems, trial.Qualify(p))
 				}
 			}
+		case trial.Outlined:
+			if reason := "it fails with made-up values for the encrypted ones: " + problem.From(err).Message; first(trial.Bundle, reason) {
+				result.Unchecked = append(result.Unchecked, revision.Unchecked{Bundle: trial.Bundle, Customization: trial.Customization, Reason: reason})
+			}
 		case len(rendered.unread) > 0:
 			skip(fmt.Sprintf("it fails without the values in %s: %s", describeRef(rendered.unread[0]), problem.From(err).Message))
 		case trial.Guessed:
@@ -123,6 +124,12 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter fin
 
 func (a *app) printLint(out *output, result lintResult, strict bool) error {
 	result.Problems = problem.Sort(append([]problem.Problem{}, result.Problems...))
+	shown := groupRepeats(result.Problems)
+	if strict {
+		for i := range shown {
+			shown[i].Severity = problem.Error
+		}
+	}
 	for i := range result.Problems {
 		if strict || result.Problems[i].Severity == problem.Error {
 			result.Problems[i].Severity = problem.Error
@@ -131,12 +138,16 @@ func (a *app) printLint(out *output, result lintResult, strict bool) error {
 			result.Warnings++
 		}
 	}
-	if err := a.report(out, result, view.Problems(a.out.Look, result.Problems)); err != nil {
+	if err := a.report(out, result, view.Problems(a.out.Look, shown)); err != nil {
 		return err
 	}
 	if !out.json() {
 		for _, u := range result.Unchecked {
-			a.sayf("Bundle %s was not fully checked: %s. Give what it needs with -f.", u.Bundle, screen.Clean(u.Reason))
+			text := fmt.Sprintf("Bundle %s was not fully checked: %s.", u.Bundle, u.Reason)
+			if u.Fix != "" {
+				text += " " + u.Fix + "."
+			}
+			a.sayf("%s", screen.Clean(text))
 		}
 		a.sayf("Errors: %d. Warnings: %d.", result.Errors, result.Warnings)
 	}

@@ -2,6 +2,7 @@ package starter
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -132,4 +133,44 @@ func TestAReleasesWarningsAreShown(t *testing.T) {
 	}
 	assert.Contains(t, runLine(t, "status eu-1 shop-web").stdout, "\n  - unknown field b\n")
 	assert.Contains(t, runLine(t, "status eu-1 shop-web -o json").stdout, `"unknown field b"`)
+}
+
+func TestLintAcceptsADependencyInAnotherSource(t *testing.T) {
+	dir := shopFolder(t, map[string]string{"fleet.yaml": "dependsOn: [{name: storage-crds}]", "Chart.yaml": offlineChart})
+	got := runLine(t, "lint --strict", dir)
+	assert.Equal(t, 0, got.code)
+	assert.Contains(t, got.stderr, "storage-crds")
+}
+
+func TestLintGroupsRepeatsOfAWarning(t *testing.T) {
+	files := map[string]string{}
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		files[name+"/fleet.yaml"], files[name+"/Chart.yaml"] = "colour: blue", offlineChart
+	}
+	dir := shopFolder(t, files)
+	got := runLine(t, "lint", dir)
+	assert.Equal(t, 1, strings.Count(got.stdout, "warning:"))
+	assert.Contains(t, strings.Join(strings.Fields(got.stdout), " "), "(also at b/fleet.yaml:1, c/fleet.yaml:1, d/fleet.yaml:1 and 1 more")
+	_, problems := lintProblems(t, "lint", dir)
+	assert.Len(t, problems, 5)
+}
+
+func TestAChartRendersWithoutADependencyThatMayNotBeFetched(t *testing.T) {
+	got := runLine(t, "render", shopFolder(t, map[string]string{
+		"fleet.yaml":                 "helm: {disableDependencyUpdate: true}",
+		"Chart.yaml":                 "{apiVersion: v2, name: web, version: 1.0.0, appVersion: '1.10', dependencies: [{name: redis, version: 1.0.0}, {name: db, version: 1.0.0}]}",
+		"charts/db/Chart.yaml":       "{apiVersion: v2, name: db, version: 1.0.0}",
+		"charts/db/templates/a.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: from-db}}",
+	}))
+	require.Equal(t, 0, got.code, got.stderr)
+	assert.Contains(t, got.stdout, "from-db")
+	assert.Contains(t, got.stderr, "the dependency redis is not deployed")
+}
+
+func TestASyntaxErrorInAChartsSecretQuotesNoValue(t *testing.T) {
+	got := runLine(t, "lint", shopFolder(t, map[string]string{
+		"Chart.yaml": offlineChart, "templates/a.yaml": "{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {a: *hunter2 }}",
+	}))
+	assert.Contains(t, got.stdout, "anchor")
+	assert.NotContains(t, got.stdout+got.stderr, "hunter2")
 }

@@ -30,6 +30,8 @@ type offline struct {
 	*app
 	name, targetNamespace string
 	paths, files          []string
+	// outlineLocked lets a build go on without the key of a SOPS file.
+	outlineLocked bool
 
 	// These come from the files.
 	sources   []source.Source
@@ -127,7 +129,9 @@ func (o *offline) build(ctx context.Context, dir string) (*revision.Revision, er
 	}
 	defer os.RemoveAll(cache)
 	resolver := charts.NewResolver(git.NewCache(filepath.Join(cache, "git")), o.workspace, credential.Local())
-	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true, Sandbox: revision.NewSandbox()})
+	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{
+		Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true, OutlineLocked: o.outlineLocked, Sandbox: revision.NewSandbox(),
+	})
 }
 
 // rendered is what can be known of an outcome with no cluster.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/slipway-cd/slipway/internal/build/revision"
 )
 
 // shopFolder writes the files under a folder named shop.
@@ -128,7 +130,9 @@ targetCustomizations:
 		assert.Contains(t, p.Error(), want[i])
 	}
 	assert.Equal(t, [2]int{7, 1}, [2]int{result.Errors, result.Warnings})
-	assert.Equal(t, []unchecked{{"shop-b", "each", "its templates need a cluster's labels or values"}}, result.Unchecked)
+	assert.Equal(t, []revision.Unchecked{{
+		Bundle: "shop-b", Customization: "each", Reason: "its templates need a cluster's labels or values", Fix: "Give what it needs with -f",
+	}}, result.Unchecked)
 
 	got = runLine(t, "lint -f "+writeFile(t, "fleet.yaml", offlineFleet), dir)
 	assert.Contains(t, got.stdout, `on cluster lima: template: at <.ClusterValues.size>`)

@@ -36,3 +36,24 @@ func TestDeletionNeverFollowsASlipInARepository(t *testing.T) {
 	assert.Equal(t, 3, s.latest().Changes.Broken)
 	unchanged("three slips")
 }
+
+func TestARepositoryThatWorksOnFleetDeploys(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	s.commit(
+		remotes.Files{"team/fleet.yml": "{defaultNamespace: team, namespaceLabels: {team: blue}}"},
+		harness.App("web", `dependsOn: [{selector: {matchLabels: {fleet.cattle.io/bundle-name: '${ .GitRepo.Name }-team'}}}]
+helm: {disableDependencyUpdate: true, values: {message: '${ .GitRepo.Name }'}}`),
+		remotes.Files{
+			"web/Chart.yaml":          "{apiVersion: v2, name: web, version: 1.0.0, dependencies: [{name: redis, version: 1.0.0}]}",
+			"web/.helmignore":         "*.md",
+			"web/templates/README.md": "These are the templates.",
+		},
+	)
+	s.repo.Submodule("docs/theme", "../no-such-repository", s.repo.Head())
+
+	s.deploy(0, "--path", "team", "--path", "web")
+	assert.Equal(t, "site", edge.Message("web"))
+	assert.Equal(t, "blue", s.get(edge, "namespace/team", ".metadata.labels.team"))
+}

@@ -50,7 +50,15 @@ type node struct {
 	read     func() ([]byte, error)
 	target   string
 	children map[string]*node
+	// unavailable, if set, is the error of each look into the folder.
+	unavailable error
 }
+
+// UnavailableError is the cause when a path leads into a folder whose contents could not be had.
+type UnavailableError struct{ Err error }
+
+func (e UnavailableError) Error() string { return e.Err.Error() }
+func (e UnavailableError) Unwrap() error { return e.Err }
 
 // NewFS returns an empty FS.
 func NewFS() *FS { return &FS{root: newDir()} }
@@ -72,6 +80,15 @@ func (f *FS) AddLink(name, target string) error {
 
 // AddDir adds a folder, and those above it.
 func (f *FS) AddDir(name string) error { return f.add(name, newDir()) }
+
+// MarkUnavailable makes each look into a folder fail with cause. The folder itself is still listed.
+func (f *FS) MarkUnavailable(dir string, cause error) error {
+	n, err := f.find("mark", dir, false)
+	if err == nil {
+		n.unavailable = UnavailableError{cause}
+	}
+	return err
+}
 
 // add lets a file replace an earlier one of its name, as tar does.
 func (f *FS) add(name string, n *node) error {
@@ -120,6 +137,8 @@ func (f *FS) find(op, name string, followLast bool) (*node, error) {
 			return fail(ErrOutside)
 		case part == "..":
 			trail = trail[:len(trail)-1]
+		case trail[len(trail)-1].unavailable != nil:
+			return fail(trail[len(trail)-1].unavailable)
 		case n == nil:
 			return fail(fs.ErrNotExist)
 		case n.mode&fs.ModeSymlink == 0 || (len(rest) == 0 && !followLast):
@@ -142,6 +161,9 @@ func (f *FS) Open(name string) (fs.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	if n.unavailable != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: n.unavailable}
+	}
 	if n.mode.IsDir() {
 		return &openDir{info: info{path.Base(name), n}, rest: n.list()}, nil
 	}
@@ -160,6 +182,9 @@ func (f *FS) ReadDir(name string) ([]fs.DirEntry, error) {
 	}
 	if !n.mode.IsDir() {
 		return nil, &fs.PathError{Op: "readdir", Path: name, Err: errors.New("not a folder")}
+	}
+	if n.unavailable != nil {
+		return nil, &fs.PathError{Op: "readdir", Path: name, Err: n.unavailable}
 	}
 	return n.list(), nil
 }

@@ -189,6 +189,19 @@ func TestAUsersTokenLogsInToARegistry(t *testing.T) {
 	assert.Equal(t, "1.0.0", f.fetch(Ref{Repo: f.registry.Push("web", "1.0.0", nil)}).Version)
 }
 
+func TestAnIdentityTokenInHelmsConfigLogsInToARegistry(t *testing.T) {
+	f := newFixture(t)
+	url := f.registry.Push("web", "1.0.0", nil)
+	config := t.TempDir() + "/config.json"
+	host := strings.TrimPrefix(f.registry.Credential().URL, "oci://")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, `{"auths": {%q: {"identitytoken": %q}}}`, host, password), 0o600))
+	t.Setenv("HELM_REGISTRY_CONFIG", config)
+	local := credential.Local().For(t.Context(), url)
+	local.CABundle = f.registry.CABundle
+	f.creds = credential.Set{local}
+	assert.Equal(t, "1.0.0", f.fetch(Ref{Repo: url}).Version)
+}
+
 func TestAChartIsAskedForAndReadAsByHelm(t *testing.T) {
 	f := newFixture(t)
 	assets := remotes.Serve(remotes.Options{}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -127,7 +127,7 @@ func registryLogin(c credential.Credential) auth.Credential {
 	if c.Username == "" && c.Token != "" {
 		return auth.Credential{AccessToken: c.Token}
 	}
-	return auth.Credential{Username: c.Username, Password: cmp.Or(c.Password, c.Token)}
+	return auth.Credential{Username: c.Username, Password: cmp.Or(c.Password, c.Token), RefreshToken: c.IdentityToken}
 }
 
 // pull returns the chart's archive, with every digest verified.

@@ -30,6 +30,7 @@ type Checkout struct {
 	Subject string
 	// FS has submodules in place, reads contents on demand, implements
 	// fs.ReadLinkFS, and follows no link out of the repository.
+	// Reading a submodule that could not be fetched gives the error of that fetch.
 	FS fs.FS
 
 	stores []*objects
@@ -164,6 +165,7 @@ func (b *builder) addEntry(store *objects, name string, entry object.TreeEntry) 
 }
 
 // addSubmodules leaves empty, as Git does, one that .gitmodules lacks or marks `update = none`.
+// One that cannot be fetched fails only those who read it.
 func (b *builder) addSubmodules(ctx context.Context, parent Request, dir string, links []gitlink) error {
 	urls, err := b.submoduleURLs(dir)
 	if err != nil {
@@ -182,8 +184,15 @@ func (b *builder) addSubmodules(ctx context.Context, parent Request, dir string,
 		if req.URL, err = submoduleURL(parent.URL, url); err == nil {
 			_, err = b.addRepository(ctx, req, link.dir)
 		}
-		if err != nil {
-			return outbound.About(fmt.Sprintf("submodule %q", link.dir), err)
+		if err == nil {
+			continue
+		}
+		err = outbound.About(fmt.Sprintf("submodule %q", link.dir), err)
+		if ctx.Err() != nil {
+			return err
+		}
+		if err := b.files.MarkUnavailable(link.dir, err); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -69,6 +69,18 @@ func (f *fixture) fail(url, ref string) error {
 	return err
 }
 
+// failToRead requires a fetch to succeed, and returns the error of reading one of its folders.
+func (f *fixture) failToRead(url, dir string) error {
+	f.Helper()
+	checkout, err := f.cache.Fetch(f.Context(), f.request(url, ""))
+	require.NoError(f, err)
+	defer func() { require.NoError(f, checkout.Close()) }()
+	_, err = tree.Read(checkout.FS, dir)
+	require.Error(f, err)
+	require.NotContains(f, err.Error(), password)
+	return err
+}
+
 func requireProblem(t testing.TB, err error, text string) {
 	t.Helper()
 	require.ErrorAs(t, err, new(problem.Problem))
@@ -302,12 +314,12 @@ func TestSubmodules(t *testing.T) {
 
 	f.creds[0].URL = f.repo.URL
 	f.creds = append(f.creds, credential.Credential{Name: "ca", URL: f.git.URL, CABundle: f.git.CABundle})
-	requireProblem(t, f.fail(f.repo.URL, ""), `submodule "vendor/lib": repository `+lib.URL+": access was refused")
+	requireProblem(t, f.failToRead(f.repo.URL, "vendor/lib"), `submodule "vendor/lib": repository `+lib.URL+": access was refused")
 
 	for i, url := range []string{"file://" + t.TempDir(), t.TempDir(), "ext::sh", "../../../x", strings.Replace(leaf.URL, "//", "//u:"+password+"@", 1)} {
 		bad := public.Repo(fmt.Sprint("bad", i))
 		bad.Submodule("sub", url, pinned)
-		requireProblem(t, f.fail(bad.URL, ""), `submodule "sub"`)
+		requireProblem(t, f.failToRead(bad.URL, "sub"), `submodule "sub"`)
 	}
 }
 

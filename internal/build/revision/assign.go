@@ -24,6 +24,8 @@ type Outcome struct {
 	Timeout time.Duration
 	// Paused is the bundle's own setting.
 	Paused bool
+	// Outlined is set where made-up values stand for encrypted ones. See Env.OutlineLocked.
+	Outlined bool
 	// Problem, if set, is why there is no assignment. The cluster keeps what it has.
 	Problem *problem.Problem
 	// Warnings concern this cluster alone. The others are in Revision.Problems.
@@ -35,7 +37,7 @@ type Outcome struct {
 // Two outcomes have the same name only if both are a Problem that says so.
 func (r *Revision) Assign(c target.Cluster, resources []assignment.Copy) []Outcome {
 	bySource := bundle.SourceSelects(r.Source.Spec.Targets, c)
-	context := values.NewContext(c)
+	context := r.context(c)
 	var (
 		outcomes []Outcome
 		present  []*resolved
@@ -64,6 +66,15 @@ func (r *Revision) Assign(c target.Cluster, resources []assignment.Copy) []Outco
 		}
 	}
 	return outcomes
+}
+
+// context returns what templates see. As in Fleet, a source that is only a chart has no GitRepo.
+func (r *Revision) context(c target.Cluster) *values.Context {
+	context := values.NewContext(c)
+	if len(r.Source.Spec.Chart) == 0 {
+		context.GitRepo = r.Source.Name
+	}
+	return context
 }
 
 func (b *resolved) failed(p problem.Problem) Outcome {
@@ -140,7 +151,9 @@ func (v *variant) assign(b *resolved, output values.Output, copies []assignment.
 		return b.failed(v.place(b, problem.From(err)))
 	}
 	a.Dir, a.Labels = b.Dir, v.labels
-	return Outcome{Bundle: b.Name, Dir: b.Dir, Assignment: a, Content: spec.Content, Timeout: spec.Helm.Timeout(), Paused: b.Config.Paused}
+	return Outcome{
+		Bundle: b.Name, Dir: b.Dir, Assignment: a, Content: spec.Content, Timeout: spec.Helm.Timeout(), Paused: b.Config.Paused, Outlined: v.locked,
+	}
 }
 
 // specFor completes the variant's spec with what is one cluster's own.
@@ -151,6 +164,9 @@ func (v *variant) specFor(output values.Output, copies []assignment.Copy) (assig
 		return assignment.Spec{}, err
 	}
 	if spec.Namespace, err = fillNamespace(spec.Namespace, output.Texts); err != nil {
+		return assignment.Spec{}, err
+	}
+	if spec.DependsOn, err = fillDependencies(spec.DependsOn, output.Texts); err != nil {
 		return assignment.Spec{}, err
 	}
 	spec.Copies = copies

@@ -29,7 +29,10 @@ type Env struct {
 	// NoRetry is for a caller that will not try again: a chart that cannot be
 	// fetched just now becomes a problem of its bundle, not an error of the build.
 	NoRetry bool
-	Sandbox *Sandbox
+	// OutlineLocked is for a caller that only checks: a SOPS file that no age key opens
+	// gets made-up values, and is listed by Revision.Unchecked. Never deploy such a revision.
+	OutlineLocked bool
+	Sandbox       *Sandbox
 }
 
 // Build reads a source's bundles from fsys, which is nil for a source that is

@@ -87,7 +87,7 @@ func (b *builder) resolveChart(ctx context.Context, c *chart, field string) (err
 		}
 		var fetched charts.Chart
 		fetched, err = b.env.Charts.Fetch(ctx, charts.Ref{Repo: c.Ref.Repo, Chart: c.Ref.Chart, Version: c.Ref.Version})
-		c.Files = fetched.Files
+		c.Files = withoutStrays(fetched.Files)
 	case b.Dir == "":
 		return fault("a source that is only a chart must say where to fetch it", "set helm.repo, or make helm.chart a URL")
 	case c.Ref.Chart == "":
@@ -101,8 +101,12 @@ func (b *builder) resolveChart(ctx context.Context, c *chart, field string) (err
 			b.note(bundle.Root, b.Problem(problem.Warning, field, "the chart is deployed, where Fleet finds only a chart in a visible folder of the bundle", ""))
 		}
 	}
-	if err != nil || c.Ref.NoDependencies || !mayLackDependencies(c.Files) {
+	if err != nil || !mayLackDependencies(c.Files) {
 		return err
+	}
+	if c.Ref.NoDependencies {
+		b.dropAbsentDependencies(c, field)
+		return nil
 	}
 	if b.env.Charts == nil {
 		return errNoResolver
@@ -115,6 +119,19 @@ func (b *builder) resolveChart(ctx context.Context, c *chart, field string) (err
 	}
 	c.Files, err = b.env.Charts.Complete(ctx, c.Files, local)
 	return err
+}
+
+// dropAbsentDependencies lets the rest of a chart deploy, as Fleet does. A cluster would refuse it whole.
+func (b *builder) dropAbsentDependencies(c *chart, field string) {
+	files, absent, err := charts.WithoutAbsent(c.Files)
+	if err != nil {
+		return // Helm may still read the chart, and says so if it cannot.
+	}
+	c.Files = files
+	for _, name := range absent {
+		message := "the dependency " + name + " is not deployed: charts/ lacks it, and helm.disableDependencyUpdate is set"
+		b.note(bundle.Root, b.Problem(problem.Warning, field, message, "add it to charts/, or let it be fetched").AsIgnored())
+	}
 }
 
 func depth(dir string) int {

@@ -3,18 +3,12 @@ package revision
 import (
 	"bytes"
 	"context"
-	"errors"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"helm.sh/helm/v3/pkg/ignore"
-	"sigs.k8s.io/kustomize/api/konfig"
-
-	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/build/render"
@@ -98,57 +92,3 @@ func (b *builder) localChart(dir string, files tree.Tree) (tree.Tree, error) {
 	}
 	return files, nil
 }
-
-// applyHelmIgnore drops what .helmignore lists, but nothing that Helm could deploy:
-// Fleet does not read .helmignore, and a move from it must not lose objects.
-func (b *builder) applyHelmIgnore(dir string, files tree.Tree) error {
-	name := path.Join(dir, ignore.HelmIgnore)
-	data, err := b.repo.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	warn := func(message, fix string) {
-		b.note(bundle.Root, problem.Problem{File: name, Message: message, Fix: fix}.AsIgnored())
-	}
-	var rules *ignore.Rules
-	if data, err = yamlfile.Text("", data); err == nil {
-		rules, err = ignore.Parse(bytes.NewReader(data))
-	}
-	if err != nil {
-		warn("the file is not used: "+err.Error(), "")
-		return nil
-	}
-	listed := func(file string) bool {
-		for at := file; at != "."; at = path.Dir(at) {
-			if rules.Ignore(at, kindOnly{dir: at != file}) {
-				return true
-			}
-		}
-		return false
-	}
-	if listed(chartFile) {
-		warn("the file is not used: it excludes "+chartFile, "remove its lines that start with !")
-		return nil
-	}
-	for _, file := range files.Paths() {
-		switch {
-		case !listed(file):
-		case !helmReads(file), strings.HasPrefix(file, "crds/") && slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(file)):
-			delete(files, file)
-		case strings.HasPrefix(file, "templates/") || strings.HasPrefix(file, "crds/"):
-			warn(file+" is deployed, as in Fleet, though helm would skip it", "to skip it, list it in .fleetignore")
-		}
-	}
-	return nil
-}
-
-// kindOnly is all that Helm's rules ask of a file.
-type kindOnly struct {
-	fs.FileInfo
-	dir bool
-}
-
-func (k kindOnly) IsDir() bool { return k.dir }

@@ -79,31 +79,3 @@ func cycleThrough(start *resolved, needs map[*resolved][]*resolved) []string {
 	slices.Reverse(names)
 	return names
 }
-
-// unknownDependencies warns of each dependency that no bundle of this source satisfies.
-func (r *Revision) unknownDependencies() []problem.Problem {
-	var names []string
-	var labels []map[string]string
-	for _, b := range r.bundles {
-		names, labels = append(names, b.Name), append(labels, r.labels(b))
-	}
-	var problems []problem.Problem
-	for _, from := range r.bundles {
-		for i, d := range from.Config.DependsOn {
-			found := false
-			for at, to := range r.bundles {
-				found = found || satisfies(d, from, to, labels[at])
-			}
-			if found {
-				continue
-			}
-			message, fix := "the selector matches no bundle of this source", "another source must provide it"
-			if d.Selector == nil {
-				message = fmt.Sprintf("this source, %s, has no bundle %s", r.Source.Name, d.Name)
-				fix = cmp.Or(problem.Suggest(d.Name, names), problem.Suggest(r.Source.Name+"-"+d.Name, names), fix)
-			}
-			problems = append(problems, from.Problem(problem.Warning, fmt.Sprintf("dependsOn[%d]", i), message, fix))
-		}
-	}
-	return problems
-}

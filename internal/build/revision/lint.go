@@ -31,7 +31,8 @@ type Trial struct {
 // Lint returns every problem that shows without knowing the clusters, and the
 // variants that have none, for the caller to render.
 func (r *Revision) Lint() ([]problem.Problem, []Trial) {
-	problems := slices.Concat(r.problems, r.unknownDependencies())
+	slips, _ := r.unknownDependencies()
+	problems := slices.Concat(r.problems, slips)
 	var trials []Trial
 	for _, b := range r.bundles {
 		for _, faults := range b.Faults {
@@ -54,6 +55,26 @@ func (r *Revision) Lint() ([]problem.Problem, []Trial) {
 		}
 	}
 	return problem.Sort(problems), trials
+}
+
+// Unchecked is something of a bundle that cannot be judged from its source alone.
+type Unchecked struct {
+	Bundle        string `json:"bundle"`
+	Customization string `json:"customization,omitempty"`
+	Reason        string `json:"reason"`
+	// Fix, if set, says how to have it checked.
+	Fix string `json:"fix,omitempty"`
+}
+
+// Unchecked lists the dependencies on other sources, and the files that were only outlined.
+func (r *Revision) Unchecked() []Unchecked {
+	_, unchecked := r.unknownDependencies()
+	for _, b := range r.bundles {
+		for _, file := range slices.Compact(slices.Sorted(slices.Values(b.locked))) {
+			unchecked = append(unchecked, Unchecked{Bundle: b.Name, Reason: "no age key here decrypts " + file, Fix: "Set SOPS_AGE_KEY_FILE"})
+		}
+	}
+	return unchecked
 }
 
 // Qualify says in a problem of rendering which trial found it. A doubtful trial's is only a warning.
@@ -79,7 +100,7 @@ func (r *Revision) try(b *resolved, layers []int) (Trial, []problem.Problem) {
 		return trial, v.faults
 	}
 	trial.Guessed = v.values.PerCluster()
-	output, err := v.values.Run(values.NewContext(sampleCluster(b, layers)))
+	output, err := v.values.Run(r.context(sampleCluster(b, layers)))
 	switch {
 	case errors.Is(err, values.ErrThisCluster):
 	case err != nil:

@@ -1,13 +1,9 @@
 package revision
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
-	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/values"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
@@ -45,9 +41,8 @@ func fillNamespace(ns assignment.Namespace, printed map[string]string) (assignme
 	}
 	ns.Labels, ns.Annotations = fill(labelField, ns.Labels), fill(annotationField, ns.Annotations)
 	for _, key := range slices.Sorted(maps.Keys(ns.Labels)) {
-		if len(validation.IsValidLabelValue(ns.Labels[key])) > 0 {
-			message := fmt.Sprintf("%q is not a valid label value", ns.Labels[key])
-			return ns, atField(problem.Error, labelField+key, message, "use at most 63 letters, digits, dashes, dots and underscores")
+		if err := checkLabelValue(labelField+key, ns.Labels[key]); err != nil {
+			return ns, err
 		}
 	}
 	return ns, nil

@@ -58,6 +58,9 @@ type resolved struct {
 	// stored by version 0.1.0 lacks it, and must still give the assignments that it gave then.
 	StrictObjects bool `json:"strictObjects,omitempty"`
 
+	// locked lists the files that were only outlined. See Env.OutlineLocked.
+	locked []string
+
 	variants memo[*variant]
 	rendered memo[*content]
 }

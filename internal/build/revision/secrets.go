@@ -20,6 +20,12 @@ func (b *builder) decrypt(file string, data []byte) ([]byte, error) {
 	if err != nil || !sops.Encrypted(text) {
 		return data, nil //nolint:nilerr // what is not text is not SOPS
 	}
+	if b.env.OutlineLocked {
+		if outline, ok := sops.Outline(file, text, b.env.AgeKeys); ok {
+			b.locked, b.decrypted = append(b.locked, file), append(b.decrypted, file)
+			return outline, nil
+		}
+	}
 	plain, secrets, err := sops.Decrypt(file, text, b.env.AgeKeys)
 	if err != nil {
 		return nil, err
@@ -29,6 +35,10 @@ func (b *builder) decrypt(file string, data []byte) ([]byte, error) {
 	}
 	b.Secrets[file], b.decrypted = secrets, append(b.decrypted, file)
 	return plain, nil
+}
+
+func (b *resolved) anyLocked(files []string) bool {
+	return slices.ContainsFunc(files, func(file string) bool { return slices.Contains(b.locked, file) })
 }
 
 // secretsOf returns, in order, the secrets of files named from the repository's root.

@@ -30,6 +30,8 @@ type variant struct {
 	// secrets are those of the values files.
 	secrets []string
 	copies  []bundle.DownstreamResource
+	// locked is set if the values or the chart hold a file that was only outlined.
+	locked bool
 
 	// outcomes are by what the templates printed, which for most bundles is nothing.
 	outcomes   memo[Outcome]
@@ -69,9 +71,14 @@ func (r *Revision) newVariant(b *resolved, layers []int) *variant {
 	v.add(b, rendered.problems...)
 
 	v.secrets = b.secretsOf(b.fromRoot(o.Helm.ValuesFiles))
+	v.locked = b.anyLocked(slices.Concat(b.fromRoot(o.Helm.ValuesFiles), b.chart(o.Helm.ChartRef()).Decrypted))
+	texts := dependencyTemplates(b.Config.DependsOn)
+	if !bundle.On(o.Helm.DisablePreProcess) {
+		maps.Copy(texts, namespaceTemplates(&o))
+	}
 	var err error
 	v.values, err = values.Compile(values.Input{
-		Values: o.Helm.Values, TemplateValues: o.Helm.TemplateValues, Texts: namespaceTemplates(&o),
+		Values: o.Helm.Values, TemplateValues: o.Helm.TemplateValues, Texts: texts,
 		NoTemplates: bundle.On(o.Helm.DisablePreProcess), Literals: v.secrets,
 	})
 	if err != nil {

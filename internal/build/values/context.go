@@ -2,6 +2,7 @@ package values
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/spec/target"
@@ -9,6 +10,9 @@ import (
 
 // Context is what templates see of one cluster. It serves one goroutine.
 type Context struct {
+	// GitRepo is the name of the source, if that is a repository.
+	GitRepo string
+
 	cluster target.Cluster
 	// shared is built on first use, for the templates that change nothing in it.
 	shared map[string]any
@@ -44,6 +48,16 @@ func (c *Context) data(private bool) (map[string]any, error) {
 		c.shared = data
 	}
 	return data, nil
+}
+
+// withGitRepo returns a copy of data that has .GitRepo too.
+func (c *Context) withGitRepo(data map[string]any) map[string]any {
+	if c.GitRepo == "" {
+		return data
+	}
+	data = maps.Clone(data)
+	data["GitRepo"] = map[string]any{"Name": c.GitRepo, "Namespace": c.cluster.Workspace}
+	return data
 }
 
 func filter(all map[string]string, keep func(string) bool) map[string]any {

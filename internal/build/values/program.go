@@ -29,6 +29,8 @@ type program struct {
 	// funcs are the functions that the template names.
 	funcs   []string
 	mutates bool
+	// namesGitRepo gives the template .GitRepo. One that prints its whole context, as in ${ toJson . }, must keep its digest.
+	namesGitRepo bool
 	// printed are the pipelines whose results are printed.
 	printed []*parse.PipeNode
 	// idle holds runners: binding functions to a budget costs more than most runs.
@@ -60,7 +62,7 @@ func standsAlone(text string) bool {
 }
 
 func compile(field, text string) (*program, error) {
-	p := &program{field: field, text: text}
+	p := &program{field: field, text: text, namesGitRepo: strings.Contains(text, "GitRepo")}
 	var err error
 	if p.parsed, err = parseTemplate(text); err != nil {
 		return nil, p.explain(err)
@@ -183,6 +185,9 @@ func (p *program) run(c *Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.namesGitRepo {
+		data = c.withGitRepo(data)
+	}
 	r, ok := p.idle.Get().(*runner)
 	if !ok {
 		r = p.newRunner()
@@ -190,7 +195,7 @@ func (p *program) run(c *Context) ([]byte, error) {
 	defer p.idle.Put(r)
 	if err := r.execute(data); err != nil {
 		if missing := missingKey.FindStringSubmatch(err.Error()); missing != nil && missing[1] == missing[2] {
-			fields := slices.Sorted(maps.Keys(data))
+			fields := slices.Sorted(maps.Keys(c.withGitRepo(data)))
 			explained := p.explain(err)
 			explained.Fix = cmp.Or(problem.Suggest(missing[1], fields), "a template starts from ."+strings.Join(fields, ", ."))
 			return nil, explained

@@ -28,7 +28,7 @@ type Input struct {
 	TemplateValues map[string]string
 	// Texts are templates outside the values, by their field. Each result is text, not YAML.
 	Texts map[string]string
-	// NoTemplates leaves ${ } as it is, and ignores TemplateValues and Texts. Labels are still substituted.
+	// NoTemplates leaves ${ } in Values as it is, and ignores TemplateValues. Labels are still substituted.
 	NoTemplates bool
 	// Literals are strings of Values that are never templates, such as decrypted passwords.
 	Literals []string
@@ -83,13 +83,13 @@ func Compile(in Input) (*Template, error) {
 			}
 			t.keyed = append(t.keyed, keyedProgram{key, p})
 		}
-		for _, field := range slices.Sorted(maps.Keys(in.Texts)) {
-			p, err := compile(field, in.Texts[field])
-			if err != nil {
-				return nil, err
-			}
-			t.texts = append(t.texts, p)
+	}
+	for _, field := range slices.Sorted(maps.Keys(in.Texts)) {
+		p, err := compile(field, in.Texts[field])
+		if err != nil {
+			return nil, err
 		}
+		t.texts = append(t.texts, p)
 	}
 	for _, p := range t.programs() {
 		t.namesCluster = t.namesCluster || strings.Contains(p.text, ".ClusterName ") || strings.Contains(p.text, ".ClusterName}")

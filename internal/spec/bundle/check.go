@@ -98,7 +98,16 @@ func (c *checker) dependency(field string, d assignment.Dependency) {
 	if d.Name == "" && d.Selector == nil {
 		c.fail(field, "names no bundle", "add name or selector")
 	}
-	if _, err := metav1.LabelSelectorAsSelector(d.Selector); err != nil {
+	// What a template prints is checked for each cluster.
+	selector := d.Selector.DeepCopy()
+	if selector != nil {
+		for key, value := range selector.MatchLabels {
+			if values.HoldsTemplate(value) {
+				selector.MatchLabels[key] = ""
+			}
+		}
+	}
+	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
 		c.fail(field+".selector", err.Error(), "")
 	}
 	for i, state := range d.AcceptedStates {

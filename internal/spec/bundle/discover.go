@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
@@ -72,8 +73,26 @@ func (d *discovery) listed(field string, b source.Bundle) error {
 	return nil
 }
 
+// globFS notes a folder that could not be had. fs.Glob would take it for empty, and so its bundles for removed.
+type globFS struct {
+	repo        Repo
+	unavailable error
+}
+
+func (g *globFS) Open(name string) (fs.File, error) {
+	file, err := g.repo.Open(name)
+	if cause, ok := errors.AsType[tree.UnavailableError](err); ok {
+		g.unavailable = cause
+	}
+	return file, err
+}
+
 func (d *discovery) glob(ctx context.Context, pattern string) error {
-	matches, err := fs.Glob(d.repo, Clean(pattern))
+	watched := &globFS{repo: d.repo}
+	matches, err := fs.Glob(watched, Clean(pattern))
+	if watched.unavailable != nil {
+		return watched.unavailable
+	}
 	if err != nil {
 		d.fail("paths", fmt.Sprintf("%q is not a valid pattern", pattern), "use *, ? and [ ] as in a shell")
 		return nil //nolint:nilerr // it is among the faults
@@ -82,6 +101,8 @@ func (d *discovery) glob(ctx context.Context, pattern string) error {
 	for _, match := range matches {
 		resolved, info, err := d.repo.resolve(match)
 		switch {
+		case errors.As(err, new(tree.UnavailableError)):
+			return err
 		case isProblem(err), errors.Is(err, fs.ErrNotExist), err == nil && !info.IsDir():
 			continue
 		case err != nil:

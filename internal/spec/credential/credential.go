@@ -20,6 +20,8 @@ type Credential struct {
 	// Token is sent as a bearer token. Git takes it as the password, and so does a registry if there is a Username.
 	Token     string    `json:"token,omitempty"`
 	GitHubApp GitHubApp `json:"githubApp,omitzero"`
+	// IdentityToken is what a registry's token service trades for a bearer token. Only Local sets it.
+	IdentityToken string `json:"-"`
 
 	// SSHKey holds private keys in PEM, with no passphrase.
 	SSHKey string `json:"sshKey,omitempty"`

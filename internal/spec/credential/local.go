@@ -132,8 +132,8 @@ func localRegistry(ctx context.Context, u *url.URL) Credential {
 		if err != nil {
 			continue
 		}
-		if login, err := store.Get(ctx, credentials.ServerAddressFromRegistry(u.Host)); err == nil && login.Password+login.AccessToken != "" {
-			return Credential{Username: login.Username, Password: login.Password, Token: login.AccessToken}
+		if login, err := store.Get(ctx, credentials.ServerAddressFromRegistry(u.Host)); err == nil && login.Password+login.AccessToken+login.RefreshToken != "" {
+			return Credential{Username: login.Username, Password: login.Password, Token: login.AccessToken, IdentityToken: login.RefreshToken}
 		}
 	}
 	return Credential{}

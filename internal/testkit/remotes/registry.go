@@ -24,7 +24,8 @@ import (
 var registryPath = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags)/([^/]+)$`)
 
 // Registry is the pulling half of an OCI registry. Like the public ones, it
-// takes only bearer tokens, which /token gives for the options' login.
+// takes only bearer tokens, which /token gives for the options' login,
+// or for their password as an identity token.
 type Registry struct {
 	*Server
 	token string
@@ -42,6 +43,13 @@ func StartRegistry(options Options) *Registry {
 	mux.Handle("/token", r.requireLogin(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string]string{"token": r.token})
 	})))
+	mux.HandleFunc("POST /token", func(w http.ResponseWriter, req *http.Request) {
+		if req.PostFormValue("refresh_token") != r.Credential().Password {
+			http.Error(w, "who are you?", http.StatusUnauthorized)
+			return
+		}
+		_ = json.NewEncoder(w).Encode(map[string]string{"access_token": r.token})
+	})
 	mux.HandleFunc("/v2/", r.serve)
 	r.start(mux)
 	return r

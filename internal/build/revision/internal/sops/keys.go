@@ -18,6 +18,8 @@ import (
 
 const metadataKey = "sops"
 
+var errNoKey = errors.New("no age key opens the file")
+
 type metadata struct {
 	keyGroup
 	// With several KeyGroups, each holds a share of the data key, and Threshold of them are needed.
@@ -83,10 +85,10 @@ func (m metadata) dataKey(ageKeys []string) ([]byte, error) {
 	case len(lacking) == 0:
 		return nil, problem.Problem{Message: "it is not encrypted for age, the only kind of key that is supported", Fix: "add an age recipient with `sops updatekeys`"}
 	default:
-		return nil, problem.Problem{
+		return nil, errors.Join(errNoKey, problem.Problem{
 			Message: "there is no age key for " + strings.Join(lacking, " or "),
 			Fix:     "give the hub the key with `slipway credential set`, or set SOPS_AGE_KEY_FILE to work locally",
-		}
+		})
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/build/render"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
@@ -26,7 +27,8 @@ const rawSource = "manifests"
 func (r *Rendered) sort(files map[string]string, req Request) error {
 	hooks, documents, err := releaseutil.SortManifests(files, nil, releaseutil.InstallOrder)
 	if err != nil {
-		return err
+		// Not wrapped: the parser's own text may quote a Secret's value.
+		return errors.New(yamlfile.WithoutValues(err.Error()))
 	}
 	if req.Spec.Namespace.Force {
 		var errs []error
