@@ -2,10 +2,12 @@ package activities
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"go.temporal.io/sdk/temporal"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/notify"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -42,11 +44,30 @@ func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) e
 		return err
 	}
 	err = notify.Send(ctx, receiver, event, credentials)
+	if failure := h.noteDelivery(ctx, r, notice.Receiver, err); failure != nil && err != nil {
+		return failure
+	}
 	if err == nil {
 		return nil
 	}
 	_, permanent := fetch.Problems(err)
 	return temporal.NewApplicationErrorWithOptions(err.Error(), "NotifyFailed", temporal.ApplicationErrorOptions{NonRetryable: permanent})
+}
+
+// noteDelivery keeps, in the rollout's record, a warning for each receiver whose last message could not be sent.
+func (h *hub) noteDelivery(ctx context.Context, r rollout.Rollout, receiver int, failure error) error {
+	field := fmt.Sprintf("rollout.notify[%d]", receiver)
+	noted := func(p problem.Problem) bool { return p.Field == field }
+	if failure == nil && !slices.ContainsFunc(r.Problems, noted) {
+		return nil
+	}
+	return h.store.ChangeRollout(ctx, r.ID, func(r *rollout.Rollout) error {
+		r.Problems = slices.DeleteFunc(r.Problems, noted)
+		if failure != nil {
+			r.Problems = append(r.Problems, problem.Problem{Severity: problem.Warning, Field: field, Message: "a notification could not be sent: " + failure.Error()})
+		}
+		return nil
+	})
 }
 
 // speaksForCommit reports whether an event may replace the one status that a commit has.

@@ -29,7 +29,8 @@ object's metadata.namespace is its workspace; with none, --workspace is. Every
 field and kind that is not acted on is named in a warning.
 
 A change of a cluster's values or labels, of a group, or of a Secret or ConfigMap
-starts a rollout of each source that reads it, through that source's gates.`,
+starts a rollout of each source that reads it, through that source's gates. A
+change that drops a safeguard of a source is listed and asked about, as by deploy.`,
 		Example: `  slipway apply -f shop.yaml
   kubectl get gitrepos,clustergroups -n fleet-default -o yaml |
     slipway apply -f - --dry-run`,
@@ -38,6 +39,7 @@ starts a rollout of each source that reads it, through that source's gates.`,
 	}
 	paths := cmd.Flags().StringArrayP("file", "f", nil, "a `FILE`, a folder of .yaml, .yml and .json files, or - for stdin (repeatable)")
 	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, say what would change, and change nothing")
+	yes := yesFlag(cmd, "losing settings")
 	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
 		if len(*paths) == 0 {
@@ -55,7 +57,9 @@ starts a rollout of each source that reads it, through that source's gates.`,
 		if len(objects) == 0 {
 			return usagef("found nothing to apply in %s: `slipway apply --help` lists the kinds", strings.Join(*paths, ", "))
 		}
-		applied, err := h.Apply(ctx, api.Apply{Objects: objects, DryRun: *dryRun})
+		applied, err := sendAgreed(ctx, a, *yes, func(agreed bool) (api.Applied, error) {
+			return h.Apply(ctx, api.Apply{Objects: objects, DryRun: *dryRun, Agreed: agreed})
+		})
 		if err != nil {
 			return err
 		}

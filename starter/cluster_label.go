@@ -1,10 +1,8 @@
 package starter
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"fmt"
 	"math"
 	"strings"
 
@@ -20,23 +18,23 @@ func (a *app) clusterLabelCommand() *cobra.Command {
 		Use:   "label NAME (KEY=VALUE | KEY-)...",
 		Short: "Set and unset a cluster's labels",
 		Long: `Set and unset a cluster's labels. What the new labels change goes out as a
-rollout, through the gate of the cluster's wave. If that would remove releases,
-they are listed and you are asked first. With no terminal and no --yes, nothing
-changes and the exit code is 3.`,
+rollout, through the gate of the cluster's wave. The releases that it changes are
+listed, and you are asked first if any is upgraded or removed. With no terminal
+and no --yes, nothing then changes and the exit code is 3.`,
 		Example: `  slipway cluster label eu-1 ring=canary
   slipway cluster label eu-1 env=staging ring- --yes`,
 		Args:              arguments(2, math.MaxInt),
 		ValidArgsFunction: a.completeArgs(clusterNames),
 	}
-	yes := cmd.Flags().BoolP("yes", "y", false, "agree to the removals without being asked")
+	yes := yesFlag(cmd, "the upgrades and removals")
 	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		relabel, err := parseRelabel(args[1:])
 		if err != nil {
 			return err
 		}
-		// The hub asks again if a rollout has added to the removals meanwhile.
-		for {
+		// The first request only looks. The hub asks again if a rollout has added to the removals since.
+		for relabel.DryRun = true; ; relabel.DryRun = false {
 			result, err := h.LabelCluster(ctx, args[0], relabel)
 			if err != nil {
 				return err
@@ -45,15 +43,10 @@ changes and the exit code is 3.`,
 				defer a.sayStarted(result.Rollouts)
 				return a.report(out, result, "Labelled cluster "+args[0]+": "+cmp.Or(view.Labels(result.Labels), "no labels"))
 			}
-			a.sayf("The new labels remove %s from %s:", view.Count(len(result.Removals), "release"), args[0])
-			a.log.Print(view.Releases(a.log.Look, result.Removals))
-			if !*yes && !a.interactive {
-				a.suggest("Nothing was changed. To agree", append(append([]string{"cluster", "label"}, args...), "--yes")...)
-				return cmp.Or(a.report(out, result, ""), error(exitApproval))
-			}
-			if !*yes && !a.ask(ctx, "Change the labels?") {
-				a.sayf("Nothing was changed.")
-				return cmp.Or(a.report(out, result, ""), error(exitFailed))
+			a.log.Print(view.Relabelled(a.log.Look, args[0], result))
+			harmless := len(result.Removals)+len(result.Upgrades) == 0
+			if refusal := a.agree(ctx, *yes || harmless, "Change the labels?"); refusal != nil {
+				return cmp.Or(a.report(out, result, ""), refusal)
 			}
 			relabel.Confirm = result.Removals
 		}
@@ -81,21 +74,4 @@ func parseRelabel(changes []string) (api.Relabel, error) {
 		}
 	}
 	return relabel, nil
-}
-
-// ask takes anything but a yes, and Ctrl-C, as a no.
-func (a *app) ask(ctx context.Context, question string) bool {
-	_, _ = fmt.Fprint(a.log, question+" [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(a.stdin).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		return answer == "y" || answer == "yes"
-	case <-ctx.Done():
-		a.log.Print("\n")
-		return false
-	}
 }

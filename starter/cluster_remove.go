@@ -20,17 +20,29 @@ func (a *app) clusterRemoveCommand() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Remove a cluster, and revoke its agent",
 		Long: `Remove a cluster, and revoke its agent. Its workloads keep running unless
---uninstall is given and the cluster is online. Whatever is left running is named.`,
+--uninstall is given and the cluster is online. That lists what goes, and asks on
+a terminal. Whatever is left running is named.`,
 		Example: `  slipway cluster remove eu-1
   slipway cluster remove dev --uninstall`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(clusterNames),
 	}
 	uninstall := cmd.Flags().Bool("uninstall", false, "uninstall the cluster's releases first")
+	yes := yesFlag(cmd, "the uninstall")
 	var timeout duration.Duration
 	timeoutFlag(cmd, &timeout)
 	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
+		if *uninstall {
+			before, err := h.Status(ctx, client.Filter{Cluster: args[0]})
+			if err != nil {
+				return err
+			}
+			online := slices.DeleteFunc(before.Clusters, func(c api.ClusterStatus) bool { return c.State != api.ClusterOnline })
+			if err := a.agreeToUninstall(ctx, *yes, online); err != nil {
+				return err
+			}
+		}
 		removed, err := h.RemoveCluster(ctx, args[0], api.Remove{Uninstall: *uninstall})
 		if err != nil {
 			return err

@@ -85,7 +85,7 @@ func TestLabelsThatRemoveNeedAgreement(t *testing.T) {
 			got := tt.run(t.Context(), strings.Fields("cluster label eu env=dev ring- "+tt.flags)...)
 			assert.Equal(t, tt.code, got.code)
 			assert.Contains(t, got.stderr, "shop/web")
-			want := api.Relabel{Set: map[string]string{"env": "dev"}, Unset: []string{"ring"}}
+			want := api.Relabel{Set: map[string]string{"env": "dev"}, Unset: []string{"ring"}, DryRun: tt.code != 0}
 			if tt.code == 0 {
 				want.Confirm = removals
 			}
@@ -119,11 +119,23 @@ func TestRemovingAClusterWaitsUntilItIsGone(t *testing.T) {
 	for state, left := range map[api.ClusterState]bool{api.ClusterOnline: false, api.ClusterOffline: true} {
 		h := newFakeHub(t)
 		h.on(api.RemoveCluster, api.ClusterRemoved{Leaving: true})
-		h.on(api.GetStatus, statusOf(clusterWith("eu", state, wire.StatePending)), refusal(http.StatusNotFound, "gone"))
+		listed := statusOf(clusterWith("eu", state, wire.StatePending))
+		h.on(api.GetStatus, listed, listed, refusal(http.StatusNotFound, "gone"))
 		got := runLine(t, "cluster remove eu --uninstall")
 		assert.Equal(t, 0, got.code, got.stderr)
-		assert.Len(t, h.asked(api.GetStatus), 2)
+		assert.Len(t, h.asked(api.GetStatus), 3)
 		assert.Equal(t, left, strings.Contains(got.stdout, "ns/web"), got.stdout)
+	}
+}
+
+func TestAnUninstallIsListedAndAskedAboutOnATerminal(t *testing.T) {
+	for line, route := range map[string]api.Route{"source remove shop --uninstall": api.RemoveSource, "cluster remove eu --uninstall": api.RemoveCluster} {
+		h := newFakeHub(t)
+		h.on(api.GetStatus, statusOf(clusterWith("eu", api.ClusterOnline, wire.StateReady)))
+		got := invocation{stdin: "n\n", interactive: true}.run(t.Context(), strings.Fields(line)...)
+		assert.Equal(t, 1, got.code, got.stderr)
+		assert.Contains(t, got.stderr, "web (ns/web) on eu\nUninstall these? [y/N]")
+		assert.Empty(t, h.asked(route))
 	}
 }
 

@@ -17,6 +17,10 @@ func (a *app) deployCommand() *cobra.Command {
 		Long: `Set a source to exactly these arguments, roll it out, and wait for the end. A
 folder is uploaded as it is; a URL is fetched by the hub.
 
+If that would drop a gate, a receiver or an account, or point the source at
+another repository or folder, the losses are listed and you are asked. With no
+terminal and no --yes, nothing changes and the exit code is 3.
+
 Ctrl-C and --timeout end only the wait. If the rollout needs approval, the exit
 code is 3. A cluster that is offline catches up when it is back, and fails the
 command only with --require-all.`,
@@ -29,13 +33,16 @@ command only with --require-all.`,
 	}
 	spec := a.specFlags(cmd)
 	replace := cmd.Flags().Bool("replace", false, "change the source even if it follows its repository")
+	yes := yesFlag(cmd, "losing settings")
 	w := a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		src, err := spec.source(ctx, h, args[0])
 		if err != nil {
 			return err
 		}
-		r, err := h.Deploy(ctx, src.Name, api.Deploy{Spec: src.Spec, Replace: *replace})
+		r, err := sendAgreed(ctx, a, *yes, func(agreed bool) (api.Rollout, error) {
+			return h.Deploy(ctx, src.Name, api.Deploy{Spec: src.Spec, Replace: *replace, Named: spec.name != "", Agreed: agreed})
+		})
 		if err != nil {
 			return err
 		}

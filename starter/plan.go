@@ -65,7 +65,7 @@ func (f *specFlags) preview(ctx context.Context, h *client.Client, args []string
 	arg := cmp.Or(args...)
 	if located := strings.ContainsAny(arg, `/\:`) || strings.HasPrefix(arg, "."); located || arg != "" && f.targets.given() > 0 {
 		src, err := f.source(ctx, h, arg)
-		return src.Name, api.Preview{Spec: &src.Spec}, err
+		return src.Name, api.Preview{Spec: &src.Spec, Named: f.name != ""}, err
 	}
 	name := cmp.Or(arg, f.name)
 	switch {

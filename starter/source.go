@@ -94,20 +94,26 @@ func (a *app) sourceRemoveCommand() *cobra.Command {
 		Use:   "remove NAME",
 		Short: "Remove a source",
 		Long: `Remove a source. Its workloads keep running unless --uninstall is given. That
-waits for no cluster that is offline or paused: those uninstall when they are
-back. Whatever is left running is named.`,
+lists what goes, and asks on a terminal. It waits for no cluster that is offline
+or paused: those uninstall when they are back. Whatever is left running is named.`,
 		Example: `  slipway source remove shop
   slipway source remove shop --uninstall`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
 	uninstall := cmd.Flags().Bool("uninstall", false, "uninstall the source's releases first")
+	yes := yesFlag(cmd, "the uninstall")
 	w := a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		// Afterwards the hub no longer knows what the source ran.
 		before, err := h.Status(ctx, client.Filter{Source: args[0]})
 		if err != nil {
 			return err
+		}
+		if *uninstall {
+			if err := a.agreeToUninstall(ctx, *yes, before.Clusters); err != nil {
+				return err
+			}
 		}
 		r, err := h.RemoveSource(ctx, args[0], api.Remove{Uninstall: *uninstall})
 		if err != nil {

@@ -102,6 +102,9 @@ func (f *specFlags) source(ctx context.Context, h *client.Client, location strin
 		src.Spec.Repo, src.Spec.Revision = location, f.ref
 		return src, nil
 	}
+	if src.Spec.Folder, err = folderName(location); err != nil {
+		return src, err
+	}
 	uploaded, err := upload(ctx, h, location)
 	src.Spec.Upload = uploaded.Digest
 	return src, err

@@ -151,6 +151,7 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 	w.log.Print(view.Causes(look, r.Causes))
 	if r.State == api.RolloutAwaitingApproval {
 		w.log.Print(view.Removals(look, r))
+		w.log.Print(view.NewWarnings(look, r))
 	}
 	if len(r.Offline) > 0 {
 		w.log.Print(look.Hang(look.Paint(screen.Notice, "Offline, to catch up when back:")+" ", strings.Join(r.Offline, ", ")))

@@ -67,9 +67,9 @@ func (s staged) file(content string) string {
 	return filepath.Join(s.Folder(remotes.Files{"file.yaml": content}), "file.yaml")
 }
 
-// args are those of deploy, with a rollout block unless it is empty.
+// args are those of deploy, with a rollout block unless it is empty. The block replaces the last, whatever that had.
 func (s staged) args(block string, flags ...string) []string {
-	args := append([]string{"deploy", s.repo.URL, "--name", s.name, "--all"}, flags...)
+	args := append([]string{"deploy", s.repo.URL, "--name", s.name, "--all", "--yes"}, flags...)
 	if block != "" {
 		args = append(args, "--rollout", s.file(block))
 	}

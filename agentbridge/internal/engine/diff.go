@@ -33,7 +33,7 @@ func (e *Engine) Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs
 	add := func(name assignment.Release, changes release.Changes, err error) {
 		diff := wire.ReleaseDiff{Release: name, Diff: clip(changes.String(), maxPlanDiff)}
 		if err != nil {
-			diff.Error = clip(err.Error(), maxMessage)
+			diff.Error, diff.Reason = clip(err.Error(), maxMessage), classify(err).Reason
 		}
 		diffs.Releases = append(diffs.Releases, diff)
 	}

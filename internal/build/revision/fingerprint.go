@@ -54,7 +54,7 @@ func (r *Revision) essence() essence {
 // shaping clears the settings that shape no assignment, so that a new setting counts until it is listed here.
 func shaping(s source.Spec) source.Spec {
 	// Where the bundles come from. The bundles themselves show what came.
-	s.Repo, s.Branch, s.Revision, s.Upload = "", "", "", ""
+	s.Repo, s.Branch, s.Revision, s.Upload, s.Folder = "", "", "", "", ""
 	s.Chart, s.Paths, s.Bundles = nil, nil, nil
 	// How they are fetched.
 	s.ClientSecretName, s.HelmSecretName, s.HelmRepoURLRegex, s.WebhookSecret = "", "", "", ""

@@ -92,6 +92,22 @@ func (r Receiver) channels() []channel {
 	return all
 }
 
+// Credential names the one that a valid receiver sends with.
+func (r Receiver) Credential() string {
+	if channels := r.channels(); len(channels) > 0 {
+		return channels[0].credential
+	}
+	return ""
+}
+
+// String reads like "slack with the credential chat". It has no URL, which may hold a token.
+func (r Receiver) String() string {
+	if channels := r.channels(); len(channels) > 0 {
+		return channels[0].field + " with the credential " + channels[0].credential
+	}
+	return "no receiver"
+}
+
 // Validate reports the first fault as a problem.Problem, whose Field is relative to the receiver.
 func (r Receiver) Validate() error {
 	for _, kind := range r.Events {

@@ -22,6 +22,8 @@ type Draft struct {
 	// Members are in wave order. Their IDs lack the rollout.
 	Members  []rollout.Member
 	Problems []problem.Problem
+	// Slips are the warnings that the plan counts.
+	Slips []problem.Problem
 
 	job    *Job
 	byName map[string]rollout.Member

@@ -60,6 +60,11 @@ func (j *Job) planVersion(ctx context.Context, f *Fleet, visit func(*Change) err
 		return nil, err
 	}
 	plan, problems := rollout.Arrange(j.Rollout.Source.Spec.Rollout, strategies, members, onlyChanged)
+	slips, err := j.slips(ctx)
+	if err != nil {
+		return nil, err
+	}
+	plan.Slips, d.Slips = len(slips), slips
 	j.proveWaves(plan.Waves, news)
 	d.Problems = append(d.Problems, problems...)
 	d.arrange(plan)
@@ -150,6 +155,28 @@ func (j *Job) strategies(ctx context.Context) ([]rollout.Strategy, error) {
 		strategies = append(strategies, rollout.Strategy(s))
 	}
 	return strategies, nil
+}
+
+// slips returns the warnings that some input is ignored, and that are new in the version's revision. Such a
+// warning is how a misspelt key or name shows. Old ones are let through, so that what works on Fleet deploys.
+func (j *Job) slips(ctx context.Context) ([]problem.Problem, error) {
+	accepted, known := j.history().Accepted(j.Rollout.Version)
+	if !known || !j.version().HasRevision() {
+		return nil, nil
+	}
+	before, err := j.library.revision(ctx, accepted.Revision.Digest)
+	if err != nil {
+		return nil, err
+	}
+	now, err := j.library.revision(ctx, j.version().Revision.Digest)
+	if err != nil {
+		return nil, err
+	}
+	old := map[string]bool{}
+	for _, p := range before.Problems() {
+		old[p.Identity()] = true
+	}
+	return slices.DeleteFunc(now.Problems(), func(p problem.Problem) bool { return !p.Ignored || old[p.Identity()] }), nil
 }
 
 // proveWaves spares a wave its gate if the version is news neither to its clusters nor to any that may join it.

@@ -71,7 +71,7 @@ func (d *Draft) store(ctx context.Context, tx *store.Tx, r *rollout.Rollout, see
 	if r.BadInput = d.Refused(); r.BadInput {
 		return nil
 	}
-	r.Plan = &d.Plan
+	r.Plan, r.Slips = &d.Plan, d.Slips
 	err := tx.ChangeSource(ctx, r.ID.SourceID, func(src *store.Source) error {
 		if !reflect.DeepEqual(src.History.Clone(), seen.Clone()) {
 			return ErrMoved

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -37,11 +38,11 @@ func (p *Planner) Preview(ctx context.Context, workspace string, rev *revision.R
 	return v.planVersion(ctx, f, visit)
 }
 
-// Relabelled returns the releases that a cluster would lose if it had other labels, by source.
+// Relabelled returns what a cluster's releases would go through if it had other labels, by source.
 func (p *Planner) Relabelled(ctx context.Context, c store.Cluster) (map[string][]rollout.Step, error) {
-	records, err := p.Store.AssignedTo(ctx, c.ID)
+	sources, err := p.Store.Sources(ctx, c.Workspace)
 	if err != nil {
-		return nil, fmt.Errorf("read the records of the cluster %s: %w", c.Name, err)
+		return nil, fmt.Errorf("read the sources of %s: %w", c.Workspace, err)
 	}
 	f, err := p.Fleet(ctx, c.Workspace)
 	if err != nil {
@@ -49,14 +50,13 @@ func (p *Planner) Relabelled(ctx context.Context, c store.Cluster) (map[string][
 	}
 	c.LabelsStamp = f.changed.Stamp + 1
 	f.Clusters = []store.Cluster{c}
-	lost := map[string][]rollout.Step{}
-	for _, record := range records {
-		src, err := p.Store.Source(ctx, record.Source)
+	steps := map[string][]rollout.Step{}
+	for _, src := range sources {
+		j := p.catchUpJob(src, f.Workspace)
+		h, err := j.holding(ctx, c, rollout.Reported{Generation: math.MaxInt64})
 		if err != nil {
 			return nil, err
 		}
-		j := p.catchUpJob(src, f.Workspace)
-		h := f.holding(c, record, rollout.Reported{Generation: record.Standing.Generation})
 		should := j.should(h)
 		if should.Revision == 0 {
 			continue
@@ -67,7 +67,7 @@ func (p *Planner) Relabelled(ctx context.Context, c store.Cluster) (map[string][
 		if err != nil {
 			return nil, fmt.Errorf("plan the source %s: %w", src.Name, err)
 		}
-		lost[src.Name] = change.Change.Removals()
+		steps[src.Name] = change.Steps
 	}
-	return lost, nil
+	return steps, nil
 }

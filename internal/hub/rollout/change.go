@@ -140,6 +140,13 @@ func action(recorded *Entry, want assignment.Assignment) Action {
 // Concerns reports whether the cluster has, or is to have, anything of the source.
 func (c *Change) Concerns() bool { return len(c.intent.Want.Bundles) > 0 || !c.from.Empty() }
 
+// Altered returns the bundles that are installed or upgraded.
+func (c *Change) Altered() []Wanted {
+	return slices.DeleteFunc(slices.Clone(c.fresh), func(w Wanted) bool {
+		return slices.Contains(c.Steps, Step{Bundle: w.Bundle, Release: w.Assignment.Release, Action: Unchanged})
+	})
+}
+
 // Alters reports whether any release is installed, upgraded or dropped.
 func (c *Change) Alters() bool {
 	return len(c.dropped) > 0 || slices.ContainsFunc(c.Steps, func(s Step) bool { return s.Action == Install || s.Action == Upgrade })

@@ -146,6 +146,21 @@ func (h History) Proven(wave Selection, content digest.Digest) bool {
 	return false
 }
 
+// Accepted returns the version whose warnings a newer one may repeat without asking: the
+// last before it that a wave has passed, or else the first. A source's first has none.
+func (h History) Accepted(before int) (Version, bool) {
+	older := slices.DeleteFunc(slices.Clone(h.Versions), func(v Version) bool { return v.Number >= before || !v.HasRevision() })
+	for _, v := range slices.Backward(older) {
+		if slices.ContainsFunc(v.Waves, func(w Clearance) bool { return w.Passed }) {
+			return v, true
+		}
+	}
+	if len(older) == 0 {
+		return Version{}, false
+	}
+	return older[0], true
+}
+
 // Replacement returns the newest version after this one that has another revision, and was not undone.
 // Planned leaves out those whose rollouts have no plan, and so have reached no cluster.
 func (h History) Replacement(of Version, planned bool) (Version, bool) {

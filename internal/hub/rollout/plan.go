@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -23,6 +24,8 @@ type Plan struct {
 	Changes Changes `json:"changes"`
 	// Objection says why the removals need approval.
 	Objection string `json:"objection,omitempty"`
+	// Slips counts the warnings of ignored input that are new in its revision. They need approval too.
+	Slips int `json:"slips,omitempty"`
 	// LastGate comes after the last wave, and before the removals.
 	LastGate Gate `json:"lastGate,omitzero"`
 	// Removals lists the first few.
@@ -93,20 +96,35 @@ func (p Plan) Again(clusters [][]string, lastWaveFirst bool) Plan {
 	return again
 }
 
+// Doubts says what a person must approve, apart from the waves that always ask. It is empty if there is nothing.
+func (p Plan) Doubts() string {
+	var doubts []string
+	if p.Objection != "" {
+		doubts = append(doubts, p.Objection)
+	}
+	if p.Slips > 0 {
+		doubts = append(doubts, Count(p.Slips, "new warning")+" that some input is ignored")
+	}
+	return strings.Join(doubts, ", and of ")
+}
+
 // PlaceGates decides where the rollout waits for a person. A gated rollout asks about
-// its removals before it changes anything. Any other asks last, so that the question holds
+// its removals and warnings before it changes anything. Any other asks last, so that the question holds
 // up nothing else. Questions with no work between them are asked together.
 func (p *Plan) PlaceGates(traits Traits) {
-	removals := Gate{ID: "removals", What: p.Objection}
+	doubts := Gate{ID: "removals", What: p.Doubts()}
+	if p.Objection == "" {
+		doubts.ID = "warnings"
+	}
 	// open is the gate since which nothing has been done.
 	var open *Gate
 	switch {
-	case p.Objection == "":
+	case doubts.What == "":
 	case traits.Gated && len(p.Waves) > 0:
 		open = &p.Waves[0].Gate
-		*open = removals
+		*open = doubts
 	default:
-		p.LastGate = removals
+		p.LastGate = doubts
 	}
 	for i := range p.Waves {
 		wave := &p.Waves[i]

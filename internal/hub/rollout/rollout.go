@@ -83,6 +83,8 @@ type Rollout struct {
 	Subject  string            `json:"subject,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 	BadInput bool              `json:"badInput,omitempty"`
+	// Slips are the warnings that its plan counts.
+	Slips []problem.Problem `json:"slips,omitempty"`
 	// Plan is set, with the members, once it is planned.
 	Plan *Plan `json:"plan,omitempty"`
 

@@ -23,6 +23,8 @@ type Cluster struct {
 	Labels      map[string]string `json:"labels,omitempty"`
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Values      json.RawMessage   `json:"values,omitempty"`
+	// AppliedLabels are the keys that the last file held. The next one replaces those, and no others.
+	AppliedLabels []string `json:"appliedLabels,omitempty"`
 	// LabelsStamp is that of the last change to its labels, annotations or groups, and ValuesStamp to its values.
 	LabelsStamp rollout.Stamp `json:"labelsStamp,omitempty"`
 	ValuesStamp rollout.Stamp `json:"valuesStamp,omitempty"`

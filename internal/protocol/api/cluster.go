@@ -99,13 +99,17 @@ type Relabel struct {
 	// Confirm repeats the Removals of an earlier answer. Nothing changes while
 	// the new labels would remove a release that is not in it.
 	Confirm []ReleaseRef `json:"confirm,omitempty"`
+	// DryRun only asks what the labels would change.
+	DryRun bool `json:"dryRun,omitempty"`
 }
 
-// Relabelled says what the new labels remove, and whether they were set.
+// Relabelled says which releases the new labels change, and whether they were set.
 type Relabelled struct {
 	Done     bool              `json:"done"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Removals []ReleaseRef      `json:"removals,omitempty"`
+	Upgrades []ReleaseRef      `json:"upgrades,omitempty"`
+	Installs []ReleaseRef      `json:"installs,omitempty"`
 	// Rollouts take the new labels to the sources that read them.
 	Rollouts []StartedRollout `json:"rollouts,omitempty"`
 }

@@ -13,6 +13,8 @@ type Preview struct {
 	Spec    *source.Spec    `json:"spec,omitempty"`
 	Ref     string          `json:"ref,omitempty"`
 	Rollout *source.Rollout `json:"rollout,omitempty"`
+	// Named is as in Deploy.
+	Named bool `json:"named,omitempty"`
 	// Diff has the agents compare the plan with their live objects.
 	Diff bool `json:"diff,omitempty"`
 }
@@ -23,7 +25,9 @@ type Plan struct {
 	Commit   string            `json:"commit,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 	Changes  Changes           `json:"changes"`
-	// NeedsApproval says why the removals would wait for a person, if they would.
+	// Settings are those of the source that the deploy would change.
+	Settings []SettingChange `json:"settings,omitempty"`
+	// NeedsApproval says why the rollout would wait for a person before its first wave, if it would.
 	NeedsApproval string     `json:"needsApproval,omitempty"`
 	Waves         []PlanWave `json:"waves"`
 	// Offline names the clusters that are offline, and so have no diff.

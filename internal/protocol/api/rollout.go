@@ -78,10 +78,14 @@ type Rollout struct {
 	// BadInput means that it failed on the source's settings or files, before any cluster was touched.
 	BadInput bool `json:"badInput,omitempty"`
 	// Problems are the errors and warnings of fetching and reading the source.
-	Problems  []problem.Problem `json:"problems,omitempty"`
-	Changes   Changes           `json:"changes"`
-	Waves     []Wave            `json:"waves,omitempty"`
-	Approvals []Approval        `json:"approvals,omitempty"`
+	Problems []problem.Problem `json:"problems,omitempty"`
+	// NewWarnings are those of ignored input that the last revision did not have. The rollout asks about them.
+	NewWarnings []problem.Problem `json:"newWarnings,omitempty"`
+	Changes     Changes           `json:"changes"`
+	Waves       []Wave            `json:"waves,omitempty"`
+	Approvals   []Approval        `json:"approvals,omitempty"`
+	// Settings, in the answer to a Deploy alone, are those of the source that it has changed.
+	Settings []SettingChange `json:"settings,omitempty"`
 	// Offline names the clusters that were passed over until they are back.
 	Offline []string `json:"offline,omitempty"`
 	// Removals lists the first hundred of Changes.Remove.

@@ -22,6 +22,10 @@ type Deploy struct {
 	Spec source.Spec `json:"spec"`
 	// Replace allows changing a source that follows.
 	Replace bool `json:"replace,omitempty"`
+	// Named means that a person chose the source's name, which was not made from the folder's.
+	Named bool `json:"named,omitempty"`
+	// Agreed allows the changes of settings that lose something.
+	Agreed bool `json:"agreed,omitempty"`
 }
 
 // Source is what may be shown of a source.
@@ -43,6 +47,8 @@ type Source struct {
 type Apply struct {
 	Objects []Object `json:"objects"`
 	DryRun  bool     `json:"dryRun,omitempty"`
+	// Agreed is as in Deploy. A dry run needs none.
+	Agreed bool `json:"agreed,omitempty"`
 }
 
 // Object has a workspace, and exactly one of the fields after it.
@@ -75,6 +81,8 @@ type Applied struct {
 	Objects []AppliedObject `json:"objects"`
 	// Warnings name the sources, other than those applied, that are newly sent a credential.
 	Warnings []string `json:"warnings,omitempty"`
+	// Settings are those of existing sources that are changed.
+	Settings []SettingChange `json:"settings,omitempty"`
 	// Rollouts take the changed clusters, groups and resources to the sources that read them.
 	Rollouts []StartedRollout `json:"rollouts,omitempty"`
 }

@@ -36,4 +36,6 @@ type ReleaseDiff struct {
 	Release assignment.Release `json:"release"`
 	Diff    string             `json:"diff,omitempty"`
 	Error   string             `json:"error,omitempty"`
+	// Reason goes with Error.
+	Reason Reason `json:"reason,omitempty"`
 }

@@ -35,6 +35,8 @@ type Spec struct {
 	Revision string `json:"revision,omitempty"`
 	// Upload names a folder that the CLI uploaded.
 	Upload digest.Digest `json:"upload,omitempty"`
+	// Folder says which folder that was, so that another of the same name is not taken for it.
+	Folder string `json:"folder,omitempty"`
 	// Chart makes the source one bundle with no files, named as the source is.
 	// It is a JSON object in the shape of a fleet.yaml.
 	Chart json.RawMessage `json:"chart,omitempty"`

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -114,5 +115,23 @@ func Applied(l screen.Look, applied api.Applied) string {
 		}
 		rows = append(rows, []string{o.Workspace, o.Kind, o.Name, l.Paint(tone, string(o.Result))})
 	}
-	return l.Table([]string{"WORKSPACE", "KIND", "NAME", "RESULT"}, rows)
+	return sections(l.Table([]string{"WORKSPACE", "KIND", "NAME", "RESULT"}, rows), settings(l, applied.Settings))
+}
+
+// settings lists the changes of sources' settings, and marks those that must be agreed to.
+func settings(l screen.Look, changes []api.SettingChange) string {
+	var b strings.Builder
+	for _, c := range changes {
+		b.WriteString(l.Hang("  "+c.Source+": ", c.String()+when(c.Loses, " (a loss)")))
+	}
+	return titled(l, "Settings", b.String())
+}
+
+// Relabelled lists the releases that a cluster's new labels would change.
+func Relabelled(l screen.Look, cluster string, r api.Relabelled) string {
+	list := func(verb, preposition string, releases []api.ReleaseRef) string {
+		title := fmt.Sprintf("The new labels %s %s %s %s:", verb, Count(len(releases), "release"), preposition, cluster)
+		return when(len(releases) > 0, screen.OneLine(title)+"\n"+Releases(l, releases))
+	}
+	return list("install", "on", r.Installs) + list("upgrade", "on", r.Upgrades) + list("remove", "from", r.Removals)
 }

@@ -21,6 +21,13 @@ func PlanMarkdown(p api.Plan) string {
 	if len(p.Problems) > 0 {
 		blocks = append(blocks, "#### Problems\n", fenced("text", Problems(screen.Look{}, p.Problems)))
 	}
+	if len(p.Settings) > 0 {
+		var list strings.Builder
+		for _, c := range p.Settings {
+			list.WriteString("- " + code(c.String()) + when(c.Loses, " (a loss)") + "\n")
+		}
+		blocks = append(blocks, "#### Settings\n", list.String())
+	}
 	if len(p.Waves) > 0 {
 		var list strings.Builder
 		for i, w := range p.Waves {

@@ -18,7 +18,7 @@ func Plan(l screen.Look, p api.Plan) string {
 		waves.WriteString(l.Hang(fmt.Sprintf("  %d. ", i+1), w.Name+": "+cmp.Or(Names(w.Clusters), "no clusters")))
 		waves.WriteString(when(len(w.Gates) > 0, l.Hang("     ", strings.Join(w.Gates, "; "))))
 	}
-	blocks := []string{titled(l, "Waves", waves.String())}
+	blocks := []string{settings(l, p.Settings), titled(l, "Waves", waves.String())}
 	for _, group := range p.Groups {
 		var b strings.Builder
 		b.WriteString(l.Hang(l.Paint(screen.Strong, "On")+" ", strings.Join(group.Clusters, ", ")))

@@ -2,9 +2,11 @@ package view
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
@@ -36,9 +38,15 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		titled(l, "Waves", Waves(l, r.Waves)),
 		titled(l, "Clusters", outcomes(l, r.Clusters)),
 		Removals(l, r),
-		Problems(l, r.Problems),
+		NewWarnings(l, r),
+		Problems(l, slices.DeleteFunc(slices.Clone(r.Problems), func(p problem.Problem) bool { return slices.Contains(r.NewWarnings, p) })),
 		causes(l, r.Causes, len(r.Clusters)+fewNames),
 	)
+}
+
+// NewWarnings lists the warnings that a rollout asks about.
+func NewWarnings(l screen.Look, r api.Rollout) string {
+	return titled(l, "New warnings", Problems(l, r.NewWarnings))
 }
 
 // subjectLabel says what a rollout's subject is: a commit's, or else the inputs that have changed.
@@ -106,6 +114,15 @@ func (s *spread) lines(l screen.Look) string {
 
 // Running lists the releases that a removal left on these clusters.
 func Running(l screen.Look, clusters []api.ClusterStatus) string {
+	return titled(l, "Left running", running(l, clusters))
+}
+
+// Uninstalling lists the releases that a removal is about to uninstall.
+func Uninstalling(l screen.Look, clusters []api.ClusterStatus) string {
+	return titled(l, "To uninstall", running(l, clusters))
+}
+
+func running(l screen.Look, clusters []api.ClusterStatus) string {
 	var spread spread
 	for _, c := range clusters {
 		for _, r := range c.Releases {
@@ -114,7 +131,7 @@ func Running(l screen.Look, clusters []api.ClusterStatus) string {
 			}
 		}
 	}
-	return titled(l, "Left running", spread.lines(l))
+	return spread.lines(l)
 }
 
 // Causes says in full what failed or is waited for, and where.

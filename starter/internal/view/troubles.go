@@ -73,6 +73,21 @@ func sourceTroubles(l screen.Look, now time.Time, sources []api.Source, clusters
 				b.WriteString(brief(l, p.Error()))
 			}
 		}
+		b.WriteString(unsent(l, s.Latest))
+	}
+	return b.String()
+}
+
+// unsent tells of the notifications of a rollout that could not be sent. Nobody else would.
+func unsent(l screen.Look, r *api.Rollout) string {
+	if r == nil {
+		return ""
+	}
+	var b strings.Builder
+	for _, p := range r.Problems {
+		if p.Severity == problem.Warning && strings.HasPrefix(p.Field, "rollout.notify[") {
+			b.WriteString(l.Hang(l.Paint(screen.Notice, "•")+" ", "Rollout "+r.Name()+": "+p.Error()))
+		}
 	}
 	return b.String()
 }

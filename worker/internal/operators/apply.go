@@ -18,7 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-	"github.com/slipway-cd/slipway/internal/spec/source"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -32,7 +32,8 @@ type applying struct {
 	// stamps has one for each workspace whose inputs have changed.
 	stamps map[string]rollout.Stamp
 	// wake are the sources that have changed.
-	wake []rollout.SourceID
+	wake     []rollout.SourceID
+	settings []api.SettingChange
 }
 
 func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, error) {
@@ -60,15 +61,21 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 		if out.Warnings, err = newLoans(ctx, &tx.Queries, in.Objects); err != nil {
 			return err
 		}
-		for i, o := range in.Objects {
-			if out.Objects[i].Result, err = p.object(ctx, o); err != nil {
-				return err
+		// Sources come last, since they may name any of the others.
+		for _, sources := range []bool{false, true} {
+			for i, o := range in.Objects {
+				if (o.Source != nil) != sources {
+					continue
+				}
+				if out.Objects[i].Result, err = p.object(ctx, o); err != nil {
+					return err
+				}
 			}
 		}
-		if in.DryRun {
+		if out.Settings = p.settings; in.DryRun {
 			return errDryRun
 		}
-		return nil
+		return refuseLosses(p.settings, in.Agreed)
 	})
 	if errors.Is(err, errDryRun) {
 		return out, nil
@@ -120,7 +127,7 @@ func inspect(o api.Object) (kind, name string, err error) {
 func (p *applying) object(ctx context.Context, o api.Object) (api.ApplyResult, error) {
 	switch {
 	case o.Source != nil:
-		return p.source(ctx, o.Workspace, *o.Source)
+		return p.source(ctx, o)
 	case o.Cluster != nil:
 		return p.cluster(ctx, o.Workspace, *o.Cluster)
 	case o.Credential != nil:
@@ -145,7 +152,8 @@ func put[T any](ctx context.Context, tx *store.Tx, kind store.Kind[T], workspace
 	}
 }
 
-func (p *applying) source(ctx context.Context, workspace string, to source.Source) (api.ApplyResult, error) {
+func (p *applying) source(ctx context.Context, o api.Object) (api.ApplyResult, error) {
+	workspace, to := o.Workspace, *o.Source
 	src, err := sourceOrNew(ctx, p.tx, rollout.SourceID{Workspace: workspace, Name: to.Name})
 	if err != nil {
 		return "", err
@@ -156,6 +164,12 @@ func (p *applying) source(ctx context.Context, workspace string, to source.Sourc
 	if err := p.caller.maySet(ctx, &p.tx.Queries, src, to.Spec); err != nil {
 		return "", err
 	}
+	if err := checkNames(ctx, &p.tx.Queries, workspace, src.Spec, to.Spec); transport.StatusOf(err) == http.StatusBadRequest {
+		return "", bad("%s: Source %s: %v", cmp.Or(o.Origin, "object"), to.Name, err)
+	} else if err != nil {
+		return "", err
+	}
+	p.settings = append(p.settings, settingChanges(src, to.Spec)...)
 	result := api.Changed
 	if src.Name == "" {
 		result = api.Created

@@ -164,6 +164,8 @@ func describeRequest(in any) string {
 		return phrase(" ", strings.Join(in.Clusters, ","), strings.Join(in.Bundles, ","), when(in.Failed, "failed only"))
 	case api.Apply:
 		return when(in.DryRun, "dry run")
+	case api.Relabel:
+		return when(in.DryRun, "dry run")
 	case api.Rotation:
 		return "overlap " + in.Overlap.String()
 	}
@@ -199,9 +201,9 @@ func describeAim(in any, workspace string) string {
 func describeAnswer(out any, workspace string) string {
 	switch out := out.(type) {
 	case api.Rollout:
-		return "started " + out.Name()
+		return phrase("; ", "started "+out.Name(), describeSettings(out.Settings, workspace))
 	case api.Relabelled:
-		return phrase("; ", labels.Set(out.Labels).String(), when(!out.Done, "not set: its removals were not confirmed"))
+		return phrase("; ", labels.Set(out.Labels).String(), when(!out.Done, "not set"))
 	case api.Admitted:
 		return describeAnswer(out.Approved, workspace)
 	case []api.Claim:
@@ -219,9 +221,19 @@ func describeAnswer(out any, workspace string) string {
 				changes = append(changes, string(o.Result)+" "+o.Kind+" "+o.Name)
 			}
 		}
-		return cmp.Or(strings.Join(changes, ", "), string(api.Unchanged))
+		return phrase("; ", cmp.Or(strings.Join(changes, ", "), string(api.Unchanged)), describeSettings(out.Settings, workspace))
 	}
 	return ""
+}
+
+func describeSettings(changes []api.SettingChange, workspace string) string {
+	var parts []string
+	for _, c := range changes {
+		if c.Workspace == workspace {
+			parts = append(parts, c.Source+" "+c.String())
+		}
+	}
+	return strings.Join(parts, "; ")
 }
 
 // phrase leaves out the parts that are empty.

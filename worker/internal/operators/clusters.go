@@ -152,19 +152,27 @@ func (a *API) labelCluster(ctx context.Context, r request, in api.Relabel) (api.
 	}
 
 	planned.Labels = labels
-	lost, err := a.Planner.Relabelled(ctx, planned)
+	steps, err := a.Planner.Relabelled(ctx, planned)
 	if err != nil {
 		return out, err
 	}
 	approved := map[string][]assignment.Release{}
-	for _, source := range slices.Sorted(maps.Keys(lost)) {
-		for _, step := range lost[source] {
+	for _, source := range slices.Sorted(maps.Keys(steps)) {
+		for _, step := range steps[source] {
 			ref := api.ReleaseRef{Source: source, Bundle: step.Bundle, Release: step.Release}
-			out.Removals, out.Done = append(out.Removals, ref), out.Done && slices.Contains(in.Confirm, ref)
-			approved[source] = append(approved[source], step.Release)
+			switch step.Action {
+			case rollout.Remove:
+				out.Removals, out.Done = append(out.Removals, ref), out.Done && slices.Contains(in.Confirm, ref)
+				approved[source] = append(approved[source], step.Release)
+			case rollout.Upgrade:
+				out.Upgrades = append(out.Upgrades, ref)
+			case rollout.Install:
+				out.Installs = append(out.Installs, ref)
+			case rollout.Unchanged, rollout.Broken:
+			}
 		}
 	}
-	if !out.Done {
+	if out.Done = out.Done && !in.DryRun; !out.Done {
 		return out, nil
 	}
 	began := time.Now()

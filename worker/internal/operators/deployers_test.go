@@ -1,6 +1,7 @@
 package operators_test
 
 import (
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -83,7 +84,7 @@ func TestADeployerCannotLiftAWindow(t *testing.T) {
 
 	ana := h.token("ana", api.RoleAdmin, home)
 	h.ok(h.call(ana, api.ApproveRollout, override, home, "web", 2))
-	h.ok(h.call(ana, api.DeploySource, api.Deploy{Spec: gitSpec()}, home, "web"))
+	h.ok(h.call(ana, api.DeploySource, api.Deploy{Spec: gitSpec(), Agreed: true}, home, "web"))
 }
 
 func TestADeployerCannotRetryIntoOldWindows(t *testing.T) {
@@ -126,8 +127,8 @@ func TestADeployerCannotSendACredentialSomewhereNew(t *testing.T) {
 	}
 	sibling := blessed
 	sibling.Repo += "-two"
-	for _, spec := range []source.Spec{sibling, {Repo: "https://bound.invalid/web"}, {Repo: elsewhere, ClientSecretName: "bound"}} {
-		h.ok(h.apply(ci, sourceObject(home, "web", spec)))
+	for i, spec := range []source.Spec{sibling, {Repo: "https://bound.invalid/web"}, {Repo: elsewhere, ClientSecretName: "bound"}} {
+		h.ok(h.apply(ci, sourceObject(home, fmt.Sprint("web-", i), spec)))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -18,8 +19,12 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
-// diffBatch is how many clusters one workflow asks, which bounds its input.
-const diffBatch = 50
+const (
+	// diffBatch is how many clusters one workflow asks, which bounds its input.
+	diffBatch = 50
+	// renderSample is how many clusters render a plan's charts when no diff is asked for.
+	renderSample = 20
+)
 
 // diffs has agents compare a preview with their live objects. What they are
 // let to read for it, and what they answer, is dropped when the preview ends.
@@ -28,18 +33,29 @@ type diffs struct {
 	id, workspace, source string
 	tasks                 []flow.DiffTask
 	asked                 []*previewed
+
+	// wanted is false if the caller asked for no diff. A few agents are then asked all the same,
+	// since only they render charts, and seen holds the assignments that those are to render.
+	wanted bool
+	seen   map[digest.Digest]bool
 }
 
-func (a *API) newDiffs(workspace, source string) *diffs {
-	return &diffs{API: a, id: transport.NewSecret(), workspace: workspace, source: source}
+func (a *API) newDiffs(workspace, source string, wanted bool) *diffs {
+	return &diffs{API: a, id: transport.NewSecret(), workspace: workspace, source: source, wanted: wanted, seen: map[digest.Digest]bool{}}
 }
 
 func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) error {
+	if !d.wanted && !d.worthRendering(change) {
+		return nil
+	}
 	next, err := change.Next(ctx)
 	if err != nil {
 		return err
 	}
 	request := wire.DiffRequest{ID: d.id, Source: d.source, Set: next.Record.Set, Removals: next.Record.Retiring}
+	if !d.wanted {
+		request.Removals = nil
+	}
 	for _, step := range change.Steps {
 		if step.Action == rollout.Install || step.Action == rollout.Upgrade {
 			request.Bundles = append(request.Bundles, step.Bundle)
@@ -54,6 +70,21 @@ func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) e
 		}
 		return tx.AskDiff(ctx, p.cluster.ID, d.id, next.Record.Blobs(), time.Now())
 	})
+}
+
+// worthRendering reports whether a cluster would render an assignment that no other has been asked to.
+// Past the first few clusters, only content that is new counts, and not other values for it.
+func (d *diffs) worthRendering(change *planner.Change) bool {
+	worth := false
+	for _, wanted := range change.Altered() {
+		worth = worth || !d.seen[wanted.Content] || (!d.seen[wanted.Assignment.Digest] && len(d.tasks) < renderSample)
+	}
+	for _, wanted := range change.Altered() {
+		if worth {
+			d.seen[wanted.Content], d.seen[wanted.Assignment.Digest] = true, true
+		}
+	}
+	return worth
 }
 
 // gather fills in each asked release's diff, or why it has none.
@@ -84,6 +115,10 @@ func (d *diffs) gather(ctx context.Context) error {
 			release := &p.releases[i]
 			at := slices.IndexFunc(answer.Releases, func(r wire.ReleaseDiff) bool { return r.Release == release.Release })
 			switch {
+			case !d.wanted:
+				if at >= 0 && answer.Releases[at].Reason == wire.ReasonRenderFailed {
+					release.Error = answer.Releases[at].Error
+				}
 			case at >= 0:
 				release.Diff, release.Error = answer.Releases[at].Diff, answer.Releases[at].Error
 			case release.Error == "":

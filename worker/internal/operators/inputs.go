@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -50,9 +51,11 @@ func (p *applying) cluster(ctx context.Context, workspace string, spec api.Clust
 		return "", err
 	}
 	c := before
-	c.Labels, c.Annotations, c.Values, c.Paused = spec.Labels, spec.Annotations, spec.TemplateValues, spec.Paused || c.PausedByHand
-	if result == api.Changed && sameJSON(before, c) {
-		return api.Unchanged, nil
+	c.Labels = appliedOver(before, spec.Labels)
+	c.Annotations, c.Values, c.Paused = spec.Annotations, spec.TemplateValues, spec.Paused || c.PausedByHand
+	unchanged := result == api.Changed && sameJSON(before, c)
+	if c.AppliedLabels = slices.Sorted(maps.Keys(spec.Labels)); unchanged {
+		return api.Unchanged, p.tx.PutCluster(ctx, c)
 	}
 	stamp, err := p.stamp(ctx, workspace)
 	if err != nil {
@@ -66,6 +69,15 @@ func (p *applying) cluster(ctx context.Context, workspace string, spec api.Clust
 	}
 	c.ChangedBy = p.caller.by
 	return result, p.tx.PutCluster(ctx, c)
+}
+
+// appliedOver returns a cluster's labels after a file has given these. As with kubectl apply, it keeps those that no file has held.
+func appliedOver(c store.Cluster, given map[string]string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, c.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(c.AppliedLabels, key) })
+	maps.Copy(labels, given)
+	return labels
 }
 
 // group stores a group, and stamps the clusters that were in it or now are.

@@ -24,7 +24,7 @@ type previewed struct {
 
 // preview plans as a rollout would, and stores nothing that any rollout reads.
 func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan, error) {
-	src, err := a.previewedSource(ctx, r, in)
+	src, settings, err := a.previewedSource(ctx, r, in)
 	if err != nil {
 		return api.Plan{}, err
 	}
@@ -34,9 +34,9 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 		return api.Plan{}, refuseAll(problems)
 	}
 
-	out := api.Plan{Source: src.Name, Commit: got.Commit, Waves: []api.PlanWave{}}
+	out := api.Plan{Source: src.Name, Commit: got.Commit, Settings: settings, Waves: []api.PlanWave{}}
 	var clusters []*previewed
-	diffs := a.newDiffs(r.workspace, src.Name)
+	diffs := a.newDiffs(r.workspace, src.Name, in.Diff)
 	defer diffs.drop(ctx)
 	draft, err := a.Planner.Preview(ctx, r.workspace, got.Revision, func(change *planner.Change) error {
 		p, online := &previewed{cluster: change.Cluster, releases: changedReleases(change)}, a.Planner.Online(change.Cluster, time.Now())
@@ -46,7 +46,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 		if len(p.releases) == 0 {
 			return nil
 		}
-		if clusters = append(clusters, p); in.Diff && online {
+		if clusters = append(clusters, p); online {
 			return diffs.ask(ctx, change, p)
 		}
 		return nil
@@ -62,7 +62,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	}
 
 	out.Problems = slices.Concat(got.Revision.Problems(), draft.Problems)
-	out.Changes, out.NeedsApproval, out.Groups = api.Changes(draft.Plan.Changes), draft.Plan.Objection, group(clusters)
+	out.Changes, out.NeedsApproval, out.Groups = api.Changes(draft.Plan.Changes), draft.Plan.Doubts(), group(clusters)
 	planned := rollout.Rollout{Source: src, Plan: &draft.Plan}
 	for i, wave := range draft.Plan.Waves {
 		out.Waves = append(out.Waves, api.PlanWave{Name: wave.Name, Clusters: wave.Clusters, Gates: gates(wave, planned.DeclaredWave(i))})
@@ -70,14 +70,14 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	return out, nil
 }
 
-func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (source.Source, error) {
+func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (source.Source, []api.SettingChange, error) {
 	stored, err := existing(ctx, &a.Store.Queries, r.source())
 	src := source.Source{Name: r.source().Name, Labels: stored.Labels, Spec: stored.Spec}
 	if in.Spec != nil {
 		src.Spec, err = *in.Spec, a.checkTargets(ctx, r.workspace, in.Spec.Targets)
 	}
 	if err != nil {
-		return src, err
+		return src, nil, err
 	}
 	if in.Ref != "" {
 		src.Spec.Branch, src.Spec.Revision = "", in.Ref
@@ -86,9 +86,15 @@ func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (s
 		src.Spec.Rollout = *in.Rollout
 	}
 	if err := checkSource(src); err != nil {
-		return src, err
+		return src, nil, err
 	}
-	return src, r.maySend(ctx, &a.Store.Queries, r.workspace, src.Spec)
+	if err := r.maySend(ctx, &a.Store.Queries, r.workspace, src.Spec); err != nil {
+		return src, nil, err
+	}
+	if stored.Removed {
+		stored = store.Source{}
+	}
+	return src, deployChanges(stored, src.Spec, in.Named), checkNames(ctx, &a.Store.Queries, r.workspace, stored.Spec, src.Spec)
 }
 
 func refuseAll(problems []problem.Problem) error {

@@ -81,7 +81,8 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 	if err := a.checkTargets(ctx, r.workspace, in.Spec.Targets); err != nil {
 		return api.Rollout{}, err
 	}
-	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	var changes []api.SettingChange
+	started, err := a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := sourceOrNew(ctx, tx, ref)
 		switch {
 		case err != nil:
@@ -94,8 +95,14 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 		if err := r.maySet(ctx, &tx.Queries, src, in.Spec); err != nil {
 			return rollout.Rollout{}, err
 		}
+		changes = deployChanges(src, in.Spec, in.Named)
+		if err := cmp.Or(checkNames(ctx, &tx.Queries, ref.Workspace, src.Spec, in.Spec), refuseLosses(changes, in.Agreed)); err != nil {
+			return rollout.Rollout{}, err
+		}
 		return planner.Deploy(ctx, tx, src, in.Spec, r.by)
 	})
+	started.Settings = changes
+	return started, err
 }
 
 // start adds a rollout, and has it taken up.
