@@ -33,6 +33,7 @@ type agent struct {
 	extraCAs []byte
 
 	leaseDuration, resync time.Duration
+	memoryLimit           int64
 	instance              string
 	log                   *zap.Logger
 
@@ -115,7 +116,7 @@ func (a *agent) lead(ctx context.Context, term *lease.Term, self uplink.Agent) e
 	defer stop()
 	releases, err := engine.Start(ctx, engine.Config{
 		Clients:      clients,
-		Helm:         measuredHelm{release.NewManager(clients, a.namespace), a.metrics},
+		Helm:         measuredHelm{release.NewManager(clients, a.namespace).WithMemory(a.memoryLimit), a.metrics},
 		Blob:         link.Blob,
 		AskForPauses: link.AskForPauses,
 		Namespace:    a.namespace,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,6 +25,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
 	"github.com/slipway-cd/slipway/internal/base/version"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -88,6 +90,7 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 type flags struct {
 	join, name, hub, kubeconfig, namespace, caFile, logLevel string
 	leaseDuration, resync                                    time.Duration
+	memoryLimit                                              resource.QuantityValue
 	metrics                                                  telemetry.Address
 }
 
@@ -101,6 +104,8 @@ func (f *flags) register(cmd *cobra.Command) {
 	set.StringVar(&f.caFile, "ca-file", "", "a PEM `file` of extra CAs, for a proxy that ends TLS")
 	set.DurationVar(&f.leaseDuration, "lease-duration", 30*time.Second, "how long another agent waits for this one if it dies")
 	set.DurationVar(&f.resync, "resync", 10*time.Minute, "the time between full comparisons with the cluster")
+	f.memoryLimit.Quantity = *resource.NewQuantity(release.DefaultMemory, resource.BinarySI)
+	set.Var(&f.memoryLimit, "memory-limit", "the container's memory limit, of which rendering one chart may take 3/8")
 	f.metrics.Register(set)
 	set.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
 }
@@ -112,13 +117,15 @@ func (f *flags) agent() (*agent, error) {
 		return nil, errors.New("--lease-duration must be a whole number of seconds, and at least 1s")
 	case f.resync < time.Second:
 		return nil, errors.New("--resync must be at least 1s")
+	case f.memoryLimit.Value() < 64<<20:
+		return nil, errors.New("--memory-limit must be at least 64Mi")
 	}
 	if err := f.metrics.Check(); err != nil {
 		return nil, err
 	}
 	a := &agent{
 		name: f.name, address: f.hub, namespace: f.ownNamespace(), metricsAddress: f.metrics,
-		leaseDuration: f.leaseDuration, resync: f.resync, instance: transport.NewSecret(),
+		leaseDuration: f.leaseDuration, resync: f.resync, memoryLimit: f.memoryLimit.Value(), instance: transport.NewSecret(),
 	}
 	if faults := validation.IsDNS1123Label(a.namespace); len(faults) > 0 {
 		return nil, fmt.Errorf("--namespace %q is not a namespace's name: %s", a.namespace, faults[0])

@@ -62,7 +62,7 @@ func TestATargetIsJudgedBeforeRounding(t *testing.T) {
 func TestProcIsRead(t *testing.T) {
 	cpu, err := parseCPU("7 (a) b c) S 1 7 7 0 -1 4194304 90 0 0 0 150 25 3 4 20 0 1 0")
 	require.NoError(t, err)
-	assert.Equal(t, 1750*time.Millisecond, cpu)
+	assert.Equal(t, 1820*time.Millisecond, cpu)
 
 	size, err := parseMemory("Name:\ta\nVmHWM:\t 4096 kB\nVmRSS:\t 3072 kB\nRssAnon:\t 512 kB\nRssFile:\t 2560 kB\n")
 	require.NoError(t, err)

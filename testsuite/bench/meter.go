@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -75,6 +76,11 @@ func (m *meter) end() (map[string]usage, error) {
 			if err := errors.Join(cpuErr, err); err != nil {
 				return nil, fmt.Errorf("measure the %s: %w", name, err)
 			}
+			for _, child := range childrenOf(pid) {
+				// A child shares the pages of the program's file.
+				own, _ := memoryOf(child) // It may just have ended.
+				size.peak += max(0, own.peak-own.file)
+			}
 			used[name] = used[name].with(usage{cpu: cpu - m.before[pid], peak: size.peak})
 		}
 	}
@@ -105,23 +111,48 @@ func (m *meter) run(cmd *exec.Cmd) error {
 
 func procFile(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", pid, name) }
 
+// childrenOf returns the running children of a process, such as those in which an agent renders.
+func childrenOf(pid int) (children []int) {
+	lists, _ := filepath.Glob(procFile(pid, "task/*/children")) // The pattern is well formed.
+	for _, list := range lists {
+		text, _ := os.ReadFile(list) // Its thread may just have ended.
+		for field := range strings.FieldsSeq(string(text)) {
+			child, _ := strconv.Atoi(field)
+			children = append(children, child)
+		}
+	}
+	return children
+}
+
+// cpuOf includes the time of a process's children.
 func cpuOf(pid int) (time.Duration, error) {
 	stat, err := os.ReadFile(procFile(pid, "stat"))
 	if err != nil {
 		return 0, err
 	}
-	return parseCPU(string(stat))
+	cpu, err := parseCPU(string(stat))
+	for _, child := range childrenOf(pid) {
+		more, _ := cpuOf(child) // It may just have ended.
+		cpu += more
+	}
+	return cpu, err
 }
 
-// parseCPU adds up user and system time. They follow the program's name, which may hold anything.
+// parseCPU adds up user and system time, with that of children that have ended. They follow the program's name, which may hold anything.
 func parseCPU(stat string) (time.Duration, error) {
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 13 {
+	if len(fields) < 15 {
 		return 0, fmt.Errorf("no times in %q", stat)
 	}
-	user, userErr := strconv.Atoi(fields[11])
-	system, err := strconv.Atoi(fields[12])
-	return time.Duration(user+system) * tick, errors.Join(userErr, err)
+	var cpu time.Duration
+	for _, field := range fields[11:15] {
+		ticks, err := strconv.Atoi(field)
+		if err != nil {
+			return 0, err
+		}
+		cpu += time.Duration(ticks) * tick
+	}
+	return cpu, nil
 }
 
 // memory is a resident set, in MiB.

@@ -163,7 +163,8 @@ func TestThreeThousandObjectsDeployAndATooLargeBundleAppliesNone(t *testing.T) {
 	for i := range objects {
 		files[fmt.Sprintf("many/%d.yaml", i%10)] += fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}, data: {number: '%[1]d'}}\n", i)
 	}
-	for i := range 4 {
+	// Only the agent can tell that this is too large. The hub refuses what is well over the limit.
+	for i := range 3 {
 		noise := make([]byte, 300<<10)
 		_, _ = rand.Read(noise)
 		files[fmt.Sprintf("heavy/%d.yaml", i)] = fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: c%d}, binaryData: {noise: %q}}", i, base64.StdEncoding.EncodeToString(noise))

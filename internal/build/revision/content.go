@@ -80,6 +80,9 @@ func (b *resolved) encode(c choice) rendering {
 	if problem.FirstError(problems) != nil {
 		return rendering{Problems: problems}
 	}
+	if err := checkSize(rendered); err != nil {
+		return rendering{Problems: append(problems, problem.From(err))}
+	}
 	data, d, err := rendered.Encode()
 	if err != nil {
 		return rendering{Problems: append(problems, problem.From(err))}

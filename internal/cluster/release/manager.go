@@ -3,8 +3,6 @@ package release
 import (
 	"context"
 	"errors"
-	"io"
-	"log"
 	"sync"
 
 	"golang.org/x/sync/singleflight"
@@ -23,6 +21,7 @@ import (
 type Manager struct {
 	clients          *kube.Clients
 	accountNamespace string
+	renderer         *manifest.Renderer
 	// namespaces holds the names of those that were seen to exist.
 	namespaces sync.Map
 	creating   singleflight.Group
@@ -37,17 +36,23 @@ type Manager struct {
 	writing map[kube.Ref]assignment.Release
 }
 
-// NewManager returns a manager that impersonates the service accounts of
-// accountNamespace, which is the agent's own. It silences the standard logger,
-// to which Helm writes warnings that quote values.
+// DefaultMemory is the limit that the agent's chart gives its container.
+const DefaultMemory = 1 << 30
+
+// NewManager returns a manager that impersonates the service accounts of accountNamespace, which is the agent's own.
 func NewManager(clients *kube.Clients, accountNamespace string) *Manager {
-	log.SetOutput(io.Discard)
 	return &Manager{
-		clients: clients, accountNamespace: accountNamespace,
+		clients: clients, accountNamespace: accountNamespace, renderer: manifest.NewRenderer(DefaultMemory),
 		accounts: map[string]*kube.Clients{"": clients},
 		newest:   map[assignment.Release]int{},
 		writing:  map[kube.Ref]assignment.Release{},
 	}
+}
+
+// WithMemory keeps rendering to its share of an agent's memory limit other than DefaultMemory. Call it before any other method.
+func (m *Manager) WithMemory(limit int64) *Manager {
+	m.renderer = manifest.NewRenderer(limit)
+	return m
 }
 
 // Objects returns the objects of one revision, usually State.Deployed, as they

@@ -46,7 +46,7 @@ func (c *call) render(ctx context.Context, revision int, upgrade bool) (*manifes
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := render(ctx, c.Input, manifest.Request{Revision: revision, Upgrade: upgrade, Capabilities: capabilities, Cluster: c.clients.Config()})
+	rendered, err := render(ctx, c.manager.renderer, c.Input, manifest.Request{Revision: revision, Upgrade: upgrade, Capabilities: capabilities, Cluster: c.clients.Config()})
 	if err == nil {
 		return rendered, nil
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
+// offline renders with no cluster. It allows more than an agent does by default, since an agent can be given more.
+var offline = manifest.NewRenderer(3 * DefaultMemory)
+
 // Render returns the YAML stream of a first install, with no cluster: the files
 // of crds/, the objects, then the hooks. It reads in.Release, Spec, Content and
 // Values. Charts see a current Kubernetes with its built-in APIs, and lookup finds nothing.
@@ -59,7 +62,7 @@ func Lint(ctx context.Context, in Input) (Findings, error) {
 }
 
 func renderAlone(ctx context.Context, in Input) (*manifest.Rendered, error) {
-	rendered, err := render(ctx, in, manifest.Request{Revision: 1})
+	rendered, err := render(ctx, offline, in, manifest.Request{Revision: 1})
 	if err != nil {
 		return nil, err
 	}
@@ -81,10 +84,16 @@ func errClusterScoped(ref kube.Ref, in Input) error {
 		"use defaultNamespace instead of namespace or targetNamespace", ref, in.Release.Namespace)
 }
 
-func render(ctx context.Context, in Input, req manifest.Request) (*manifest.Rendered, error) {
+func render(ctx context.Context, renderer *manifest.Renderer, in Input, req manifest.Request) (*manifest.Rendered, error) {
 	req.Release, req.Spec, req.Content, req.Values = in.Release, in.Spec, in.Content, in.Values
-	rendered, err := manifest.Render(ctx, req)
-	if _, lookup := errors.AsType[*manifest.LookupError](err); err != nil && !lookup {
+	rendered, err := renderer.Render(ctx, req)
+	_, lookup := errors.AsType[*manifest.LookupError](err)
+	switch {
+	case errors.Is(err, manifest.ErrInterrupted):
+		return nil, passing(wire.ReasonRenderFailed, "%w", err)
+	case errors.Is(err, manifest.ErrTooLarge):
+		return nil, permanent(wire.ReasonTooLarge, "%w", err)
+	case err != nil && !lookup:
 		return nil, permanent(wire.ReasonRenderFailed, "%w", err)
 	}
 	return rendered, err

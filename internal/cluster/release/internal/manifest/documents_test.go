@@ -54,7 +54,7 @@ func eachRoute(t *testing.T, text string, check func(t *testing.T, rendered *Ren
 			t.Run(name+", forced "+strconv.FormatBool(force), func(t *testing.T) {
 				req := testChart{}.request()
 				req.Content, req.Spec.Namespace.Force = route(t, text), force
-				rendered, err := Render(t.Context(), req)
+				rendered, err := testRenderer.Render(t.Context(), req)
 				require.NoError(t, err)
 				check(t, rendered)
 			})
@@ -160,14 +160,14 @@ func TestAKustomizationsOwnCharactersSurviveOrAreRefused(t *testing.T) {
 	req.Content.PostRender = kustomization(`commonLabels: {a: b}
 configMapGenerator: [{name: made, files: [file], literals: [plain=a, "bare=a\x7f\Nb", "quoted='a\x7f\Nb'"]}]
 `, files{"file": value})
-	rendered, err := Render(t.Context(), req)
+	rendered, err := testRenderer.Render(t.Context(), req)
 	require.NoError(t, err)
 	objects := mustParse(t, rendered.Manifest)
 	require.Len(t, objects, 2)
 	assert.Equal(t, map[string]any{"file": value, "plain": "a", "bare": value, "quoted": value}, objects[1].Object["data"])
 
 	req.Content.PostRender = kustomization(`commonAnnotations: {v: "a\Nb"}`+"\n", nil)
-	_, err = Render(t.Context(), req)
+	_, err = testRenderer.Render(t.Context(), req)
 	require.ErrorContains(t, err, "kustomization.yaml: a setting holds U+0085")
 }
 
@@ -183,7 +183,7 @@ func TestAMalformedTestIsStoredAndNotChecked(t *testing.T) {
 		for _, route := range []string{"chart", "chart and Kustomize"} {
 			req := testChart{}.request()
 			req.Content, req.Spec.Namespace.Force = routes[route](t, good+malformed), true
-			rendered, err := Render(t.Context(), req)
+			rendered, err := testRenderer.Render(t.Context(), req)
 			require.NoError(t, err, "%s: %s", route, malformed)
 			assert.Equal(t, []string{"v1 ConfigMap a"}, namesIn(t, rendered.HookManifest()))
 			assert.Len(t, rendered.Hooks, 2)

@@ -82,7 +82,7 @@ func TestChartsRenderAsInHelm4(t *testing.T) {
 			t.Parallel()
 			want, err := c.template(t, "helm4")
 			require.NoError(t, err)
-			got, err := Render(t.Context(), c.request())
+			got, err := testRenderer.Render(t.Context(), c.request())
 			require.NoError(t, err)
 			assert.Equal(t, objectsIn(t, want), objectsIn(t, got.Stream()))
 			assert.Empty(t, got.Departures)
@@ -107,7 +107,7 @@ func TestEachAliasHasItsOwnDependencies(t *testing.T) {
 	}}
 	want, err := c.template(t, "helm4")
 	require.NoError(t, err)
-	got, err := Render(t.Context(), c.request())
+	got, err := testRenderer.Render(t.Context(), c.request())
 	require.NoError(t, err)
 	assert.Len(t, objectsIn(t, want), 8)
 	assert.Equal(t, objectsIn(t, want), objectsIn(t, got.Stream()))
@@ -142,7 +142,7 @@ func TestChartsThatRenderAsInHelm3(t *testing.T) {
 			c := testChart{files: tc.files}
 			want, err := c.template(t, "helm")
 			require.NoError(t, err)
-			got, err := Render(t.Context(), c.request())
+			got, err := testRenderer.Render(t.Context(), c.request())
 			require.NoError(t, err)
 			assert.Equal(t, objectsIn(t, want), objectsIn(t, got.Stream()))
 			assert.Contains(t, strings.Join(got.Departures, "\n"), tc.departure)
@@ -175,7 +175,7 @@ func TestChartsThatAreRefusedByName(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := testChart{files: tc.files}
-			_, err := Render(t.Context(), c.request())
+			_, err := testRenderer.Render(t.Context(), c.request())
 			require.ErrorContains(t, err, tc.want)
 			_, err = c.template(t, "helm4")
 			assert.Equal(t, tc.helm4Renders, err == nil, err)
@@ -186,7 +186,7 @@ func TestChartsThatAreRefusedByName(t *testing.T) {
 func TestTheStoredChartIsAsItWasWritten(t *testing.T) {
 	t.Parallel()
 	text := showing("mustToYaml .Values")
-	got, err := Render(t.Context(), testChart{files: files{"values.yaml": "a: null\n", shown: text}}.request())
+	got, err := testRenderer.Render(t.Context(), testChart{files: files{"values.yaml": "a: null\n", shown: text}}.request())
 	require.NoError(t, err)
 	assert.Equal(t, map[string]any{"a": nil}, got.Chart.Values)
 	require.Len(t, got.Chart.Templates, 1)
@@ -255,7 +255,7 @@ func TestGeneratedValuesMergeAsInHelm4(t *testing.T) {
 		about := fmt.Sprintf("seed %d: %v", seed, c)
 		want, err := c.template(t, "helm4")
 		require.NoError(t, err, about)
-		got, err := Render(t.Context(), c.request())
+		got, err := testRenderer.Render(t.Context(), c.request())
 		require.NoError(t, err, about)
 
 		ours, theirs := shownValues(t, got.Stream()), shownValues(t, want)

@@ -2,26 +2,23 @@ package manifest
 
 import (
 	"bytes"
-	"context"
+	"encoding/gob"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
-	"strings"
-	"sync/atomic"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"github.com/slipway-cd/slipway/internal/base/child"
 )
 
 // LookupError is a template that failed because its lookup did.
 type LookupError struct {
 	// Text is Helm's, and names the template.
 	Text string
-	// Cause is the cluster's answer, which Helm does not pass on.
+	// Cause is the cluster's answer, which Helm does not pass on. Only the parent process has it.
 	Cause error
 }
 
@@ -29,57 +26,45 @@ func (e *LookupError) Error() string { return e.Text }
 
 func (e *LookupError) Unwrap() error { return e.Cause }
 
-// lookups carries the requests of the lookup function, which Helm makes one at
-// a time and with no context.
+// lookups passes the requests of the lookup function, which Helm makes one at
+// a time, to the parent's relay. So the child needs no credential.
 type lookups struct {
-	ctx     context.Context
-	next    http.RoundTripper
+	ask     child.Ask
 	defined Kinds
-	// failure is that of the last request.
-	failure error
-	// waited is how long all requests took.
-	waited time.Duration
-	// unanswered tells a cluster that hangs from a template that does.
-	unanswered atomic.Bool
+	// failed says that the last request did.
+	failed bool
 }
 
 func (l *lookups) through(config *rest.Config, defined Kinds) *rest.Config {
 	config = rest.CopyConfig(config)
-	l.defined, l.next, config.Transport = defined, config.Transport, l
+	l.defined, config.Transport = defined, l
 	return config
 }
 
 func (l *lookups) explain(err error) error {
-	if l.waited > templateTimeout/2 && strings.Contains(err.Error(), overdue) {
-		return &LookupError{Text: "the cluster was too slow to answer the templates' lookups", Cause: context.DeadlineExceeded}
-	}
-	if l.failure == nil {
+	if !l.failed {
 		return err
 	}
-	return &LookupError{Text: err.Error(), Cause: l.failure}
+	return &LookupError{Text: err.Error()}
 }
 
 func (l *lookups) RoundTrip(request *http.Request) (*http.Response, error) {
-	l.unanswered.Store(true)
-	began := time.Now()
-	response, err := l.next.RoundTrip(request.WithContext(l.ctx))
-	l.waited += time.Since(began)
-	l.unanswered.Store(err != nil)
-	l.failure = err
-	if err != nil || response.StatusCode < http.StatusBadRequest {
-		return response, err
+	l.failed = true
+	var answer relayed
+	if err := gob.NewDecoder(bytes.NewReader(l.ask([]byte(request.URL.String())))).Decode(&answer); err != nil {
+		return nil, err
 	}
-	if response.StatusCode != http.StatusNotFound {
-		l.failure = apierrors.NewGenericServerResponse(response.StatusCode, request.Method, schema.GroupResource{}, "", "", 0, true)
+	if answer.Error != "" {
+		return nil, errors.New(answer.Error)
+	}
+	response := &http.Response{StatusCode: answer.Status, Header: answer.Header, Body: io.NopCloser(bytes.NewReader(answer.Body))}
+	l.failed = failureOf(request.URL, answer.Status) != nil
+	gv, isAPI := apiOf(request.URL)
+	if answer.Status != http.StatusNotFound || !isAPI {
 		return response, nil
 	}
 
-	// A missing object is no failure, but a missing API is, unless crds/ brings it.
-	_, rest, _ := strings.Cut(request.URL.Path, "/apis/")
-	gv, err := schema.ParseGroupVersion(rest)
-	if err != nil || gv.Group == "" {
-		return response, nil
-	}
+	// The cluster lacks the API, but crds/ may bring it.
 	list := metav1.APIResourceList{GroupVersion: gv.String()}
 	for gvk, resource := range l.defined {
 		if gvk.GroupVersion() == gv {
@@ -87,10 +72,9 @@ func (l *lookups) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 	}
 	if len(list.APIResources) == 0 {
-		l.failure = &meta.NoResourceMatchError{PartialResource: gv.WithResource("")}
 		return response, nil
 	}
-	_ = response.Body.Close()
+	l.failed = false
 	body, err := json.Marshal(list)
 	if err != nil {
 		return nil, err

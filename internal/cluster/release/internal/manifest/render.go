@@ -1,16 +1,16 @@
 // Package manifest turns content and values into the manifest and hooks of a
 // Helm revision, and manifests into objects. It writes nothing.
+//
+// Rendering runs in a child process: renderer.go and relay.go are the parent's side, and job.go starts the child's.
 package manifest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chartutil"
@@ -22,18 +22,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
-const (
-	// templateTimeout is when a chart's loops and includes stop themselves.
-	templateTimeout = 20 * time.Second
-	// renderTimeout is when to give up on what cannot be stopped, such as a loop in the argument of tpl.
-	renderTimeout = time.Minute
-)
-
 // offlineVersion is what charts see with no cluster: that of client-go, as in the
 // helm program. The library's own default is 1.20, which many charts refuse.
 var offlineVersion = chartutil.KubeVersion{Version: "v1.36.0", Major: "1", Minor: "36"}
-
-var errRunaway = fmt.Errorf("the chart's templates did not finish within %s: look for a loop that does not end", renderTimeout)
 
 // Request is what to render.
 type Request struct {
@@ -61,37 +52,6 @@ type Rendered struct {
 	Departures []string
 }
 
-// Render renders as Helm 4 does, with Helm 3's library. docs/charts.md lists the exceptions.
-// If a template failed because the cluster did, the error wraps a *LookupError.
-func Render(ctx context.Context, req Request) (*Rendered, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, renderTimeout, errRunaway)
-	defer cancel()
-
-	// What is left behind writes nothing.
-	var rendered *Rendered
-	lookups := &lookups{ctx: ctx}
-	done := make(chan error, 1)
-	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				done <- fmt.Errorf("the chart cannot be rendered: %v", cause)
-			}
-		}()
-		var err error
-		rendered, err = renderContent(req, lookups)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return rendered, err
-	case <-ctx.Done():
-		if lookups.unanswered.Load() {
-			return nil, &LookupError{Text: "the cluster did not answer a template's lookup", Cause: ctx.Err()}
-		}
-		return nil, context.Cause(ctx)
-	}
-}
-
 // rules say which Helm to follow where Helm 3 and Helm 4 show templates different things.
 type rules int
 
@@ -107,13 +67,12 @@ func renderContent(req Request, lookups *lookups) (*Rendered, error) {
 	if err := chartutil.ValidateReleaseName(req.Release.Name); err != nil {
 		return nil, fmt.Errorf("release name %q: %w", req.Release.Name, err)
 	}
-	deadline := time.Now().Add(templateTimeout)
-	rendered, err := renderBy(helm4, req, lookups, deadline)
-	if err == nil || len(req.Content.Chart) == 0 || isLookupError(err) || time.Now().After(deadline) {
+	rendered, err := renderBy(helm4, req, lookups)
+	if err == nil || len(req.Content.Chart) == 0 || isLookupError(err) {
 		return rendered, err
 	}
 
-	rendered, olderErr := renderBy(helm3, req, lookups, deadline)
+	rendered, olderErr := renderBy(helm3, req, lookups)
 	switch {
 	case olderErr == nil:
 		rendered.Departures = append(rendered.Departures, "the chart is rendered by Helm 3's rules, because by Helm 4's it fails: "+strings.TrimSpace(err.Error()))
@@ -137,7 +96,7 @@ func sameLines(a, b string) bool {
 	return slices.Equal(slices.Sorted(strings.SplitSeq(a, "\n")), slices.Sorted(strings.SplitSeq(b, "\n")))
 }
 
-func renderBy(rules rules, req Request, lookups *lookups, deadline time.Time) (*Rendered, error) {
+func renderBy(rules rules, req Request, lookups *lookups) (*Rendered, error) {
 	// Plain manifests get a chart that only names them, for helm list to show.
 	out := &Rendered{Chart: &chart.Chart{Metadata: &chart.Metadata{
 		APIVersion: chart.APIVersionV2, Name: req.Release.Name, Version: "0.0.0+" + req.Spec.Content.Short(),
@@ -145,7 +104,7 @@ func renderBy(rules rules, req Request, lookups *lookups, deadline time.Time) (*
 	files := map[string]string{}
 	var err error
 	if len(req.Content.Chart) > 0 {
-		if files, err = out.renderChart(rules, req, lookups, deadline); err != nil {
+		if files, err = out.renderChart(rules, req, lookups); err != nil {
 			return nil, err
 		}
 	}
@@ -159,7 +118,7 @@ func renderBy(rules rules, req Request, lookups *lookups, deadline time.Time) (*
 }
 
 // renderChart returns the output of each template, and sets the chart, its notes and its CRDs.
-func (r *Rendered) renderChart(rules rules, req Request, lookups *lookups, deadline time.Time) (map[string]string, error) {
+func (r *Rendered) renderChart(rules rules, req Request, lookups *lookups) (map[string]string, error) {
 	loaded, err := load(req)
 	if err != nil {
 		return nil, err
@@ -200,9 +159,6 @@ func (r *Rendered) renderChart(rules rules, req Request, lookups *lookups, deadl
 		renderer.EnableDNS = !req.Spec.Helm.DisableDNS
 	}
 	addFunctions(loaded)
-	if err := stopAt(deadline, loaded); err != nil {
-		return nil, err
-	}
 	if rules == helm4 {
 		useHelm4Builtins(loaded, scope, caps)
 	}
