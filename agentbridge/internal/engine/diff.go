@@ -67,6 +67,19 @@ func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Sibling
 	if err != nil {
 		return nil, err
 	}
-	in.Siblings = siblings
+	in.Siblings, in.HadSecrets = siblings, e.hasSecrets(g.Release)
 	return e.Helm.Diff(ctx, in)
+}
+
+// hasSecrets reports whether the goal that a release has now gives its chart any secret.
+func (e *Engine) hasSecrets(name assignment.Release) bool {
+	isSecret := func(from assignment.ValuesRef) bool { return from.Kind == assignment.Secret }
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for o := range e.owners() {
+		if o.release == name && o.goal != nil && (len(o.goal.spec.Secrets) > 0 || slices.ContainsFunc(o.goal.spec.ValuesFrom, isSecret)) {
+			return true
+		}
+	}
+	return false
 }

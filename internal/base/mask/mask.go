@@ -4,6 +4,7 @@ package mask
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -41,6 +42,11 @@ func (s Set) In(text string) bool {
 
 // Text hides each secret.
 func (s Set) Text(text string) string {
+	return s.Replace(text, func(string) string { return Hidden })
+}
+
+// Replace replaces each stretch of text that secrets cover.
+func (s Set) Replace(text string, with func(string) string) string {
 	if !s.In(text) {
 		return text
 	}
@@ -52,23 +58,30 @@ func (s Set) Text(text string) string {
 		}
 	}
 	var out strings.Builder
-	for i := range len(text) {
-		switch {
-		case !hidden[i]:
-			out.WriteByte(text[i])
-		case i == 0 || !hidden[i-1]:
-			out.WriteString(Hidden)
+	for start, end := 0, 0; start < len(text); start = end {
+		for end < len(text) && hidden[end] == hidden[start] {
+			end++
+		}
+		if hidden[start] {
+			out.WriteString(with(text[start:end]))
+		} else {
+			out.WriteString(text[start:end])
 		}
 	}
 	return out.String()
 }
 
-// Strings returns every string in a tree of decoded values. Keys are left out.
+// Strings returns every string in a tree of decoded values, and its numbers as JSON and
+// templates print them. Keys are left out, and so are numbers too short to be a secret.
 func Strings(value any) []string {
 	var found []string
 	switch value := value.(type) {
 	case string:
 		found = append(found, value)
+	case float64:
+		if plain := strconv.FormatFloat(value, 'f', -1, 64); len(plain) >= shortSecret {
+			found = slices.Compact([]string{plain, fmt.Sprint(value)})
+		}
 	case map[string]any:
 		for _, item := range value {
 			found = append(found, Strings(item)...)

@@ -31,6 +31,6 @@ func TestText(t *testing.T) {
 }
 
 func TestStrings(t *testing.T) {
-	values := map[string]any{"a": "one", "b": []any{map[string]any{"c": "two"}, true, nil}}
-	assert.ElementsMatch(t, []string{"one", "two"}, mask.Strings(values))
+	values := map[string]any{"a": "one", "b": []any{map[string]any{"c": "two"}, true, nil, 3.0, 4711.0, 48151623.0}}
+	assert.ElementsMatch(t, []string{"one", "two", "4711", "48151623", "4.8151623e+07"}, mask.Strings(values))
 }

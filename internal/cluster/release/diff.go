@@ -89,6 +89,7 @@ func (c *call) changes(ctx context.Context, d *draft) (Changes, error) {
 		namespace = []*object{c.namespace()}
 	}
 	var all Changes
+	doubtful := c.doubtful(d)
 	changed := map[kube.Ref]bool{}
 	predict := func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 		crd := kube.Ref{Group: manifest.CRD.Group, Kind: manifest.CRD.Kind, Name: o.resource.GroupResource().String()}
@@ -103,7 +104,7 @@ func (c *call) changes(ctx context.Context, d *draft) (Changes, error) {
 		{filtered(slices.Concat(d.crds, d.objects), isCRD), predict},
 		{filtered(slices.Concat(d.crds, d.objects), func(o *object) bool { return !isCRD(o) }), predict},
 	} {
-		changes, err := c.compare(ctx, part.objects, part.predict)
+		changes, err := c.compare(ctx, part.objects, doubtful, part.predict)
 		if err != nil {
 			return nil, err
 		}
@@ -124,7 +125,7 @@ func (c *call) deletions(ctx context.Context, refs []kube.Ref, kept []*object, w
 	}
 	g := c.newGuard(why)
 	g.going = g.deletedOf(refs)
-	return c.compare(ctx, doomed, func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+	return c.compare(ctx, doomed, nil, func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 		if err := c.read(ctx, o); err != nil {
 			return nil, err
 		}
@@ -152,7 +153,7 @@ func nameOnly(live *unstructured.Unstructured) *unstructured.Unstructured {
 	return named
 }
 
-func (c *call) compare(ctx context.Context, objects []*object, predict func(context.Context, *object) (*unstructured.Unstructured, error)) (Changes, error) {
+func (c *call) compare(ctx context.Context, objects []*object, doubtful lines, predict func(context.Context, *object) (*unstructured.Unstructured, error)) (Changes, error) {
 	var mu sync.Mutex
 	diffs := map[*object]string{}
 	err := each(ctx, objects, func(ctx context.Context, o *object) error {
@@ -160,7 +161,7 @@ func (c *call) compare(ctx context.Context, objects []*object, predict func(cont
 		if err != nil {
 			return err
 		}
-		diff, err := objectdiff.Unified(o.ref.String(), unmarked(o.live), unmarked(after), c.secrets.In)
+		diff, err := objectdiff.Unified(o.ref.String(), unmarked(o.live), unmarked(after), objectdiff.Secrets{Known: c.secrets.In, Doubtful: doubtful})
 		if o.recreated {
 			diff = "# " + o.ref.String() + " cannot be changed like this, so helm.force deletes it and makes it anew.\n" + diff
 		}

@@ -9,22 +9,11 @@ import (
 	helmtime "helm.sh/helm/v3/pkg/time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
-	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/record"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
-
-// exposedIn returns those of secrets that objects other than Secrets hold.
-func exposedIn(objects []*object, secrets []string) []string {
-	if len(secrets) == 0 {
-		return nil
-	}
-	plain := filtered(objects, func(o *object) bool { return o.ref.GroupKind() != manifest.Secret })
-	text := fmt.Sprint(mapped(plain, func(o *object) any { return o.desired.Object }))
-	return filtered(secrets, func(secret string) bool { return mask.Of(secret).In(text) })
-}
 
 func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
@@ -55,6 +44,8 @@ type draft struct {
 	copies  []*object
 	objects []*object
 	past    *past
+	// untraced has the revisions in effect of which it is not known what depends on a secret.
+	untraced []*record.Record
 	// replaces is the source's assignment that is deployed, if one is.
 	replaces digest.Digest
 	// labelsNamespace says that the namespace's labels or annotations need writing, or removing.
@@ -83,6 +74,10 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	if err != nil {
 		return nil, err
 	}
+	if err := c.trace(ctx, d, rendered); err != nil {
+		return nil, err
+	}
+	d.untraced = filtered(found.history.InEffect(), c.mayHideSecrets)
 	if d.crds, d.objects, err = c.locateAll(ctx, rendered); err != nil {
 		return nil, err
 	}
@@ -111,7 +106,8 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 		GivingUp:          before.toGiveUp(leftovers, undoneBy(c.Input, adopted)),
 		Copies:            refsOf(d.copies),
 		Definitions:       refsOf(d.crds),
-		Secrets:           union(found.exposed, exposedIn(d.objects, c.Spec.Secrets)),
+		Secrets:           union(found.exposed, exposedIn(d.objects, union(c.Spec.Secrets, c.traced.derived))),
+		Tracing:           c.traced.outcome,
 		NamespaceMetadata: d.labelsNamespace,
 		TimeoutSeconds:    c.Spec.Helm.TimeoutSeconds,
 		Progress:          progress,

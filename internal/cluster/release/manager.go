@@ -3,6 +3,8 @@ package release
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/singleflight"
@@ -80,6 +82,9 @@ type call struct {
 	store   record.Store
 	// secrets has those of the Spec and, once the release is found, those that its objects may still hold.
 	secrets mask.Set
+	// traced is what the draft owes to secrets, and lookedUpSecret says that its chart read one from the cluster.
+	traced         trace
+	lookedUpSecret bool
 	// fromFleet says that the release is Fleet's so far.
 	fromFleet bool
 	// lenient lets even plain manifests have fields that the cluster does not know.
@@ -109,8 +114,11 @@ func (m *Manager) do(ctx context.Context, in Input, work func(context.Context, *
 		Input: in, manager: m, clients: clients, secrets: mask.Of(in.Spec.Secrets...), defined: manifest.Kinds{},
 		store: record.Store{Secrets: clients.Typed.CoreV1().Secrets(in.Release.Namespace), Name: in.Release.Name},
 	}
-	err = work(kube.FinishWrites(ctx), c)
-	return report(ctx, err, c.secrets)
+	if err := work(kube.FinishWrites(ctx), c); err != nil {
+		doubtful := mask.Of(slices.Collect(maps.Keys(c.traced.doubtful))...)
+		return report(ctx, err, slices.Concat(c.secrets, doubtful))
+	}
+	return nil
 }
 
 func (m *Manager) clientsOf(account string) (*kube.Clients, error) {

@@ -42,17 +42,25 @@ func (c *call) render(ctx context.Context, revision int, upgrade bool) (*manifes
 			return nil, err
 		}
 	}
-	capabilities, err := c.clients.Capabilities(ctx)
+	req, err := c.request(ctx, revision, upgrade)
 	if err != nil {
 		return nil, err
 	}
-	rendered, err := render(ctx, c.manager.renderer, c.Input, manifest.Request{Revision: revision, Upgrade: upgrade, Capabilities: capabilities, Cluster: c.clients.Config()})
+	rendered, err := render(ctx, c.manager.renderer, req, &c.lookedUpSecret)
 	if err == nil {
 		return rendered, nil
 	}
 	failure := classify(err)
 	failure.NeedsAPI = failure.Reason == wire.ReasonRenderFailed && mentions(c.Input, "APIVersions", "CustomResourceDefinition", "APIService")
 	return nil, failure
+}
+
+func (c *call) request(ctx context.Context, revision int, upgrade bool) (manifest.Request, error) {
+	req := requestOf(c.Input)
+	req.Revision, req.Upgrade, req.Cluster = revision, upgrade, c.clients.Config()
+	var err error
+	req.Capabilities, err = c.clients.Capabilities(ctx)
+	return req, err
 }
 
 // mentions reports whether a chart, or a value that it may use as a template, can hold one of some words.

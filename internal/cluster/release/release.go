@@ -34,13 +34,15 @@ type Input struct {
 	Digest digest.Digest
 	// Spec gives the options and the copies; its Values and ValuesFrom are not
 	// read. Its ServiceAccount, if set, is impersonated. Its Secrets are masked
-	// in errors and diffs: add the strings that valuesFrom read from Secrets.
+	// in errors and diffs, with all that the chart makes from them: add what valuesFrom read from Secrets.
 	Spec    assignment.Spec
 	Content assignment.Content
 	// Values are final: Spec.Values with ValuesFrom merged in. Apply writes the
 	// copies itself, so read a valuesFrom that names one from Spec.Copies.
 	Values map[string]any
 
+	// HadSecrets says that the assignment which this one would replace has secrets.
+	HadSecrets bool
 	// ApproveAdoption lets the adoption of Fleet's release change objects.
 	ApproveAdoption bool
 	// Undone says that an undo chose the assignment. The adopted objects that it drops are given up, not deleted.

@@ -56,13 +56,16 @@ func Lint(ctx context.Context, in Input) (Findings, error) {
 		findings.UnknownFields = append(findings.UnknownFields, field)
 	}
 	for _, text := range rendered.Departures {
+		if len(in.Spec.Secrets) > 0 {
+			text = publicPart(ctx, offline, requestOf(in), text)
+		}
 		findings.Departures = append(findings.Departures, secrets.Text(text))
 	}
 	return findings, nil
 }
 
 func renderAlone(ctx context.Context, in Input) (*manifest.Rendered, error) {
-	rendered, err := render(ctx, offline, in, manifest.Request{Revision: 1})
+	rendered, err := render(ctx, offline, requestOf(in), new(bool))
 	if err != nil {
 		return nil, err
 	}
@@ -84,17 +87,37 @@ func errClusterScoped(ref kube.Ref, in Input) error {
 		"use defaultNamespace instead of namespace or targetNamespace", ref, in.Release.Namespace)
 }
 
-func render(ctx context.Context, renderer *manifest.Renderer, in Input, req manifest.Request) (*manifest.Rendered, error) {
-	req.Release, req.Spec, req.Content, req.Values = in.Release, in.Spec, in.Content, in.Values
+// requestOf returns the request for a first install with no cluster.
+func requestOf(in Input) manifest.Request {
+	return manifest.Request{Release: in.Release, Revision: 1, Spec: in.Spec, Content: in.Content, Values: in.Values}
+}
+
+// render returns an error that quotes nothing made from a secret. It sets lookedUpSecret if the chart reads a Secret.
+func render(ctx context.Context, renderer *manifest.Renderer, req manifest.Request, lookedUpSecret *bool) (*manifest.Rendered, error) {
+	req.FilterSecrets = func(answer []byte) []byte {
+		*lookedUpSecret = true
+		return answer
+	}
 	rendered, err := renderer.Render(ctx, req)
-	_, lookup := errors.AsType[*manifest.LookupError](err)
+	if _, lookup := errors.AsType[*manifest.LookupError](err); lookup {
+		return nil, err
+	}
+	takesSecrets := len(req.Content.Chart) > 0 && (len(req.Spec.Secrets) > 0 || *lookedUpSecret)
+	reason := wire.ReasonRenderFailed
+	if err == nil && takesSecrets {
+		// A fault that the caller found later would be quoted whole.
+		reason = wire.ReasonInvalidObject
+		_, err = manifest.Parse(rendered.Manifest + rendered.HookManifest())
+	}
 	switch {
+	case err == nil:
+		return rendered, nil
 	case errors.Is(err, manifest.ErrInterrupted):
-		return nil, passing(wire.ReasonRenderFailed, "%w", err)
+		return nil, passing(reason, "%w", err)
 	case errors.Is(err, manifest.ErrTooLarge):
 		return nil, permanent(wire.ReasonTooLarge, "%w", err)
-	case err != nil && !lookup:
-		return nil, permanent(wire.ReasonRenderFailed, "%w", err)
+	case takesSecrets && !errors.Is(err, manifest.ErrRunaway):
+		err = &rewordedError{text: publicPart(ctx, renderer, req, err.Error()), cause: err}
 	}
-	return rendered, err
+	return nil, permanent(reason, "%w", err)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -20,10 +21,13 @@ import (
 // manyRequests tells a loop of lookups from a slow cluster, once their time is spent.
 const manyRequests = 500
 
+var secretsPath = regexp.MustCompile(`/api/v1/(namespaces/[^/]+/)?secrets(/[^/]+)?$`)
+
 // relay makes the requests of one rendering's lookups, as the release's account.
 type relay struct {
-	cluster  *rest.Config
-	timeLeft time.Duration
+	cluster       *rest.Config
+	filterSecrets func([]byte) []byte
+	timeLeft      time.Duration
 	// stop ends the rendering.
 	stop     context.CancelCauseFunc
 	requests int
@@ -76,6 +80,9 @@ func (r *relay) get(ctx context.Context, address string) (relayed, error) {
 	defer response.Body.Close()
 	r.failure = failureOf(request.URL, response.StatusCode)
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxRendered+1))
+	if r.filterSecrets != nil && response.StatusCode == http.StatusOK && len(body) <= maxRendered && secretsPath.MatchString(request.URL.Path) {
+		body = r.filterSecrets(body)
+	}
 	return relayed{Status: response.StatusCode, Header: response.Header, Body: body}, err
 }
 

@@ -37,6 +37,8 @@ type Request struct {
 	// Capabilities and Cluster are nil where there is no cluster.
 	Capabilities *kube.Capabilities
 	Cluster      *rest.Config
+	// FilterSecrets, if set, is given the JSON of the Secrets that a lookup finds, and returns what the chart sees.
+	FilterSecrets func(answer []byte) []byte
 }
 
 // Rendered is a revision as Helm stores it, and the files of crds/, which it does not.

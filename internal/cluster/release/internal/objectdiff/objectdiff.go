@@ -19,17 +19,25 @@ const (
 	maskedAfter  = "*** (after)"
 )
 
+// Secrets says what a diff must not show.
+type Secrets struct {
+	// Known is true of a string or number that holds a secret.
+	Known func(string) bool
+	// Doubtful has lines, without the white space around them, that may be secrets. What replaces one is shown.
+	Doubtful map[string]bool
+}
+
 // Unified returns a unified diff of two states of an object, or "" if they are
 // alike. Either may be nil, and both are written to. Status and the metadata that
-// the server sets are left out. A Secret's data, and every string of which
-// secret is true, is masked, yet shows as changed if it did.
-func Unified(name string, before, after *unstructured.Unstructured, secret func(string) bool) (string, error) {
+// the server sets are left out. A Secret's data, and what secret names, is masked,
+// yet shows as changed if it did.
+func Unified(name string, before, after *unstructured.Unstructured, secret Secrets) (string, error) {
 	a, b := essence(before), essence(after)
 	if reflect.DeepEqual(a, b) {
 		return "", nil
 	}
 	if isSecret(before) || isSecret(after) {
-		mask(a["data"], b["data"], func(string) bool { return true })
+		mask(a["data"], b["data"], Secrets{Known: func(string) bool { return true }})
 	}
 	mask(a, b, secret)
 
@@ -70,7 +78,7 @@ func essence(object *unstructured.Unstructured) map[string]any {
 // mask hides the secret values of two trees, and returns them. It also hides
 // what stands in the same place in the other tree, for a secret's old value is
 // one too, though nobody knows it any more.
-func mask(a, b any, secret func(string) bool) (maskedA, maskedB any) {
+func mask(a, b any, secret Secrets) (maskedA, maskedB any) {
 	mapA, _ := a.(map[string]any)
 	mapB, _ := b.(map[string]any)
 	for key, value := range mapA {
@@ -90,23 +98,37 @@ func mask(a, b any, secret func(string) bool) (maskedA, maskedB any) {
 
 	textA, isA := scalar(a)
 	textB, isB := scalar(b)
-	if (!isA || !secret(textA)) && (!isB || !secret(textB)) {
-		return a, b
-	}
+	markA, markB := masked, masked
 	if isA && isB && textA != textB {
-		return maskedBefore, maskedAfter
+		markA, markB = maskedBefore, maskedAfter
 	}
-	if isA {
-		a = masked
+	known := isA && secret.Known(textA) || isB && secret.Known(textB)
+	return secret.hide(a, known, markA), secret.hide(b, known, markB)
+}
+
+// hide puts mark in place of a known secret, or of the doubtful lines of any other value.
+func (s Secrets) hide(value any, known bool, mark string) any {
+	text, isScalar := scalar(value)
+	if !isScalar {
+		return value
 	}
-	if isB {
-		b = masked
+	if known {
+		return mark
 	}
-	return a, b
+	parts := strings.Split(text, "\n")
+	for i, line := range parts {
+		if s.Doubtful[strings.TrimSpace(line)] {
+			parts[i] = mark
+		}
+	}
+	if hidden := strings.Join(parts, "\n"); hidden != text {
+		return hidden
+	}
+	return value
 }
 
 // maskLists pairs items by name where they have one, and else by position.
-func maskLists(a, b []any, secret func(string) bool) {
+func maskLists(a, b []any, secret Secrets) {
 	paired := make([]bool, len(b))
 	for i := range a {
 		j := i

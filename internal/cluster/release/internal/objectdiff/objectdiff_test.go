@@ -43,7 +43,9 @@ func TestUnified(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			diff, err := objectdiff.Unified("it", parse(t, c.before), parse(t, c.after), func(s string) bool { return strings.Contains(s, "known") })
+			diff, err := objectdiff.Unified("it", parse(t, c.before), parse(t, c.after), objectdiff.Secrets{
+				Known: func(s string) bool { return strings.Contains(s, "known") },
+			})
 			require.NoError(t, err)
 			assert.NotContains(t, diff, "hush")
 			var changed []string

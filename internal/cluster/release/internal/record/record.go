@@ -49,6 +49,8 @@ type Ledger struct {
 	GivingUp []kube.Ref `json:"givingUp,omitempty"`
 	// Secrets are those that its objects may hold outside a Secret, so that diffs hide them after they are replaced.
 	Secrets []string `json:"secrets,omitempty"`
+	// Tracing says whether Secrets also has what the chart made from them.
+	Tracing Tracing `json:"tracing,omitempty"`
 	// NamespaceMetadata says that the namespace may bear labels or annotations of this release.
 	NamespaceMetadata bool `json:"namespaceMetadata,omitempty"`
 	// Definitions are the CRDs of the chart's crds/ folders.
@@ -58,6 +60,17 @@ type Ledger struct {
 	// Progress is nil once the revision is deployed.
 	Progress *Progress `json:"progress,omitempty"`
 }
+
+// Tracing is how the search for what a chart makes from secrets ended.
+type Tracing string
+
+// The ends of a tracing.
+const (
+	// NotTraced is a revision that had no secrets, or whose writer did not look.
+	NotTraced     Tracing = ""
+	Traced        Tracing = "complete"
+	TracingFailed Tracing = "failed"
+)
 
 // Adoption is an object that a release took over and did not create.
 type Adoption struct {

@@ -60,6 +60,10 @@ spec:
             {{- end }}
             - name: NO_PROXY
               value: $(KUBERNETES_SERVICE_HOST),$(LINK_NO_PROXY)
+            {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}
+            - name: SLIPWAY_MEMORY_LIMIT
+              value: {{ quote . }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
