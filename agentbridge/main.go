@@ -10,6 +10,7 @@ import (
 	stdlog "log"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -75,6 +76,8 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 				return err
 			}
 			failureCode = 1
+			// The collector cannot see the children that render, so it is told to leave them room.
+			debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), a.memoryLimit/8*3))
 			return a.run(cmd.Context())
 		},
 	}

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/slipway-cd/slipway/internal/base/child"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 const (
@@ -15,6 +18,8 @@ const (
 	renderTime = 30 * time.Second
 	// idleTime is how long a child waits for the next rendering.
 	idleTime = 5 * time.Second
+	// largeContent is the size from which a rendering is sure to take much of a child's memory.
+	largeContent = 8 << 20
 )
 
 var (
@@ -30,6 +35,8 @@ var (
 type Renderer struct {
 	pool   *child.Pool[order, outcome]
 	limits child.Limits
+	// large lets large content render one at a time, since the parent holds much of it too.
+	large *semaphore.Weighted
 }
 
 // NewRenderer returns a renderer that leaves a quarter of memory to its own process.
@@ -39,7 +46,7 @@ func NewRenderer(memory int64) *Renderer {
 }
 
 func newRenderer(limits child.Limits) *Renderer {
-	return &Renderer{pool: job.Pool(limits), limits: limits}
+	return &Renderer{pool: job.Pool(limits), limits: limits, large: semaphore.NewWeighted(1)}
 }
 
 // Render renders as Helm 4 does, with Helm 3's library. docs/charts.md lists the exceptions.
@@ -48,6 +55,12 @@ func (r *Renderer) Render(ctx context.Context, req Request) (*Rendered, error) {
 	in, err := orderOf(req)
 	if err != nil {
 		return nil, err
+	}
+	if sizeOfContent(req.Content) > largeContent {
+		if err := r.large.Acquire(ctx, 1); err != nil {
+			return nil, r.explain(err, nil)
+		}
+		defer r.large.Release(1)
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -68,6 +81,14 @@ func (r *Renderer) Render(ctx context.Context, req Request) (*Rendered, error) {
 		return nil, fmt.Errorf("decode what was rendered: %w", err)
 	}
 	return &rendered, nil
+}
+
+func sizeOfContent(content assignment.Content) int {
+	size := len(content.Manifests)
+	for _, data := range content.Chart {
+		size += len(data)
+	}
+	return size
 }
 
 // explain says whose fault it is that a child gave no outcome.
