@@ -37,7 +37,7 @@ func TestAKustomizeErrorQuotesNoSecret(t *testing.T) {
 		"a password with a star":   {resources, secretHead + "stringData:\n  a: *" + password, "s.yaml:5: not valid YAML"},
 		"a wrong tag":              {resources, secretHead + "stringData:\n  a: !!int " + password, "cannot decode"},
 		"a repeated key":           {resources, secret + "  password: b\n", "already defined"},
-		"no name":                  {resources, strings.Replace(secret, "name:", "nmae:", 1), "missing metadata.name"},
+		"no name":                  {resources, strings.Replace(secret, "name:", "title:", 1), "missing metadata.name"},
 		"no kind":                  {resources, strings.Replace(secret, "kind:", "Kind:", 1), "missing kind"},
 		"a patch with no name":     {patch("kind: Secret\nstringData:\n  a: " + password), secret, "unable to parse"},
 		"a patch that is no YAML":  {patch("kind: Secret\nstringData: {a: " + password), secret, "unable to parse"},
