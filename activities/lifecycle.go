@@ -69,7 +69,7 @@ func (h *hub) lookUpWindow(ctx context.Context, wave rollout.WaveID) (time.Time,
 }
 
 func (h *hub) recordVerdict(ctx context.Context, in flow.Judgement) (flow.None, error) {
-	return flow.None{}, h.planner.Judge(ctx, in.WaveID, in.Verdict)
+	return flow.None{}, h.planner.Judge(ctx, in.WaveID, in.Verdict, in.Deletions)
 }
 
 func (h *hub) recordEnd(ctx context.Context, in flow.Finish) (out flow.Finished, err error) {

@@ -112,7 +112,7 @@ func recorded(turns []planner.Turn, remove bool) flow.Recorded {
 			task.Removals = wire.Removals{Source: source, Generation: record.Generation, Removals: m.RemovalsDue(record)}
 			task.Timeout = duration.Duration(assignment.DefaultTimeout * time.Duration(len(task.Removals.Removals)))
 		} else {
-			task.Delivery = wire.Delivery{Source: source, Generation: record.Generation, Set: record.Set, Undone: record.Held()}
+			task.Delivery = turn.Delivery
 			// A release may spend one timeout waiting for its values, and another getting ready.
 			task.Timeout = duration.Duration(2 * record.Timeout())
 		}

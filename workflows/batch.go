@@ -40,7 +40,7 @@ func batchWorkflow(ctx workflow.Context, in flow.Batch) (flow.Remainder, error) 
 
 func runBatch(ctx workflow.Context, in flow.Batch, progress func(flow.Progress)) (flow.Remainder, error) {
 	b := &batch{Batch: in, progress: progress, todo: slices.Clone(in.Members), returns: map[int]int{}}
-	canStart := func() bool { return len(b.todo) > 0 && b.working < b.Limit && len(b.rest.Held) == 0 }
+	canStart := func() bool { return len(b.todo) > 0 && b.working < b.Limit && !b.rest.Stopped() }
 	for b.err == nil {
 		if err := workflow.Await(ctx, func() bool { return canStart() || b.working+b.awaited == 0 || b.err != nil }); err != nil {
 			return flow.Remainder{}, err
@@ -79,8 +79,12 @@ func (b *batch) startSome(ctx workflow.Context) error {
 }
 
 func (b *batch) runTask(ctx workflow.Context, task flow.Task) error {
-	if i := slices.IndexFunc(b.Approved, func(a flow.Adoption) bool { return a.Member == task.Member }); i >= 0 {
-		task.Delivery.Approved = b.Approved[i].Bundles
+	approved := flow.Hold{Member: task.Member}
+	if i := slices.IndexFunc(b.Approved, func(h flow.Hold) bool { return h.Member == task.Member }); i >= 0 {
+		approved = b.Approved[i]
+	}
+	for _, release := range approved.Releases {
+		task.Delivery.Approved = append(task.Delivery.Approved, release.Approval())
 	}
 	agent := agent{workspace: b.Rollout.Workspace, cluster: task.Cluster, timing: b.Timing}
 	report := flow.Report{Member: rollout.MemberID{Rollout: b.Rollout, Index: task.Member}, Remove: b.Remove}
@@ -92,17 +96,12 @@ func (b *batch) runTask(ctx workflow.Context, task flow.Task) error {
 		report.Result, report.Reason = agent.deliver(ctx, task)
 	}
 
-	adopting := slices.Clone(task.Delivery.Approved)
-	for _, f := range report.Result.Failed {
-		if f.Reason == wire.ReasonAdoptionDiffers && !slices.Contains(adopting, f.Bundle) {
-			adopting = append(adopting, f.Bundle)
-		}
-	}
+	hold := holdAfter(approved, report.Result)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case len(adopting) > len(task.Delivery.Approved):
-		b.rest.Adoptions = append(b.rest.Adoptions, flow.Adoption{Member: task.Member, Bundles: adopting})
+	case len(hold.Releases) > len(approved.Releases):
+		b.rest.Asking = append(b.rest.Asking, hold)
 		return nil
 	case report.Reason == wire.ReasonOffline && b.returns[task.Member] >= maxReturns:
 		// The agent checks in, but never takes its activities.

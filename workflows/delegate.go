@@ -19,7 +19,7 @@ func (r *run) delegate(ctx workflow.Context, whole flow.Batch) (rest flow.Remain
 	group := workflow.NewWaitGroup(ctx)
 	for lane := range lanes {
 		group.Go(ctx, func(ctx workflow.Context) {
-			for len(chunks) > 0 && len(rest.Held) == 0 && failure == nil {
+			for len(chunks) > 0 && !rest.Stopped() && failure == nil {
 				batch := whole
 				batch.Members, batch.Limit, chunks = chunks[0], (whole.Limit+lane)/lanes, chunks[1:]
 				var left flow.Remainder
@@ -30,7 +30,7 @@ func (r *run) delegate(ctx workflow.Context, whole flow.Batch) (rest flow.Remain
 				if failure == nil {
 					failure = err
 				}
-				rest.Held, rest.Adoptions = append(rest.Held, left.Held...), append(rest.Adoptions, left.Adoptions...)
+				rest.Held, rest.Asking = append(rest.Held, left.Held...), append(rest.Asking, left.Asking...)
 			}
 		})
 	}
@@ -52,7 +52,7 @@ func divide(members []int, limit int) (lanes int, chunks [][]int) {
 }
 
 func (r *run) startBatch(ctx workflow.Context, batch flow.Batch) workflow.Future {
-	batch.Approved = slices.DeleteFunc(slices.Clone(batch.Approved), func(a flow.Adoption) bool { return !slices.Contains(batch.Members, a.Member) })
+	batch.Approved = slices.DeleteFunc(slices.Clone(batch.Approved), func(h flow.Hold) bool { return !slices.Contains(batch.Members, h.Member) })
 	wave, offset := r.plan.Waves[batch.Wave], r.plan.First(batch.Wave)
 	first, last := batch.Members[0]-offset+1, batch.Members[len(batch.Members)-1]-offset+1
 	ctx = workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{

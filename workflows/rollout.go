@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -29,6 +30,8 @@ type run struct {
 	// tallies and failures are by wave.
 	tallies  []rollout.Tally
 	failures [][]flow.Failure
+	// deletions are those that were approved in the wave at work.
+	deletions []digest.Digest
 
 	// orders are as they were last read, and wakes counts those reads.
 	orders flow.Orders

@@ -31,10 +31,11 @@ func (r *run) runWave(ctx workflow.Context, i int) error {
 	if !verdict.Passed() {
 		summary = "Wave " + code(r.plan.Waves[i].Name) + " failed its gate"
 	}
-	if _, err := local(ctx, summary, flow.RecordVerdict, flow.Judgement{WaveID: r.id.Wave(i), Verdict: verdict}); err != nil {
+	judgement := flow.Judgement{WaveID: r.id.Wave(i), Verdict: verdict, Deletions: r.deletions}
+	if _, err := local(ctx, summary, flow.RecordVerdict, judgement); err != nil {
 		return fmt.Errorf("record the verdict on wave %d: %w", i, err)
 	}
-	r.verdicts = append(r.verdicts, verdict)
+	r.verdicts, r.deletions = append(r.verdicts, verdict), nil
 	return nil
 }
 
@@ -48,47 +49,45 @@ func (r *run) deliver(ctx workflow.Context, i int) error {
 	for m, first := 0, r.plan.First(i); m < wave.Size; m++ {
 		batch.Members = append(batch.Members, first+m)
 	}
-	// An approval covers only what was shown, and a bundle's difference is known only once its dependencies are ready.
+	// An approval covers only what was shown, and what a release would do is known only once its dependencies are ready.
 	for {
-		adoptions, err := r.work(ctx, step, batch)
-		if err != nil || len(adoptions) == 0 {
+		rest, err := r.work(ctx, step, batch)
+		if err != nil || len(rest.Asking) == 0 {
 			return err
 		}
-		if err := r.awaitApproval(ctx, rollout.AdoptionGate(wave.Name, r.orders.Approved)); err != nil {
+		if err := r.awaitApproval(ctx, rollout.HoldGate(wave.Name, reasonsOf(rest.Asking), r.orders.Approved)); err != nil {
 			return err
 		}
-		batch.Members, batch.Approved = nil, adoptions
-		for _, a := range adoptions {
-			batch.Members = append(batch.Members, a.Member)
-		}
+		r.deletions = withDeletions(r.deletions, rest.Asking)
+		batch = afterApproval(batch, rest)
 	}
 }
 
-// work sees some of a wave's clusters through, however often a pause or a
-// closing window holds them, and returns those that wait to adopt releases.
-func (r *run) work(ctx workflow.Context, step string, batch flow.Batch) ([]flow.Adoption, error) {
+// work sees some of a wave's clusters through, however often a pause or a closing
+// window holds them. It returns those that wait for approval, and any that wait for those.
+func (r *run) work(ctx workflow.Context, step string, batch flow.Batch) (flow.Remainder, error) {
 	if len(batch.Members) == 0 {
-		return nil, nil
+		return flow.Remainder{}, nil
 	}
 	batch.Timing, batch.Limit = r.timing, max(1, r.plan.Waves[batch.Wave].MaxConcurrent)
-	var adoptions []flow.Adoption
+	var asking []flow.Hold
 	for {
 		if err := r.awaitOpen(ctx, batch.WaveID); err != nil {
-			return nil, err
+			return flow.Remainder{}, err
 		}
 		if err := r.note(ctx, flow.Note{Step: step}); err != nil {
-			return nil, err
+			return flow.Remainder{}, err
 		}
 		rest, err := r.runMembers(ctx, batch)
 		if err != nil {
-			return nil, err
+			return flow.Remainder{}, err
 		}
-		batch.Members, adoptions = rest.Held, append(adoptions, rest.Adoptions...)
-		if len(rest.Held) == 0 {
-			return adoptions, r.count(ctx, batch.WaveID)
+		batch.Members, asking = rest.Held, append(asking, rest.Asking...)
+		if len(rest.Held) == 0 || rest.Failing() {
+			return flow.Remainder{Held: rest.Held, Asking: asking}, r.count(ctx, batch.WaveID)
 		}
 		if _, err := workflow.AwaitWithTimeout(ctx, heldPause, func() bool { return r.orders.Paused }); err != nil {
-			return nil, err
+			return flow.Remainder{}, err
 		}
 	}
 }

@@ -101,7 +101,7 @@ func TestDeletionSparesWhatHoldsDataUnlessAsked(t *testing.T) {
 	assert.Equal(t, "kept", edge.Message("kept"))
 
 	s.commit(optional(false))
-	s.deploy(1)
+	s.deploy(1, noLimit, "--delete-namespace", "--delete-claims")
 	s.awaitStatus(edge, "optional", wire.StateFailed, wire.ReasonEmptyRelease)
 	assert.Equal(t, "here", edge.Message("optional"))
 

@@ -139,7 +139,8 @@ func (f facts) decideFailed(last *failure) decision {
 	switch {
 	case last.awaitsAPI():
 		return f.decideMissingAPI(last)
-	case last.Reason == wire.ReasonNotOwned && f.sets != last.sets:
+	case (last.Reason == wire.ReasonNotOwned || last.Reason == wire.ReasonDeletionHeld) && f.sets != last.sets:
+		// Another source may have given the objects up, or may now want them.
 		return retry
 	case last.Rival != "" && !due:
 		return f.awaitRival(last.Rival, message).wakingAt(last.retryAt)
@@ -149,9 +150,9 @@ func (f facts) decideFailed(last *failure) decision {
 		return f.rest(wire.StateWaiting, last.Reason, message, "Stop Fleet's agent in this cluster. The adoption then goes on by itself.").settled().wakingAt(last.retryAt)
 	case last.Reason == wire.ReasonFleetRunning:
 		return retry
-	case last.Reason == wire.ReasonAdoptionDiffers:
-		d := f.rest(wire.StateWaiting, last.Reason, message, "Review the difference, and approve the rollout that waits. If none does, `slipway source sync` starts one.")
-		d.status.Diff = last.Diff
+	case last.Reason.Held():
+		d := f.rest(wire.StateWaiting, last.Reason, message, "Review what it would do, and approve the rollout that waits. If none does, `slipway source sync` starts one.")
+		d.status.Diff, d.standing.deletions = last.Diff, last.Deletions
 		return d.settled()
 	case last.Reason == wire.ReasonAgentTooOld:
 		return f.failed(last.Reason, message+": upgrade the agent", "The running release stays as it is until you upgrade the agent.")

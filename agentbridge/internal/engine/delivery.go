@@ -68,7 +68,7 @@ func (e *Engine) Apply(ctx context.Context, id string, d wire.Delivery) (wire.Re
 func (e *Engine) deliver(ctx context.Context, id string, d wire.Delivery) error {
 	e.ledgerMu.Lock()
 	defer e.ledgerMu.Unlock()
-	entry := staging.Entry{Generation: d.Generation, Set: d.Set, Approved: d.Approved, Undone: d.Undone}
+	entry := staging.Entry{Generation: d.Generation, Set: d.Set, Limits: d.Limits, Approved: d.Approved, Undone: d.Undone, Unproven: d.Unproven}
 	e.mu.Lock()
 	src := e.source(d.Source)
 	err, before, staged := src.admits(d.Generation), src.Entry, src.staged
@@ -190,7 +190,7 @@ func (s *source) result() (wire.Result, bool) {
 		case o.status.State == wire.StatePaused:
 			result.Paused++
 		default:
-			result.Failed = append(result.Failed, wire.Failure{Bundle: o.bundle, Reason: o.status.Reason})
+			result.Failed = append(result.Failed, wire.Failure{Bundle: o.bundle, Reason: o.status.Reason, Deletions: o.standing.deletions})
 		}
 	}
 	for _, bundle := range s.broken {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
@@ -23,7 +24,7 @@ func (e *Engine) Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs
 	}
 	considered := goalSet{partial: len(set.Broken) > 0}
 	for _, a := range set.Assignments {
-		considered.goals = append(considered.goals, newGoal(staging.Entry{}, set, a, nil))
+		considered.goals = append(considered.goals, newGoal(staging.Entry{Limits: request.Limits}, set, a, nil))
 	}
 	siblings := func(self assignment.Release) release.Siblings {
 		return e.siblingsOf(request.Source, self, func() goalSet { return considered })
@@ -32,7 +33,9 @@ func (e *Engine) Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs
 	var diffs wire.Diffs
 	add := func(name assignment.Release, changes release.Changes, err error) {
 		diff := wire.ReleaseDiff{Release: name, Diff: clip(changes.String(), maxPlanDiff)}
-		if err != nil {
+		if held, ok := errors.AsType[*release.Error](err); ok && held.Reason == wire.ReasonDeletionHeld {
+			diff.Held, diff.Deletions = clip(held.Error(), maxMessage), clip(held.Diff, maxDiff)
+		} else if err != nil {
 			diff.Error, diff.Reason = clip(err.Error(), maxMessage), classify(err).Reason
 		}
 		diffs.Releases = append(diffs.Releases, diff)
@@ -50,6 +53,7 @@ func (e *Engine) Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs
 	return diffs, ctx.Err()
 }
 
+// diffGoal returns the changes of an upgrade that would be held, too, along with that error.
 func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Siblings) (release.Changes, error) {
 	if g.refused != nil {
 		return nil, g.refused
@@ -68,7 +72,11 @@ func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Sibling
 		return nil, err
 	}
 	in.Siblings, in.HadSecrets = siblings, e.hasSecrets(g.Release)
-	return e.Helm.Diff(ctx, in)
+	changes, err := e.Helm.Diff(ctx, in)
+	if err != nil || len(changes) == 0 || in.Limits == nil {
+		return changes, err
+	}
+	return changes, e.Helm.CheckDeletions(ctx, in)
 }
 
 // hasSecrets reports whether the goal that a release has now gives its chart any secret.

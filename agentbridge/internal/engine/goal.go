@@ -7,6 +7,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // goal is one assignment as one delivery gave it. It never changes: each
@@ -14,12 +15,13 @@ import (
 type goal struct {
 	assignment.Assignment
 
-	source          string
-	generation      int64
-	approveAdoption bool
-	undone          bool
-	paused, broken  bool
-	spec            assignment.Spec
+	source           string
+	generation       int64
+	limits           *wire.DeletionLimits
+	approved         []string
+	undone, unproven bool
+	paused, broken   bool
+	spec             assignment.Spec
 	// refused is why the spec could not be opened.
 	refused error
 	// rendering is shared by the goals of one assignment.
@@ -29,13 +31,15 @@ type goal struct {
 // newGoal takes from previous, which may be nil, what still holds.
 func newGoal(entry staging.Entry, set assignment.Set, a assignment.Assignment, previous *goal) *goal {
 	g := &goal{
-		Assignment:      a,
-		source:          set.Source,
-		generation:      entry.Generation,
-		approveAdoption: slices.Contains(entry.Approved, a.Bundle),
-		undone:          slices.Contains(entry.Undone, a.Bundle),
-		paused:          slices.Contains(set.Paused, a.Bundle),
-		broken:          slices.Contains(set.Broken, a.Bundle),
+		Assignment: a,
+		source:     set.Source,
+		generation: entry.Generation,
+		limits:     entry.Limits,
+		approved:   entry.Approved,
+		unproven:   slices.Contains(entry.Unproven, a.Bundle),
+		undone:     slices.Contains(entry.Undone, a.Bundle),
+		paused:     slices.Contains(set.Paused, a.Bundle),
+		broken:     slices.Contains(set.Broken, a.Bundle),
 	}
 	if g.sameAssignment(previous) {
 		g.spec, g.refused, g.rendering = previous.spec, previous.refused, previous.rendering
@@ -60,7 +64,7 @@ func (g *goal) deployedIn(stored release.State) bool {
 func (g *goal) input(v *resolved) release.Input {
 	in := release.Input{
 		Source: g.source, Bundle: g.Bundle, Generation: g.generation, Release: g.Release, Digest: g.Digest,
-		Spec: g.spec, Values: v.values, ApproveAdoption: g.approveAdoption, Undone: g.undone,
+		Spec: g.spec, Values: v.values, Limits: g.limits, Approved: g.approved, Undone: g.undone, Unproven: g.unproven,
 	}
 	in.Spec.Secrets = g.secrets(v)
 	return in

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
@@ -44,6 +45,8 @@ type standing struct {
 	delivered bool
 	// awaitsKind means that it waits for a sibling to bring a CRD.
 	awaitsKind bool
+	// deletions is as in wire.Failure.
+	deletions digest.Digest
 	// state is its state by Fleet's name.
 	state string
 }

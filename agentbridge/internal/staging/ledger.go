@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,6 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/health"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 const (
@@ -43,10 +45,11 @@ type Ledger struct {
 type Entry struct {
 	Generation int64         `json:"generation"`
 	Set        digest.Digest `json:"set"`
-	// Approved names the bundles whose adoption from Fleet may change objects.
-	Approved []string `json:"approved,omitempty"`
-	// Undone names the bundles whose assignment an undo chose.
-	Undone []string `json:"undone,omitempty"`
+	// The rest is as in wire.Delivery.
+	Limits   *wire.DeletionLimits `json:"limits,omitempty"`
+	Approved []string             `json:"approved,omitempty"`
+	Undone   []string             `json:"undone,omitempty"`
+	Unproven []string             `json:"unproven,omitempty"`
 }
 
 // Run is what is known of a Job, a Pod or a failed object, which may be deleted before its release is.
@@ -70,8 +73,8 @@ type Halt struct {
 
 // Equal reports whether two entries say the same.
 func (e Entry) Equal(other Entry) bool {
-	return e.Generation == other.Generation && e.Set == other.Set &&
-		slices.Equal(e.Approved, other.Approved) && slices.Equal(e.Undone, other.Undone)
+	return e.Generation == other.Generation && e.Set == other.Set && reflect.DeepEqual(e.Limits, other.Limits) &&
+		slices.Equal(e.Approved, other.Approved) && slices.Equal(e.Undone, other.Undone) && slices.Equal(e.Unproven, other.Unproven)
 }
 
 // With returns a copy of the ledger that has a new entry for a source.

@@ -83,6 +83,9 @@ func (c *call) apply(ctx context.Context) (Result, error) {
 		// Objects without records: the caller's watch may have missed the release.
 		return Result{}, record.ErrStale
 	}
+	if err := c.checkDeletions(ctx, found, d); err != nil {
+		return Result{}, err
+	}
 	return c.deploy(ctx, found, d)
 }
 
@@ -107,7 +110,7 @@ func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, err
 		}
 		// If nothing is upgraded no migration needs to run, unless an approved attempt was cut short.
 		untouched := found.Deployed == found.Revision || progress.SkipHooks
-		action, progress.SkipHooks = Adopted, !changed && (!c.ApproveAdoption || untouched)
+		action, progress.SkipHooks = Adopted, !changed && (!c.adoptionApproved() || untouched)
 	}
 
 	r := &run{call: c, draft: d}
@@ -142,13 +145,13 @@ func (c *call) settle(ctx context.Context, found *stored, hash digest.Digest) (R
 	result := Result{Action: Unchanged, Objects: desiredOf(objects)}
 	if !found.labelled(c.Input) {
 		result.Action, deployed.Stamp = Relabelled, found.stampFor(c.Input, hash, found.Revision)
-		deployed.Ledger.TimeoutSeconds = c.Spec.Helm.TimeoutSeconds
+		deployed.Ledger.TimeoutSeconds, deployed.Ledger.Keep = c.Spec.Helm.TimeoutSeconds, c.assignedKeep
 		deployed.Ledger.Secrets = union(found.exposed, exposedIn(objects, c.Spec.Secrets))
 	}
 	if found.Source != c.Source {
 		deployed.Ledger.Adopted = withAdopted(nil, slices.Concat(refsOf(objects), deployed.Ledger.Copies), "")
 	}
-	c.givingUp = setOf(deployed.Ledger.GivingUp)
+	c.givingUp, c.Spec.Keep = setOf(deployed.Ledger.GivingUp), c.assignedKeep.Safer(deployed.Ledger.LeftoversKeep)
 	if result.Leftovers, err = c.prune(ctx, deployed.Ledger.Leftovers, objects); err != nil {
 		return Result{}, err
 	}

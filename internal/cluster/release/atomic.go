@@ -101,6 +101,7 @@ func (c *call) rollBack(ctx context.Context, history record.History, failed *dra
 	back.record = &record.Record{Release: &revision, Stamp: target.Stamp, Ledger: target.Ledger}
 	ledger := &back.record.Ledger
 	ledger.Leftovers = without(failed.made(func(o *object) bool { return o.adopted }), slices.Concat(refsOf(objects), target.Ledger.Copies))
+	ledger.Added = failed.record.Ledger.Added
 	ledger.Secrets = union(target.Ledger.Secrets, failed.record.Ledger.Secrets)
 	ledger.NamespaceMetadata = failed.labelsNamespace
 	ledger.Progress = &record.Progress{Operation: record.Rollback}

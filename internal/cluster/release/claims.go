@@ -151,15 +151,7 @@ func (g *guard) spareClaimsIn(ctx context.Context, o *object) (verdict, error) {
 	if g.mayTakeClaims() {
 		return deleted, nil
 	}
-	namespace, reached := o.ref.Name, func(ownedClaim) bool { return true }
-	if isCRD(o) {
-		group, _, _ := unstructured.NestedString(o.live.Object, "spec", "group")
-		kind, _, _ := unstructured.NestedString(o.live.Object, "spec", "names", "kind")
-		ofKind := func(owner metav1.OwnerReference) bool {
-			return kindOf(owner) == schema.GroupKind{Group: group, Kind: kind}
-		}
-		namespace, reached = "", func(claim ownedClaim) bool { return len(claim.linesThrough(ofKind)) > 0 }
-	}
+	namespace, reached := reachOf(o)
 	// Earlier deletes have changed the claims since the guard last listed them.
 	found, err := g.listClaims(ctx, namespace)
 	if err := unlessForbidden(err); err != nil {
@@ -169,6 +161,22 @@ func (g *guard) spareClaimsIn(ctx context.Context, o *object) (verdict, error) {
 		return spared, nil
 	}
 	return deleted, nil
+}
+
+// reachOf says where the claims are that an object's delete may reach, and which of those it does.
+func reachOf(o *object) (namespace string, reached func(ownedClaim) bool) {
+	if o.ref.GroupKind() == manifest.Namespace {
+		return o.ref.Name, func(ownedClaim) bool { return true }
+	}
+	goes := is(o)
+	if isCRD(o) {
+		group, _, _ := unstructured.NestedString(o.live.Object, "spec", "group")
+		kind, _, _ := unstructured.NestedString(o.live.Object, "spec", "names", "kind")
+		goes = func(owner metav1.OwnerReference) bool {
+			return kindOf(owner) == schema.GroupKind{Group: group, Kind: kind}
+		}
+	}
+	return o.ref.Namespace, func(claim ownedClaim) bool { return len(claim.linesThrough(goes)) > 0 }
 }
 
 // decideVolume lets a volume go only after its claim.

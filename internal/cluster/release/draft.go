@@ -68,7 +68,7 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	}
 	progress := d.record.Ledger.Progress
 	d.jobsStarted = progress.Written && (c.OwnRetry || record.Status(&d.record.Meta).IsPending())
-	c.fromFleet = found.fleet
+	c.fromFleet, c.Spec.Keep = found.fleet, found.keepFor(c.assignedKeep)
 
 	rendered, err := c.renderFor(ctx, d, found.earlierAttempt(hash))
 	if err != nil {
@@ -102,6 +102,9 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 	adopted := before.adoptionsFor(c.Source, found)
 	d.record.Ledger = record.Ledger{
 		Leftovers:         leftovers,
+		Keep:              c.assignedKeep,
+		LeftoversKeep:     c.Spec.Keep,
+		Added:             d.additions(c.Digest),
 		Adopted:           adopted,
 		GivingUp:          before.toGiveUp(leftovers, undoneBy(c.Input, adopted)),
 		Copies:            refsOf(d.copies),

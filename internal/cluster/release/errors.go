@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/record"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -29,8 +30,9 @@ type Error struct {
 	// NeedsAPI means that a chart which asks what the cluster serves failed to render. A new API may mend that.
 	NeedsAPI bool
 	Err      error
-	// Diff is set with wire.ReasonAdoptionDiffers.
-	Diff string
+	// Diff is what a person must see, if the reason is Held. Deletions is as in wire.Failure.
+	Diff      string
+	Deletions digest.Digest
 	// Rival, with wire.ReasonNotOwned, is another source that has an object, and may yet give it up.
 	Rival string
 }
@@ -71,7 +73,7 @@ func classify(err error) *Error {
 	switch {
 	case isKnown:
 		out.Reason, out.Permanent, out.NeedsAPI, out.Diff = known.Reason, known.Permanent, known.NeedsAPI, known.Diff
-		out.Rival = known.Rival
+		out.Rival, out.Deletions = known.Rival, known.Deletions
 	case meta.IsNoMatchError(err):
 		out.Reason, out.Permanent = wire.ReasonUnknownKind, true
 	case errors.Is(err, record.ErrTooLarge), tooLarge(err):

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/chart"
@@ -94,11 +95,13 @@ func (m *Manager) runningFleetAgent(ctx context.Context) (string, error) {
 	return "", nil
 }
 
+func (c *call) adoptionApproved() bool { return slices.Contains(c.Approved, c.Bundle) }
+
 // checkAdoption reports whether adopting Fleet's release changes any object,
 // and refuses if it does without approval.
 func (c *call) checkAdoption(ctx context.Context, d *draft) (changed bool, err error) {
 	changes, err := c.changes(ctx, d)
-	if err != nil || len(changes) == 0 || c.ApproveAdoption {
+	if err != nil || len(changes) == 0 || c.adoptionApproved() {
 		return len(changes) > 0, err
 	}
 	subject := changes[0].Object.String()

@@ -159,7 +159,7 @@ func TestAnAdoptionThatDiffersWaitsForApproval(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, refusal.diff, changes.String())
 
-		in.ApproveAdoption = true
+		in.Approved = []string{in.Bundle}
 		w.settle(in)
 		assert.Equal(t, []string{"web"}, w.names("ConfigMap"))
 		assert.Equal(t, data{"a": "x"}, w.field("ConfigMap", "web", "data"))
@@ -192,7 +192,7 @@ func TestNothingIsWrittenWhileFleetRuns(t *testing.T) {
 	w := newWorld(t)
 	w.fleetInstalls(metav1.ManagedFieldsOperationApply, configMap("web", "a: x"))
 	in := w.raw("web", configMap("web", "a: z"))
-	in.ApproveAdoption, in.Spec.Helm.TakeOwnership = true, true
+	in.Approved, in.Spec.Helm.TakeOwnership = []string{in.Bundle}, true
 
 	w.put("rancher", deployment("fleet-agent", "a", "replicas: 1"))
 	assert.Contains(t, w.refuses(in, wire.ReasonFleetRunning, false).text, "scale it to zero")
@@ -227,7 +227,7 @@ func TestAnOldManifestMayNameAPIsThatAreGone(t *testing.T) {
 	}, "\n---\n"))
 
 	in := w.raw("web", budget("v1", "kept", ""))
-	in.ApproveAdoption = true
+	in.Approved = []string{in.Bundle}
 	assert.Empty(t, w.apply(in).Leftovers)
 	assert.Equal(t, []string{"kept"}, w.names("PodDisruptionBudget.policy"))
 	assert.Equal(t, uid, w.get("PodDisruptionBudget.policy", "kept").GetUID())

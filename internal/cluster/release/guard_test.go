@@ -20,17 +20,20 @@ func TestTheGuardSparesTheSameInPruneAndUninstall(t *testing.T) {
 	t.Parallel()
 	everything := assignment.Keep{DeleteCRDs: true, DeleteNamespaces: true, DeleteClaims: true}
 	for name, c := range map[string]struct {
-		keep      assignment.Keep
-		uninstall bool
+		before, keep assignment.Keep
+		uninstall    bool
 	}{
 		"prune": {}, "uninstall": {uninstall: true},
-		"prune all": {keep: everything}, "uninstall all": {keep: everything, uninstall: true},
+		"prune, just allowed": {keep: everything}, "prune, no longer allowed": {before: everything},
+		"prune all": {before: everything, keep: everything}, "uninstall all": {keep: everything, uninstall: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
-			w.apply(w.raw("web", configMap("plain", ""), annotated("policy", "helm.sh/resource-policy: keep"), configMap("taken", ""),
-				configMap("recreated", ""), claim("data", "fast"), namespace("NS-empty"), namespace("NS-used"), widgetCRD("a")))
+			first := w.raw("web", configMap("plain", ""), annotated("policy", "helm.sh/resource-policy: keep"), configMap("taken", ""),
+				configMap("recreated", ""), claim("data", "fast"), namespace("NS-empty"), namespace("NS-used"), widgetCRD("a"))
+			first.Spec.Keep = c.before
+			w.apply(first)
 			w.put("someone", annotated("taken", "meta.helm.sh/release-name: other"))
 			require.NoError(t, w.api("ConfigMap").Delete(t.Context(), "recreated", metav1.DeleteOptions{}))
 			w.put("someone", configMap("recreated", ""))
@@ -50,7 +53,7 @@ func TestTheGuardSparesTheSameInPruneAndUninstall(t *testing.T) {
 			assert.Equal(t, []string{"policy", "recreated", "taken"}, w.names("ConfigMap"))
 			assert.NotNil(t, w.get("Namespace", "NS-used"), "it holds another release")
 			for kind, name := range map[string]string{"PersistentVolumeClaim": "data", "Namespace": "NS-empty", crdKind: crdName} {
-				assert.Equal(t, c.keep == everything, w.get(kind, name) == nil, kind)
+				assert.Equal(t, c.keep == everything && (c.uninstall || c.before == everything), w.get(kind, name) == nil, kind)
 			}
 		})
 	}
@@ -60,7 +63,7 @@ func TestAReleaseTakesItsOwnNamespaceOnlyWhenUninstalled(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	with, without := w.raw("web", namespace("NS"), configMap("a", "")), w.raw("web", configMap("a", ""))
-	without.Spec.Keep.DeleteNamespaces = true
+	with.Spec.Keep.DeleteNamespaces, without.Spec.Keep.DeleteNamespaces = true, true
 	w.apply(with)
 	w.apply(without)
 	assert.NotNil(t, w.get("Namespace", "NS"))

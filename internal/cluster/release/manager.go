@@ -85,6 +85,8 @@ type call struct {
 	// traced is what the draft owes to secrets, and lookedUpSecret says that its chart read one from the cluster.
 	traced         trace
 	lookedUpSecret bool
+	// assignedKeep is the assignment's. An upgrade narrows Spec.Keep to what the release allowed before, too.
+	assignedKeep assignment.Keep
 	// fromFleet says that the release is Fleet's so far.
 	fromFleet bool
 	// lenient lets even plain manifests have fields that the cluster does not know.
@@ -112,7 +114,8 @@ func (m *Manager) do(ctx context.Context, in Input, work func(context.Context, *
 	}
 	c := &call{
 		Input: in, manager: m, clients: clients, secrets: mask.Of(in.Spec.Secrets...), defined: manifest.Kinds{},
-		store: record.Store{Secrets: clients.Typed.CoreV1().Secrets(in.Release.Namespace), Name: in.Release.Name},
+		assignedKeep: in.Spec.Keep,
+		store:        record.Store{Secrets: clients.Typed.CoreV1().Secrets(in.Release.Namespace), Name: in.Release.Name},
 	}
 	if err := work(kube.FinishWrites(ctx), c); err != nil {
 		doubtful := mask.Of(slices.Collect(maps.Keys(c.traced.doubtful))...)

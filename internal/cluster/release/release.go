@@ -43,8 +43,12 @@ type Input struct {
 
 	// HadSecrets says that the assignment which this one would replace has secrets.
 	HadSecrets bool
-	// ApproveAdoption lets the adoption of Fleet's release change objects.
-	ApproveAdoption bool
+	// Limits, if set, hold an upgrade that deletes more.
+	Limits *wire.DeletionLimits
+	// Approved is as in wire.Delivery. The bundle's name lets the adoption of Fleet's release change objects.
+	Approved []string
+	// Unproven says that what other assignments have added since this one ran never passed a gate. Limits do not count it.
+	Unproven bool
 	// Undone says that an undo chose the assignment. The adopted objects that it drops are given up, not deleted.
 	Undone bool
 	// OwnRetry says that the caller tries again unasked. A Job that has run and expired is then not made again.

@@ -94,6 +94,8 @@ type past struct {
 	// adopted and givingUp are what their ledgers say of the inventory.
 	adopted  []record.Adoption
 	givingUp []kube.Ref
+	// added is what the newest of them remembers of new objects.
+	added []record.Addition
 	// incomplete says that a revision was trimmed from the history, or cannot be read in full.
 	incomplete bool
 }
@@ -126,7 +128,7 @@ func (c *call) pastOf(ctx context.Context, history record.History) (*past, error
 		p.inventory = slices.Concat(p.inventory, refsOf(objects), r.Ledger.Copies, r.Ledger.Leftovers)
 		// Each revision inherits the adoptions of those before it, unless the helm CLI made it.
 		if r.Stamp.Revision > 0 {
-			p.adopted, p.givingUp = r.Ledger.Adopted, r.Ledger.GivingUp
+			p.adopted, p.givingUp, p.added = r.Ledger.Adopted, r.Ledger.GivingUp, r.Ledger.Added
 		}
 		p.incomplete = p.incomplete || !whole || r.Release.Version != expected
 		expected++

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 )
@@ -17,11 +18,12 @@ func End(ctx context.Context, tx *store.Tx, id rollout.ID, end rollout.End) (end
 		if r.State.Ended() {
 			return nil
 		}
+		askedAboutDeletions := r.WaitsAt.ForDeletions()
 		r.Finish(end, time.Now())
 		if err := tx.StopMembers(ctx, id); err != nil {
 			return err
 		}
-		if r.State == rollout.Aborted && r.Plan != nil && r.Plan.Changes.Remove > 0 {
+		if r.State == rollout.Aborted && r.Plan != nil && (r.Plan.Changes.Remove > 0 || askedAboutDeletions) {
 			if err := declineRemovals(ctx, tx, id); err != nil {
 				return err
 			}
@@ -46,7 +48,7 @@ func End(ctx context.Context, tx *store.Tx, id rollout.ID, end rollout.End) (end
 }
 
 // declineRemovals keeps the next sweep from carrying out, or asking about, what a
-// person has just stopped. The removals come up again with a retry or the next version.
+// person has just stopped. The removals and held upgrades come up again with a retry or the next version.
 func declineRemovals(ctx context.Context, tx *store.Tx, id rollout.ID) error {
 	members, err := tx.Members(ctx, id)
 	if err != nil {
@@ -60,7 +62,11 @@ func declineRemovals(ctx context.Context, tx *store.Tx, id rollout.ID) error {
 		if err != nil {
 			return err
 		}
-		if len(m.RemovalsDue(assigned.Record)) == 0 {
+		report, err := tx.Report(ctx, m.ClusterID, id.Name)
+		if err != nil {
+			return err
+		}
+		if len(m.RemovalsDue(assigned.Record)) == 0 && !report.Summary.Held {
 			continue
 		}
 		assigned.Standing.Declined = true
@@ -72,7 +78,8 @@ func declineRemovals(ctx context.Context, tx *store.Tx, id rollout.ID) error {
 }
 
 // Judge records a wave's verdict, once. A gate that passed clears the wave's clusters, present or future, and no others.
-func (p *Planner) Judge(ctx context.Context, wave rollout.WaveID, verdict rollout.Verdict) error {
+// Approved are the deletions that a person let go on in it.
+func (p *Planner) Judge(ctx context.Context, wave rollout.WaveID, verdict rollout.Verdict, approved []digest.Digest) error {
 	id := wave.Rollout
 	return p.Store.Update(ctx, func(tx *store.Tx) error {
 		return tx.ChangeRollout(ctx, id, func(r *rollout.Rollout) error {
@@ -87,7 +94,9 @@ func (p *Planner) Judge(ctx context.Context, wave rollout.WaveID, verdict rollou
 				return nil
 			}
 			return tx.ChangeSource(ctx, id.SourceID, func(src *store.Source) error {
-				src.History.Change(r.Version, func(v *rollout.Version) { v.Waves[wave.Wave].Passed = true })
+				src.History.Change(r.Version, func(v *rollout.Version) {
+					v.Waves[wave.Wave].Passed, v.Waves[wave.Wave].Deletions = true, approved
+				})
 				return nil
 			})
 		})

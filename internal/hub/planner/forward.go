@@ -117,7 +117,7 @@ func (c *Change) isNews(ctx context.Context, should rollout.Position) (bool, err
 	return false, nil
 }
 
-// countHeldUp keeps a release that is recorded, but waits for Fleet or for a
+// countHeldUp keeps a release that is recorded, but waits for Fleet, an approval or a
 // dependency, from passing as unchanged: a rehearsal must show what it would do.
 func (c *Change) countHeldUp(ctx context.Context) error {
 	if !slices.ContainsFunc(c.Steps, func(step rollout.Step) bool { return step.Action == rollout.Unchanged }) {
@@ -125,7 +125,7 @@ func (c *Change) countHeldUp(ctx context.Context) error {
 	}
 	report, err := c.job.planner.Store.Report(ctx, c.Cluster.ID, c.job.Source.Name)
 	for _, status := range report.Body.Releases {
-		heldUp := slices.Contains([]wire.Reason{wire.ReasonFleetRunning, wire.ReasonAdoptionDiffers, wire.ReasonDependency}, status.Reason)
+		heldUp := status.Reason.Held() || status.Reason == wire.ReasonFleetRunning || status.Reason == wire.ReasonDependency
 		i := slices.IndexFunc(c.Steps, func(step rollout.Step) bool {
 			return step.Release == status.Release && step.Action == rollout.Unchanged
 		})

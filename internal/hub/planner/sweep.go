@@ -30,11 +30,14 @@ type sweep struct {
 	ahead bool
 }
 
-// Sweep compares what each cluster runs with what it should, and reports whether it has added a rollout
+// Sweep compares what each cluster runs with what it should, and reports whether it has added or ended a rollout
 // to mend that. It looks at the present state and at no events, so nothing that was missed stays missed.
 func (p *Planner) Sweep(ctx context.Context, f *Fleet, src store.Source, underWay []rollout.Rollout) (added bool, err error) {
 	if aboutToStart(underWay, f.Now.Add(-p.Timing.Offline())) {
 		return false, nil
+	}
+	if ended, err := p.endIdleCatchUps(ctx, underWay); ended || err != nil {
+		return ended, err
 	}
 	s := &sweep{Job: p.catchUpJob(src, f.Workspace), underWay: underWay}
 	s.catchUp = s.draft()
@@ -158,7 +161,7 @@ func (s *sweep) mend(ctx context.Context, change *Change) error {
 		return err
 	}
 	from := change.From.Standing
-	if !change.idle(next) || from.Undelivered(change.Reported) {
+	if !change.idle(next) || from.Undelivered(change.Reported) || s.history().Asks(change.seen.Cluster, next.Standing, change.Reported) {
 		s.behind = append(s.behind, change.seen.Cluster)
 		if change.Cluster.Leaving || from.At.Revision == 0 {
 			// A person has asked for the cluster's or the source's releases to go.

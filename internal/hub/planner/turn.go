@@ -20,6 +20,8 @@ type Turn struct {
 	Member rollout.Member
 	// Next is the cluster's record after the turn.
 	Next Next
+	// Delivery is what its agent is sent, if it has work to do and that is no removal.
+	Delivery wire.Delivery
 
 	// write means that Next is to replace from.
 	write bool
@@ -76,7 +78,7 @@ func (j *Job) Turn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn
 		m.Had = j.give(h, &next)
 	}
 	m.Generation = next.Record.Generation
-	return Turn{Member: m, Next: next, write: true, from: h.From}, nil
+	return Turn{Member: m, Next: next, Delivery: change.delivery(next.Record), write: true, from: h.From}, nil
 }
 
 // destination returns where a member is taken, and whether the rollout still has a reason to.

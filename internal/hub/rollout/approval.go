@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // Refusal is a request that the state of a rollout or a source rules out. Its text is for the person who asked.
@@ -23,20 +26,37 @@ type Gate struct {
 	What string `json:"what"`
 }
 
-// AdoptionGate returns a wave's next gate for changes to objects that Fleet installed.
-// Each is new, because an earlier approval saw other differences.
-func AdoptionGate(wave string, approved []string) Gate {
-	id := func(part int) string { return fmt.Sprintf("adoption-%s-%d", wave, part) }
+// The IDs of hold gates begin with one of these. A gate that asks about both is one for deletions.
+const (
+	adoptionPrefix  = "adoption-"
+	deletionsPrefix = "deletions-"
+)
+
+// HoldGate returns a wave's next gate for releases that agents hold, for the given reasons.
+// Each is new, because an earlier approval saw other changes.
+func HoldGate(wave string, reasons []wire.Reason, approved []string) Gate {
+	var prefix string
+	var what []string
+	if slices.Contains(reasons, wire.ReasonAdoptionDiffers) {
+		prefix, what = adoptionPrefix, append(what, "changing objects that Fleet installed")
+	}
+	if slices.Contains(reasons, wire.ReasonDeletionHeld) {
+		prefix, what = deletionsPrefix, append(what, "deleting objects in an upgrade")
+	}
+	id := func(part int) string { return fmt.Sprintf("%s%s-%d", prefix, wave, part) }
 	part := 1
 	for slices.Contains(approved, id(part)) {
 		part++
 	}
-	gate := Gate{ID: id(part), What: "changing objects that Fleet installed, in wave " + wave}
+	gate := Gate{ID: id(part), What: strings.Join(what, " and ") + ", in wave " + wave}
 	if part > 1 {
 		gate.What += fmt.Sprintf(" (part %d)", part)
 	}
 	return gate
 }
+
+// ForDeletions reports whether it asks about what upgrades would delete.
+func (g Gate) ForDeletions() bool { return strings.HasPrefix(g.ID, deletionsPrefix) }
 
 // Override names a kind of wait that a hotfix skips.
 type Override string

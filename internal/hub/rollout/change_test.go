@@ -16,6 +16,7 @@ import (
 
 // want is a bundle in the folder of its name, with a release of its name unless one is given.
 type want struct {
+	deleteClaims         bool
 	bundle, dir, release string
 	version              int
 	dependsOn            string
@@ -40,7 +41,7 @@ func outcomes(t *testing.T, wants ...want) rollout.Want {
 		if w.release != "" {
 			release.Name = w.release
 		}
-		spec := assignment.Spec{Values: json.RawMessage(fmt.Sprintf(`{"v":%d}`, w.version)), Keep: assignment.Keep{Resources: w.keep}}
+		spec := assignment.Spec{Values: json.RawMessage(fmt.Sprintf(`{"v":%d}`, w.version)), Keep: assignment.Keep{Resources: w.keep, DeleteClaims: w.deleteClaims}}
 		if w.dependsOn != "" {
 			spec.DependsOn = []assignment.Dependency{{Name: w.dependsOn}}
 		}
@@ -143,6 +144,14 @@ func TestCompare(t *testing.T) {
 			assert.Equal(t, append([]string{}, tc.retiring...), next.retiring())
 			assert.Len(t, next.record.Entries, len(tc.assigned))
 		})
+	}
+}
+
+func TestARemovalDeletesClaimsOnlyIfTheOldAndNewSettingsBothDo(t *testing.T) {
+	for _, c := range []struct{ before, now, want bool }{{true, true, true}, {true, false, false}, {false, true, false}} {
+		full, _ := cluster{}.after(t, rollout.Intent{Want: outcomes(t, want{bundle: "db", deleteClaims: c.before})})
+		emptied, _ := full.after(t, rollout.Intent{Keep: assignment.Keep{DeleteClaims: c.now}})
+		assert.Equal(t, c.want, emptied.record.Retiring[0].Keep.DeleteClaims, "%+v", c)
 	}
 }
 

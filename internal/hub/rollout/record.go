@@ -269,19 +269,9 @@ func (c *Change) retiring(recorded assignment.Set) ([]assignment.Removal, error)
 		}
 	}
 	for i := range removals {
-		removals[i].Keep = either(removals[i].Keep, c.intent.Keep)
+		removals[i].Keep = removals[i].Keep.Safer(c.intent.Keep)
 	}
 	return removals, nil
-}
-
-// either lets a source ask for something in the same change that removes the release.
-func either(a, b assignment.Keep) assignment.Keep {
-	return assignment.Keep{
-		Resources:        a.Resources || b.Resources,
-		DeleteCRDs:       a.DeleteCRDs || b.DeleteCRDs,
-		DeleteNamespaces: a.DeleteNamespaces || b.DeleteNamespaces,
-		DeleteClaims:     a.DeleteClaims || b.DeleteClaims,
-	}
 }
 
 func dependsOn(dependencies []assignment.Dependency, on assignment.Assignment) bool {

@@ -3,13 +3,28 @@ package rollout
 import (
 	"fmt"
 
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
 const (
 	defaultMaxRemovals       = 20
 	defaultMaxRemovalPercent = 50
+	defaultMaxObjects        = 2
+	defaultMaxObjectPercent  = 50
 )
+
+// DeletionLimits returns the limits that agents keep to, since only they know what an upgrade deletes.
+func DeletionLimits(set source.RemovalLimits) *wire.DeletionLimits {
+	limits := &wire.DeletionLimits{MaxObjects: defaultMaxObjects, MaxPercent: defaultMaxObjectPercent, MaxStateful: set.MaxStateful}
+	if set.MaxObjects != nil {
+		limits.MaxObjects = *set.MaxObjects
+	}
+	if set.MaxObjectPercent != nil {
+		limits.MaxPercent = *set.MaxObjectPercent
+	}
+	return limits
+}
 
 // RemovalGuard adds up a plan's removals, and says whether a person must see them first.
 type RemovalGuard struct {

@@ -25,7 +25,7 @@ type Standing struct {
 	Given int64
 	// Urgent means that an undo or a source's removal wrote it, so that its delivery heeds no window.
 	Urgent bool
-	// Declined means that a person aborted the rollout that was to carry out its removals.
+	// Declined means that a person aborted the rollout that was to carry out its removals, or that asked about an upgrade that it holds.
 	Declined bool
 	// Attempts counts the failed deliveries in a row, and RetryAt is when the next is due.
 	Attempts int
@@ -38,6 +38,8 @@ type Reported struct {
 	Set        digest.Digest
 	// Ready means that every release of the set is Settled.
 	Ready bool
+	// Held means that an upgrade waits for approval of what it deletes.
+	Held bool
 	// Troubled means that a release has been in trouble since the cluster's last soak began.
 	Troubled bool
 }
@@ -57,6 +59,7 @@ func Summarize(report wire.SourceReport) (Reported, []wire.ReleaseStatus) {
 			continue
 		}
 		summary.Ready = false
+		summary.Held = summary.Held || release.Reason == wire.ReasonDeletionHeld
 		if release.State == wire.StateNotReady && !release.Recovering || release.State == wire.StateFailed {
 			summary.Troubled, trouble = true, append(trouble, release)
 		}
@@ -92,7 +95,7 @@ const (
 	NeedNothing Need = iota
 	// NeedPlan means that the record is not Current.
 	NeedPlan
-	// NeedDelivery means that the cluster lacks its set, or has removals due.
+	// NeedDelivery means that the cluster lacks its set, has removals due, or holds an upgrade.
 	NeedDelivery
 	// NeedFetch means that the cluster is Ahead.
 	NeedFetch
@@ -109,9 +112,17 @@ func (h History) Behind(c target.Cluster, s Standing, r Reported, should Positio
 		return NeedNothing
 	case s.Undelivered(r), s.Retiring && !s.Declined && r.Ready && (s.Urgent || h.Finished(c, s.At)):
 		return NeedDelivery
+	case h.Asks(c, s, r):
+		return NeedDelivery
 	default:
 		return NeedNothing
 	}
+}
+
+// Asks reports whether a catch-up must ask about an upgrade that a cluster holds, such as one for changed
+// values. It does not about what a person has declined, or about a version that has not passed the cluster's wave.
+func (h History) Asks(c target.Cluster, s Standing, r Reported) bool {
+	return r.Held && !s.Declined && (s.Urgent || s.At == h.Cleared(c))
 }
 
 // Undelivered reports whether the cluster lacks its set. One that never had the source need not be told that it has nothing.

@@ -46,6 +46,8 @@ type Clearance struct {
 	Name string `json:"name"`
 	Selection
 	Passed bool `json:"passed,omitempty"`
+	// Deletions are the first few that a person approved in the wave. Its catch-ups do not ask about them again.
+	Deletions []digest.Digest `json:"deletions,omitempty"`
 }
 
 // HasRevision reports whether the version brings a revision.
@@ -63,6 +65,14 @@ func (v Version) WaveOf(c target.Cluster) int {
 
 // Clears reports whether a cluster's wave is cleared for the version.
 func (v Version) Clears(c target.Cluster) bool { return v.passed(v.WaveOf(c)) }
+
+// ApprovedFor returns the deletions that were approved in a cluster's wave.
+func (v Version) ApprovedFor(c target.Cluster) []digest.Digest {
+	if wave := v.WaveOf(c); wave < len(v.Waves) {
+		return v.Waves[wave].Deletions
+	}
+	return nil
+}
 
 func (v Version) passed(wave int) bool {
 	if wave < len(v.Waves) {

@@ -20,11 +20,11 @@ type Report struct {
 	Trouble []wire.ReleaseStatus
 }
 
-const summaryColumns = "workspace, generation, set_digest, ready, troubled"
+const summaryColumns = "workspace, generation, set_digest, ready, held, troubled"
 
 func summaryFields(_ *Queries, r *Report) []any {
 	s := &r.Summary
-	return []any{&r.ClusterID, &r.Source.Name, &r.Source.Workspace, &s.Generation, &s.Set, &s.Ready, &s.Troubled}
+	return []any{&r.ClusterID, &r.Source.Name, &r.Source.Workspace, &s.Generation, &s.Set, &s.Ready, &s.Held, &s.Troubled}
 }
 
 func troubleFields(q *Queries, r *Report) []any {

@@ -61,4 +61,7 @@ type PlanRelease struct {
 	Error string `json:"error,omitempty"`
 	// Diff is a unified diff against the live objects, with Secrets masked.
 	Diff string `json:"diff,omitempty"`
+	// NeedsApproval says why the upgrade would wait for a person, and Deletions has a line for each object that counts. They come with Diff.
+	NeedsApproval string `json:"needsApproval,omitempty"`
+	Deletions     string `json:"deletions,omitempty"`
 }

@@ -121,6 +121,16 @@ type Keep struct {
 	DeleteClaims     bool `json:"deleteClaims,omitempty"`
 }
 
+// Safer keeps whatever either of two settings keeps.
+func (k Keep) Safer(other Keep) Keep {
+	return Keep{
+		Resources:        k.Resources || other.Resources,
+		DeleteCRDs:       k.DeleteCRDs && other.DeleteCRDs,
+		DeleteNamespaces: k.DeleteNamespaces && other.DeleteNamespaces,
+		DeleteClaims:     k.DeleteClaims && other.DeleteClaims,
+	}
+}
+
 // Drift says what counts as drift, and whether the agent repairs it.
 type Drift struct {
 	Correct bool `json:"correct,omitempty"`

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"slices"
+
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -16,24 +18,36 @@ type Batch struct {
 	Limit int `json:"limit"`
 	// Remove uninstalls, where otherwise the batch delivers.
 	Remove bool `json:"remove,omitempty"`
-	// Approved are the adoptions that a person has seen, and let go on.
-	Approved []Adoption  `json:"approved,omitempty"`
+	// Approved are the holds that a person has seen, and let go on.
+	Approved []Hold      `json:"approved,omitempty"`
 	Timing   wire.Timing `json:"timing"`
 }
 
-// Adoption is the bundles of one member that would change objects which Fleet installed.
-type Adoption struct {
-	Member  int      `json:"member"`
-	Bundles []string `json:"bundles"`
+// Hold is the releases that one member's agent holds until a person has seen what they would do.
+type Hold struct {
+	Member int `json:"member"`
+	// Releases includes those that were approved before.
+	Releases []wire.Failure `json:"releases"`
+	// Failing means that another release has failed there. The member has no result until the
+	// approval, so it cannot count against the wave's limit, and no further member is started instead.
+	Failing bool `json:"failing,omitempty"`
 }
 
 // Remainder is the part of a batch that must be run again.
 type Remainder struct {
-	// Held were not started, because the rollout is paused or its window closed.
+	// Held were not started, because the rollout is paused, its window closed, or the remainder is Failing.
 	Held []int `json:"held,omitempty"`
-	// Adoptions wait for approval. Each includes the bundles that were approved before.
-	Adoptions []Adoption `json:"adoptions,omitempty"`
+	// Asking wait for approval.
+	Asking []Hold `json:"asking,omitempty"`
 }
+
+// Failing reports whether a member that waits for approval is.
+func (r Remainder) Failing() bool {
+	return slices.ContainsFunc(r.Asking, func(h Hold) bool { return h.Failing })
+}
+
+// Stopped reports whether no further member may be started for now.
+func (r Remainder) Stopped() bool { return len(r.Held) > 0 || r.Failing() }
 
 // Turns are the members of one wave whose turn has come.
 type Turns struct {

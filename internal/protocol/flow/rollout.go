@@ -3,6 +3,7 @@ package flow
 import (
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -89,6 +90,8 @@ type SoakUntil struct {
 type Judgement struct {
 	rollout.WaveID
 	Verdict rollout.Verdict `json:"verdict"`
+	// Deletions are as in rollout.Clearance.
+	Deletions []digest.Digest `json:"deletions,omitempty"`
 }
 
 // Finish records a rollout's end, unless one is recorded already.

@@ -37,11 +37,16 @@ type Delivery struct {
 	Source     string        `json:"source"`
 	Generation int64         `json:"generation"`
 	Set        digest.Digest `json:"set"`
-	// Approved names the bundles whose adoption from Fleet may change objects.
+	// Limits hold an upgrade that deletes more, until the next delivery brings others. A hub that cannot approve sends none.
+	Limits *DeletionLimits `json:"limits,omitempty"`
+	// Approved has the Approval of each held release that a person has let go on.
 	Approved []string `json:"approved,omitempty"`
 	// Undone names the bundles whose assignment an undo chose. Their releases
 	// give up the adopted objects that they no longer render, and do not delete them.
 	Undone []string `json:"undone,omitempty"`
+	// Unproven names those of Undone whose undone versions never passed the cluster's
+	// gate. The objects that those versions added do not count against Limits.
+	Unproven []string `json:"unproven,omitempty"`
 }
 
 // Removals are the releases to uninstall from a cluster.
@@ -65,4 +70,6 @@ type Result struct {
 type Failure struct {
 	Bundle string `json:"bundle"`
 	Reason Reason `json:"reason"`
+	// Deletions, with ReasonDeletionHeld, names the assignment together with the list of what it would delete.
+	Deletions digest.Digest `json:"deletions,omitempty"`
 }

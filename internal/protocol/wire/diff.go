@@ -23,6 +23,8 @@ type DiffRequest struct {
 	Bundles []string `json:"bundles,omitempty"`
 	// Removals are compared too: their diff is the objects that would be deleted.
 	Removals []assignment.Removal `json:"removals,omitempty"`
+	// Limits are as in Delivery.
+	Limits *DeletionLimits `json:"limits,omitempty"`
 }
 
 // Diffs answers a DiffRequest.
@@ -30,12 +32,15 @@ type Diffs struct {
 	Releases []ReleaseDiff `json:"releases"`
 }
 
-// ReleaseDiff is what would change in one release. Secrets are masked in both
-// texts, and neither names the cluster, so that equal changes compare equal.
+// ReleaseDiff is what would change in one release. Secrets are masked in all
+// texts, and none names the cluster, so that equal changes compare equal.
 type ReleaseDiff struct {
 	Release assignment.Release `json:"release"`
 	Diff    string             `json:"diff,omitempty"`
 	Error   string             `json:"error,omitempty"`
 	// Reason goes with Error.
 	Reason Reason `json:"reason,omitempty"`
+	// Held says why the upgrade would wait for approval, and Deletions lists what it would delete.
+	Held      string `json:"held,omitempty"`
+	Deletions string `json:"deletions,omitempty"`
 }

@@ -56,7 +56,7 @@ type ReleaseStatus struct {
 	Next string `json:"next,omitempty"`
 	// Objects lists the first few that are unhealthy, drifted or left behind.
 	Objects []ObjectStatus `json:"objects,omitempty"`
-	// Diff is what an adoption would change: a unified diff, Secrets masked.
+	// Diff is what a held release would do, with secrets masked: an adoption's unified diff, or a line for each deletion.
 	Diff string `json:"diff,omitempty"`
 	// Warnings say what the deployed revision asked for and did not get, such as a field that the cluster does not know.
 	Warnings []string `json:"warnings,omitempty"`
@@ -142,4 +142,5 @@ const (
 	ReasonHelmRunning      Reason = "HelmRunning"
 	ReasonFleetRunning     Reason = "FleetAgentRunning"
 	ReasonAdoptionDiffers  Reason = "AdoptionNeedsApproval"
+	ReasonDeletionHeld     Reason = "DeletionNeedsApproval"
 )

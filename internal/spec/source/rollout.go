@@ -68,10 +68,17 @@ type Wave struct {
 	Checks []check.Check `json:"checks,omitempty"`
 }
 
-// RemovalLimits say how much a plan may remove before it waits for a person.
+// RemovalLimits say how much a plan or an upgrade may remove before it waits for a person.
 type RemovalLimits struct {
 	// MaxReleases counts over all clusters. Nil means 20.
 	MaxReleases *int `json:"maxReleases,omitempty"`
 	// MaxPercent is of the source's releases on any one cluster. Nil means 50.
 	MaxPercent *int `json:"maxPercent,omitempty"`
+
+	// An upgrade waits if it deletes more than MaxObjects of one release that are also
+	// more than MaxObjectPercent of it. Nil means 2 and 50.
+	MaxObjects       *int `json:"maxObjects,omitempty"`
+	MaxObjectPercent *int `json:"maxObjectPercent,omitempty"`
+	// MaxStateful counts the StatefulSets, claims and owners of claims that one upgrade deletes.
+	MaxStateful int `json:"maxStateful,omitempty"`
 }

@@ -125,3 +125,16 @@ func (s Spec) Ref() string {
 	}
 	return s.Branch
 }
+
+// Keep returns what the source lets go with a release that it removes. Only a bundle
+// speaks of CRDs, so the source leaves them to the bundle's last assignment.
+func (s Spec) Keep() assignment.Keep {
+	var chart struct {
+		DeleteNamespace bool `json:"deleteNamespace"`
+	}
+	_ = json.Unmarshal(s.Chart, &chart) // With no chart, or a bad one, Namespaces are kept.
+	return assignment.Keep{
+		Resources: s.KeepResources, DeleteCRDs: true,
+		DeleteNamespaces: s.DeleteNamespace || chart.DeleteNamespace, DeleteClaims: s.DeleteClaims,
+	}
+}

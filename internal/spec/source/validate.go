@@ -87,12 +87,7 @@ func (r Rollout) validate(f *faults) {
 	if !slices.Contains([]OnNewRevision{"", TakeOver, Finish}, r.OnNewRevision) {
 		f.add("rollout.onNewRevision", "%q is unknown: use %s or %s", r.OnNewRevision, TakeOver, Finish)
 	}
-	if n := r.Removals.MaxReleases; n != nil && *n < 0 {
-		f.add("rollout.removals.maxReleases", "it cannot be negative")
-	}
-	if n := r.Removals.MaxPercent; n != nil && (*n < 0 || *n > 100) {
-		f.add("rollout.removals.maxPercent", "give a number from 0 to 100")
-	}
+	validateRemovals(f, r.Removals)
 	validateWindows(f, "rollout", r.Windows)
 	for i, freeze := range r.Freezes {
 		f.nested(fmt.Sprintf("rollout.freezes[%d]", i), freeze.Validate())
@@ -142,4 +137,22 @@ func validateLimit(f *faults, field string, limit *intstr.IntOrString, least int
 	if err != nil || n < least || (strings.HasSuffix(limit.StrVal, "%") && n > 100) {
 		f.add(field, "%q is not a count from %d up, or a percentage such as 20%%", limit.String(), least)
 	}
+}
+
+func validateRemovals(f *faults, limits RemovalLimits) {
+	count := func(key string, n *int) {
+		if n != nil && *n < 0 {
+			f.add("rollout.removals."+key, "it cannot be negative")
+		}
+	}
+	percent := func(key string, n *int) {
+		if n != nil && (*n < 0 || *n > 100) {
+			f.add("rollout.removals."+key, "give a number from 0 to 100")
+		}
+	}
+	count("maxReleases", limits.MaxReleases)
+	percent("maxPercent", limits.MaxPercent)
+	count("maxObjects", limits.MaxObjects)
+	percent("maxObjectPercent", limits.MaxObjectPercent)
+	count("maxStateful", &limits.MaxStateful)
 }

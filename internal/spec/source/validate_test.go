@@ -29,7 +29,10 @@ func TestValidateNamesEachFieldThatIsWrong(t *testing.T) {
 		`{repo: r, pollingInterval: 1ms, targetNamespace: A_, helmRepoURLRegex: "("}`: {"pollingInterval", "targetNamespace", "helmRepoURLRegex"},
 		`{repo: r, targets: [{clusterName: a}, {` + badSelector + `}]}`:               {"targets[1].clusterSelector"},
 
-		rollout(`onFailure: rollback, onNewRevision: wait`):      {"rollout.onFailure", "rollout.onNewRevision"},
+		rollout(`onFailure: rollback, onNewRevision: wait`): {"rollout.onFailure", "rollout.onNewRevision"},
+		rollout(`removals: {maxObjects: -1, maxObjectPercent: 101, maxStateful: -1}`): {
+			"rollout.removals.maxObjects", "rollout.removals.maxObjectPercent", "rollout.removals.maxStateful",
+		},
 		rollout(`removals: {maxReleases: -1, maxPercent: 101}`):  {"rollout.removals.maxReleases", "rollout.removals.maxPercent"},
 		rollout(`windows: [{from: noon, to: "17:00"}]`):          {"rollout.windows[0].from"},
 		rollout(`freezes: [{from: 2026-12-24, to: 2026-12-01}]`): {"rollout.freezes[0].to"},

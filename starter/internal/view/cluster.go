@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -52,10 +53,17 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 			),
 			titled(l, "Objects", objects(l, "  ", r.Objects)),
 			titled(l, "Warnings", warningList(l, r.Warnings)),
-			titled(l, "Adopting it would change", diff(l, "  ", r.Diff)),
+			titled(l, heldTitle(r.Reason), diff(l, "  ", r.Diff)),
 		)
 	}
 	return sections(append(blocks, sourceTroubles(l, now, sourcesOf(c, sources), c))...)
+}
+
+func heldTitle(reason wire.Reason) string {
+	if reason == wire.ReasonDeletionHeld {
+		return "The upgrade would delete"
+	}
+	return "Adopting it would change"
 }
 
 func revision(r api.ReleaseStatus) string { return when(r.Revision > 0, strconv.Itoa(r.Revision)) }

@@ -42,6 +42,7 @@ func PlanMarkdown(p api.Plan) string {
 			blocks = append(blocks,
 				"- "+code(r.Action)+" "+code(r.Bundle)+when(r.Release.Name != "", " ("+code(r.Release.String())+")")+"\n",
 				when(r.Error != "", fenced("text", r.Error)),
+				when(r.NeedsApproval != "", "**Needs approval:** "+code(r.NeedsApproval)+"\n\n"+fenced("diff", r.Deletions)),
 				when(r.Diff != "", "<details><summary>Diff</summary>\n\n"+fenced("diff", r.Diff)+"\n</details>\n"),
 			)
 		}

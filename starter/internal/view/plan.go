@@ -25,6 +25,8 @@ func Plan(l screen.Look, p api.Plan) string {
 		for _, r := range group.Releases {
 			b.WriteString(l.Hang("  "+action(l, r.Action)+" ", r.Bundle+when(r.Release.Name != "", " ("+r.Release.String()+")")))
 			b.WriteString(when(r.Error != "", l.Hang("      ", r.Error)))
+			b.WriteString(when(r.NeedsApproval != "", l.Hang("      ", r.NeedsApproval)))
+			b.WriteString(diff(l, "        ", r.Deletions))
 			b.WriteString(diff(l, "      ", r.Diff))
 		}
 		blocks = append(blocks, b.String())

@@ -17,6 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
 const (
@@ -31,6 +32,7 @@ const (
 type diffs struct {
 	*API
 	id, workspace, source string
+	limits                *wire.DeletionLimits
 	tasks                 []flow.DiffTask
 	asked                 []*previewed
 
@@ -40,8 +42,11 @@ type diffs struct {
 	seen   map[digest.Digest]bool
 }
 
-func (a *API) newDiffs(workspace, source string, wanted bool) *diffs {
-	return &diffs{API: a, id: transport.NewSecret(), workspace: workspace, source: source, wanted: wanted, seen: map[digest.Digest]bool{}}
+func (a *API) newDiffs(workspace string, src source.Source, wanted bool) *diffs {
+	return &diffs{
+		API: a, id: transport.NewSecret(), workspace: workspace, source: src.Name,
+		limits: rollout.DeletionLimits(src.Spec.Rollout.Removals), wanted: wanted, seen: map[digest.Digest]bool{},
+	}
 }
 
 func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) error {
@@ -52,9 +57,9 @@ func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) e
 	if err != nil {
 		return err
 	}
-	request := wire.DiffRequest{ID: d.id, Source: d.source, Set: next.Record.Set, Removals: next.Record.Retiring}
+	request := wire.DiffRequest{ID: d.id, Source: d.source, Set: next.Record.Set, Removals: next.Record.Retiring, Limits: d.limits}
 	if !d.wanted {
-		request.Removals = nil
+		request.Removals, request.Limits = nil, nil
 	}
 	for _, step := range change.Steps {
 		if step.Action == rollout.Install || step.Action == rollout.Upgrade {
@@ -120,7 +125,8 @@ func (d *diffs) gather(ctx context.Context) error {
 					release.Error = answer.Releases[at].Error
 				}
 			case at >= 0:
-				release.Diff, release.Error = answer.Releases[at].Diff, answer.Releases[at].Error
+				said := answer.Releases[at]
+				release.Diff, release.Error, release.NeedsApproval, release.Deletions = said.Diff, said.Error, said.Held, said.Deletions
 			case release.Error == "":
 				release.Error = "the agent gave no diff: " + cmp.Or(silent[p.cluster.Name], string(wire.ReasonUnaccounted))
 			}

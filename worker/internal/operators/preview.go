@@ -36,7 +36,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 
 	out := api.Plan{Source: src.Name, Commit: got.Commit, Settings: settings, Waves: []api.PlanWave{}}
 	var clusters []*previewed
-	diffs := a.newDiffs(r.workspace, src.Name, in.Diff)
+	diffs := a.newDiffs(r.workspace, src, in.Diff)
 	defer diffs.drop(ctx)
 	draft, err := a.Planner.Preview(ctx, r.workspace, got.Revision, func(change *planner.Change) error {
 		p, online := &previewed{cluster: change.Cluster, releases: changedReleases(change)}, a.Planner.Online(change.Cluster, time.Now())

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // liveClusters is how many clusters at work are asked what they wait for.
@@ -83,7 +84,7 @@ func (a *API) detail(ctx context.Context, r rollout.Rollout, everyCluster bool) 
 			view.Offline = append(view.Offline, m.Cluster)
 		}
 	}
-	view.Causes, err = a.causes(ctx, members)
+	view.Causes, err = a.causes(ctx, members, r.WaitsAt)
 	return view, err
 }
 
@@ -97,7 +98,7 @@ func (a *API) members(ctx context.Context, r rollout.Rollout, view api.Rollout, 
 	for i, wave := range view.Waves {
 		for _, outcome := range []api.Outcome{api.OutcomeFailed, api.OutcomeOffline, api.OutcomeRunning} {
 			n := wave.Clusters[outcome]
-			if outcome == api.OutcomeRunning {
+			if outcome == api.OutcomeRunning && !r.WaitsAt.ForDeletions() {
 				n = min(n, live)
 			}
 			if n == 0 {
@@ -122,13 +123,14 @@ func clustersToAsk(state api.RolloutState, age, checkIn time.Duration) int {
 	return liveClusters
 }
 
-// causes groups the members' failures, and what those at work are waiting for.
-func (a *API) causes(ctx context.Context, members []rollout.Member) ([]api.Cause, error) {
+// causes groups the members' failures, and what those at work are waiting for. An approval
+// covers what every cluster holds, so at such a gate all are asked, and each list of deletions is shown.
+func (a *API) causes(ctx context.Context, members []rollout.Member, gate rollout.Gate) ([]api.Cause, error) {
 	var groups []api.Cause
 	asked := 0
 	for _, m := range members {
 		causes := m.Causes
-		if m.Outcome == rollout.OutcomeRunning && asked < liveClusters {
+		if m.Outcome == rollout.OutcomeRunning && (asked < liveClusters || gate.ForDeletions()) {
 			asked++
 			var err error
 			if causes, err = a.Planner.Unready(ctx, m.ID.Rollout.SourceID, m.ClusterID); err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -139,7 +141,9 @@ func (a *API) causes(ctx context.Context, members []rollout.Member) ([]api.Cause
 			if c.Reason == "" && !c.Failed {
 				continue // It is simply on its way.
 			}
-			i := slices.IndexFunc(groups, func(g api.Cause) bool { return g.Failed == c.Failed && g.Bundle == c.Bundle && g.Reason == c.Reason })
+			i := slices.IndexFunc(groups, func(g api.Cause) bool {
+				return g.Failed == c.Failed && g.Bundle == c.Bundle && g.Reason == c.Reason && (c.Reason != wire.ReasonDeletionHeld || g.Diff == c.Diff)
+			})
 			if i < 0 {
 				i, groups = len(groups), append(groups, causeView(c))
 			}

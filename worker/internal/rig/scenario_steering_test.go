@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func TestAnApprovalBeforeItsGateIsRefused(t *testing.T) {
@@ -50,6 +51,25 @@ func TestEachAdoptionThatChangesObjectsWaitsForAPerson(t *testing.T) {
 		require.NoError(r.t, r.Approve(n))
 		r.Advance(checkIn)
 		r.Expect(n, api.RolloutSucceeded, "")
+	})
+}
+
+func TestAFailureBesideAHeldUpgradeSpreadsNoFurther(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "prod", MaxConcurrent: 1}}}, func(r *rig) {
+		r.Unjudged() // The agent says what it has not done.
+		r.Join("second", "prod")
+		r.Start(bundles{"web": "v1", "db": "v1"})
+		r.Quirks("prod", quirks{Says: &wire.Result{Failed: []wire.Failure{
+			{Bundle: "db", Reason: wire.ReasonDeletionHeld, Deletions: "list"}, {Bundle: "web", Reason: wire.ReasonUnhealthy},
+		}}})
+		n := r.Ship(bundles{"web": "v2", "db": "v2"}, 3*checkIn)
+		r.Expect(n, api.RolloutAwaitingApproval, "deleting objects in an upgrade")
+		require.Equal(r.t, "v1", r.Runs("second", "web"))
+
+		r.Quirks("prod", quirks{})
+		r.Finish()
+		r.Expect(n, api.RolloutSucceeded, "")
+		require.Equal(r.t, "v2", r.Runs("second", "web"))
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 const (
@@ -43,6 +44,11 @@ type Ledger struct {
 	// anything, so those before it can be dropped from history.
 	Leftovers []kube.Ref `json:"leftovers,omitempty"`
 	Copies    []kube.Ref `json:"copies,omitempty"`
+	// Keep is the assignment's, and LeftoversKeep the safer of that and the one before, under which the leftovers were dropped.
+	Keep          assignment.Keep `json:"keep,omitzero"`
+	LeftoversKeep assignment.Keep `json:"leftoversKeep,omitzero"`
+	// Added has the objects that the last few assignments brought, oldest first.
+	Added []Addition `json:"added,omitempty"`
 	// Adopted has the objects that ran before this release, or this source, had them.
 	Adopted []Adoption `json:"adopted,omitempty"`
 	// GivingUp has the leftovers that an undo dropped, and that are to stay in the cluster.
@@ -77,6 +83,12 @@ type Adoption struct {
 	Object kube.Ref `json:"object"`
 	// Before is the assignment that the release ran until then. It is empty if the source had deployed none.
 	Before digest.Digest `json:"before,omitempty"`
+}
+
+// Addition is the objects that a release gained on leaving an assignment.
+type Addition struct {
+	Before  digest.Digest `json:"before"`
+	Objects []kube.Ref    `json:"objects,omitempty"`
 }
 
 // Record is one revision.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 )
@@ -238,7 +239,7 @@ func (r Rollout) gateID(gate string, given []string) string {
 	}
 	if rest, adoption := strings.CutPrefix(gate, gateAdoption); adoption {
 		wave, _, _ := strings.Cut(rest, " (part ")
-		return rollout.AdoptionGate(wave, given).ID
+		return rollout.HoldGate(wave, []wire.Reason{wire.ReasonAdoptionDiffers}, given).ID
 	}
 	if gate == r.Plan.Objection {
 		return "removals"
