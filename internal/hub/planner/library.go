@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"sync"
 
-	"k8s.io/utils/lru"
-
+	"github.com/slipway-cd/slipway/internal/base/cache"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -77,44 +76,36 @@ func (r reading) Inputs(d digest.Digest) (*rollout.Inputs, error) {
 	if d == unsaved {
 		return r.present, nil
 	}
-	return r.planner.inputs.open(d, func() ([]byte, error) { return r.planner.Store.Blob(r.ctx, r.workspace, d) })
+	return r.planner.openInputs(r.ctx, r.workspace, d)
 }
 
-// cachedInputs bounds the encoded size of the inputs that a worker keeps decoded. The last that it opened are always kept.
-const cachedInputs = 64 << 20
-
-// inputsCache holds inputs by digest.
-type inputsCache struct {
-	mu     sync.Mutex
-	opened *lru.Cache
-	bytes  int
-}
+const (
+	// cachedInputBytes bounds the inputs that a worker keeps decoded.
+	cachedInputBytes = 64 << 20
+	// decodedGrowth estimates how much larger inputs are in memory than as JSON.
+	decodedGrowth = 4
+)
 
 type openedInputs struct {
 	*rollout.Inputs
 	bytes int
 }
 
-func (c *inputsCache) open(d digest.Digest, read func() ([]byte, error)) (*rollout.Inputs, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.opened == nil {
-		c.opened = lru.NewWithEvictionFunc(0, func(_ lru.Key, old any) { c.bytes -= old.(openedInputs).bytes })
-	}
-	if known, ok := c.opened.Get(d); ok {
-		return known.(openedInputs).Inputs, nil
-	}
-	data, err := read()
-	if err != nil {
-		return nil, fmt.Errorf("read a version's inputs: %w", err)
-	}
-	inputs := new(rollout.Inputs)
-	if err := json.Unmarshal(data, inputs); err != nil {
-		return nil, fmt.Errorf("decode the inputs %s: %w", d.Short(), err)
-	}
-	c.opened.Add(d, openedInputs{inputs, len(data)})
-	for c.bytes += len(data); c.bytes > cachedInputs && c.opened.Len() > 1; {
-		c.opened.RemoveOldest()
-	}
-	return inputs, nil
+func (p *Planner) openInputs(ctx context.Context, workspace string, d digest.Digest) (*rollout.Inputs, error) {
+	p.inputsOnce.Do(func() {
+		p.inputs = cache.New[string](cachedInputBytes, func(opened openedInputs) int { return opened.bytes })
+	})
+	opened, err := p.inputs.Get(workspace+"/"+string(d), func() (openedInputs, error) {
+		// Others may be waiting for this read, so one caller's leaving must not end it.
+		data, err := p.Store.Blob(context.WithoutCancel(ctx), workspace, d)
+		if err != nil {
+			return openedInputs{}, fmt.Errorf("read a version's inputs: %w", err)
+		}
+		inputs := new(rollout.Inputs)
+		if err := json.Unmarshal(data, inputs); err != nil {
+			return openedInputs{}, fmt.Errorf("decode the inputs %s: %w", d.Short(), err)
+		}
+		return openedInputs{inputs, decodedGrowth * len(data)}, nil
+	})
+	return opened.Inputs, err
 }

@@ -8,8 +8,10 @@ package planner
 
 import (
 	"errors"
+	"sync"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/cache"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -34,7 +36,8 @@ type Planner struct {
 	// Started is when the worker began to take check-ins.
 	Started time.Time
 
-	inputs inputsCache
+	inputsOnce sync.Once
+	inputs     *cache.Cache[string, openedInputs]
 }
 
 // State says whether the hub hears from a cluster.
