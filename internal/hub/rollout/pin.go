@@ -194,6 +194,17 @@ func (h History) InForce() []Pin {
 	return slices.DeleteFunc(slices.Clone(h.Pins), func(p Pin) bool { return !p.Reaches(h.Next()) })
 }
 
+// UndoOf returns the pin of an undo that was not narrowed, and that still holds back some of a version's revision.
+func (h History) UndoOf(number int) (Pin, bool) {
+	v := h.Version(number)
+	for _, p := range h.InForce() {
+		if v.HasRevision() && len(p.Scope) == 0 && h.TakesBack(v)(p) {
+			return p, true
+		}
+	}
+	return Pin{}, false
+}
+
 // AddPin makes a pin hold at once.
 func (h *History) AddPin(p Pin) {
 	h.Pins = append(h.Pins, p)

@@ -52,8 +52,8 @@ func (a *API) latest(ctx context.Context, id rollout.SourceID) (*rollout.Rollout
 }
 
 // carrying returns the rollout that speaks for a commit, if there is one yet. It is the commit's
-// own latest, unless there is none or that was superseded. It is then the one of a later commit,
-// or the one that brought the same assignments.
+// own latest, unless that no longer tells how the commit fares. It is then the one of a later commit,
+// or the one that brought the same assignments. It refuses a commit that an undo holds back.
 func (a *API) carrying(ctx context.Context, id rollout.SourceID, commit string) (*rollout.Rollout, error) {
 	src, err := existing(ctx, &a.Store.Queries, id)
 	if err != nil {
@@ -63,20 +63,51 @@ func (a *API) carrying(ctx context.Context, id rollout.SourceID, commit string) 
 	if err != nil {
 		return nil, err
 	}
+	if i := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.Kind == rollout.KindRemove }); i >= 0 {
+		rollouts = rollouts[:i] // The others are of an earlier source with this name.
+	}
+	history, lastUndo := src.History, 0
+	if i := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.Kind == rollout.KindUndo }); i >= 0 {
+		lastUndo = rollouts[i].ID.Number
+	}
 	rollouts = slices.DeleteFunc(rollouts, func(r rollout.Rollout) bool {
-		return !r.Traits().Gated || r.Commit == "" || r.State == rollout.Superseded
+		// That a commit was in place says nothing once there has been an undo.
+		stale := r.State == rollout.Succeeded && r.Version == 0 && r.ID.Number < lastUndo
+		return !r.Traits().Gated || r.Commit == "" || stale
 	})
-	if i := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return strings.HasPrefix(r.Commit, commit) }); i >= 0 {
-		return &rollouts[i], nil
+	own := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return strings.HasPrefix(r.Commit, commit) && speaks(history, r) })
+	if own >= 0 {
+		return unlessUndone(history, rollouts[own])
 	}
-	head := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.ID.Number == src.History.Head().Revision })
-	if head >= 0 && a.contains(ctx, src, commit, src.History.Latest.Commit) {
-		return &rollouts[head], nil
+	head := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.ID.Number == history.Head().Revision })
+	if head >= 0 && a.contains(ctx, src, commit, history.Latest.Commit) {
+		return unlessUndone(history, rollouts[head])
 	}
-	if len(rollouts) > 0 && head != 0 && rollouts[0].Version == 0 && a.contains(ctx, src, commit, rollouts[0].Commit) {
-		return &rollouts[0], nil // A later commit could not be built.
+	last := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return speaks(history, r) })
+	if last >= 0 && rollouts[last].Version == 0 && a.contains(ctx, src, commit, rollouts[last].Commit) {
+		return &rollouts[last], nil // A later commit could not be built.
 	}
 	return nil, nil
+}
+
+// speaks reports whether a rollout still tells how its commit fares. After an undo that has been let go, a later one does.
+func speaks(history rollout.History, r rollout.Rollout) bool {
+	if _, undone := history.UndoOf(r.Version); undone {
+		return true
+	}
+	if r.State == rollout.Succeeded {
+		return history.Version(r.Version).UndoneBy == 0
+	}
+	return r.State != rollout.Superseded
+}
+
+// unlessUndone returns a rollout, or a refusal if its record would hide that it was undone. A failure speaks for itself.
+func unlessUndone(history rollout.History, r rollout.Rollout) (*rollout.Rollout, error) {
+	pin, undone := history.UndoOf(r.Version)
+	if undone && (r.State == rollout.Succeeded || r.State == rollout.Superseded) {
+		return nil, conflict("this commit was undone by %s: push a change, or retry %s", r.ID.Rollout(pin.Undo), r.ID.Rollout(pin.Of))
+	}
+	return &r, nil
 }
 
 // contains reports whether a commit is another, or comes after it.
