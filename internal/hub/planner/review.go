@@ -322,7 +322,7 @@ func (v *review) isUnderWay(number int) bool {
 
 // nothingNew ends a rollout that has nothing to bring. It succeeds only if what it fetched is in place.
 func (v *review) nothingNew(inPlace bool) finding {
-	head := v.history().Version(v.history().Head().Revision)
+	head := v.history().Bringer()
 	id := v.Source.ID.Rollout(head.Number)
 	switch {
 	case head.UndoneBy != 0:

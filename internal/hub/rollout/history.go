@@ -75,6 +75,21 @@ func (h History) headBefore(number int) Position {
 	return head
 }
 
+// Bringer returns the version that brought what the latest revision gives. That is the newest with a
+// revision, unless it was undone and a later commit has reverted it: such a commit needs no version of its own.
+func (h History) Bringer() Version {
+	head := h.Version(h.Head().Revision)
+	if _, held := h.UndoOf(head.Number); held || head.UndoneBy == 0 {
+		return head
+	}
+	for _, v := range slices.Backward(h.Versions) {
+		if v.HasRevision() && v.UndoneBy == 0 && !v.Superseded {
+			return v
+		}
+	}
+	return head
+}
+
 // Next returns a number that is above every version's, and that no later version's is below.
 func (h History) Next() int { return h.Head().Inputs + 1 }
 

@@ -79,7 +79,8 @@ func (a *API) carrying(ctx context.Context, id rollout.SourceID, commit string) 
 	if own >= 0 {
 		return unlessUndone(history, rollouts[own])
 	}
-	head := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.ID.Number == history.Head().Revision })
+	bringer := history.Bringer()
+	head := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.ID.Number == bringer.Number })
 	if head >= 0 && a.contains(ctx, src, commit, history.Latest.Commit) {
 		return unlessUndone(history, rollouts[head])
 	}

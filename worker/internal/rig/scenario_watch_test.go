@@ -63,3 +63,23 @@ func TestAWatchIsNotAnsweredByASourceThatWasRemoved(t *testing.T) {
 		require.True(r.t, missing(err), err)
 	})
 }
+
+func TestTheRevertOfAnUndoneCommitIsInPlace(t *testing.T) {
+	p := canaryThenProd
+	p.Undo = true
+	scenario(t, p, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		r.FailChecks("canary", true)
+		r.Commit(bundles{"web": "v2"})
+		r.Settle()
+		revert := r.Commit(bundles{"web": "v1"})
+		r.Settle()
+		found, err := r.Carrying(revert)
+		require.NoError(r.t, err)
+		require.Equal(r.t, 1, found.Number)
+
+		sync := r.must(r.Sync())
+		r.Settle()
+		r.Expect(sync, api.RolloutSucceeded, "nothing to change")
+	})
+}
