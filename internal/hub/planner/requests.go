@@ -214,6 +214,8 @@ func mayUndo(src store.Source, of rollout.Rollout, scope rollout.Scope) error {
 		return rollout.Refuse("%s repeated part of %s: undo that one, or the same part of it", of.ID, src.ID.Rollout(of.Version))
 	case !of.Traits().Gated:
 		return refuseKind(of)
+	case of.Plan == nil && !of.State.Ended():
+		return rollout.Refuse("%s has yet to reach a cluster: stop it with `slipway rollout abort %[1]s`", of.ID)
 	case of.Plan == nil:
 		return rollout.Refuse("%s changed nothing, so there is nothing to undo: see `slipway rollout list`", of.ID)
 	case version.Number == 0, version.Number < src.History.Floor:

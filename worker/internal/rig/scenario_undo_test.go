@@ -142,3 +142,13 @@ func TestUndoingARetryUndoesTheValueThatItBroughtBack(t *testing.T) {
 		require.Equal(r.t, "a0", r.Content("prod", "web")[inValue])
 	})
 }
+
+func TestAnUndoOfARolloutThatStillFetchesPointsToAbort(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.spec.Follow = false
+		r.Start(bundles{"web": "v1"})
+		r.GitTakes(2 * checkIn)
+		_, err := r.Undo(r.Ship(bundles{"web": "v2"}, checkIn), api.Scope{})
+		require.ErrorContains(r.t, err, "slipway rollout abort")
+	})
+}
