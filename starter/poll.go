@@ -56,7 +56,7 @@ func (a *app) pollEvery(ctx context.Context, pause time.Duration, look func() (d
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case err != nil && !client.Passing(err):
+		case err != nil && !client.Transient(err):
 			return err
 		case err != nil && !lost:
 			a.log.Print(a.log.Hang(a.log.Paint(screen.Notice, "Still trying:")+" ", err.Error()))

@@ -20,7 +20,7 @@ const (
 var errStopped = errors.New("stopped")
 
 // await calls try for as long as it fails in a way that may pass, and logs why it waits.
-func (h *hub) await(ctx context.Context, what string, passing func(error) bool, try func() error) error {
+func (h *hub) await(ctx context.Context, what string, transient func(error) bool, try func() error) error {
 	var reminded time.Time
 	for began := time.Now(); ; {
 		err := try()
@@ -29,7 +29,7 @@ func (h *hub) await(ctx context.Context, what string, passing func(error) bool, 
 			return nil
 		case ctx.Err() != nil:
 			return errStopped
-		case !passing(err):
+		case !transient(err):
 			return err
 		case time.Since(began) > startPatience:
 			return fmt.Errorf("waited %s for %s: %w", startPatience, what, err)

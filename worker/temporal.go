@@ -36,7 +36,7 @@ func (h *hub) openTemporal(ctx context.Context) (closeIt func(), err error) {
 	if h.id, err = hubID(ctx, h.store); err != nil {
 		return nil, err
 	}
-	err = h.await(ctx, "Temporal", outside.Passing, func() (err error) {
+	err = h.await(ctx, "Temporal", outside.Transient, func() (err error) {
 		if h.temporal, err = outside.Dial(ctx, h.options.temporal.Options, h.id, h.log); err != nil {
 			return err
 		}

@@ -103,7 +103,7 @@ func TestASourceRollsOutWhatIsNewAndNothingElse(t *testing.T) {
 	assert.NotZero(t, refusal.Code, refusal)
 	assert.Contains(t, refusal.Output(), "--replace")
 	assert.Equal(t, site.repo.URL, fleet.ListedSource("site").From)
-	fleet.Must("deploy", other.URL, "--name", "site", "--all", "--replace")
+	fleet.Must("deploy", other.URL, "--name", "site", "--all", "--replace", "--yes")
 	assert.Equal(t, "other", edge.Message("web"))
 	assert.False(t, fleet.ListedSource("site").Follow)
 }
@@ -232,7 +232,7 @@ func TestClustersConvergeWithNoNewCommit(t *testing.T) {
 	mend()
 	edge.AwaitReported("shop", wire.StateReady, "")
 
-	fleet.Must("cluster", "label", "edge", "zone=south")
+	fleet.Must("cluster", "label", "edge", "zone=south", "--yes")
 	edge.AwaitAppMessage("web", "south small")
 	declare("zone: south", "size: large", "one")
 	edge.AwaitAppMessage("web", "south large")

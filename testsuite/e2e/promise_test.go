@@ -39,7 +39,7 @@ func (s promiseSite) commit(files ...remotes.Files) string {
 // deploy rolls the last commit out, and requires the exit code.
 func (s promiseSite) deploy(code int, flags ...string) api.Rollout {
 	s.t.Helper()
-	result := s.Run(append([]string{"deploy", s.repo.URL, "--name", "site", "--all"}, flags...)...)
+	result := s.Run(append([]string{"deploy", s.repo.URL, "--name", "site", "--all", "--yes"}, flags...)...)
 	require.Equal(s.t, code, result.Code, result)
 	return s.Rollout(s.latest().Name())
 }
@@ -47,7 +47,7 @@ func (s promiseSite) deploy(code int, flags ...string) api.Rollout {
 // begin starts the rollout of the last commit, and returns its name.
 func (s promiseSite) begin(flags ...string) string {
 	s.t.Helper()
-	return strings.TrimSpace(s.Must(append([]string{"deploy", s.repo.URL, "--name", "site", "--all", "--detach"}, flags...)...).Stdout)
+	return strings.TrimSpace(s.Must(append([]string{"deploy", s.repo.URL, "--name", "site", "--all", "--detach", "--yes"}, flags...)...).Stdout)
 }
 
 // latest returns the newest rollout that is no catch-up.

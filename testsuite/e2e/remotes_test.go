@@ -136,7 +136,7 @@ func TestACredentialServesOnlyItsPrefixAndCountsFromTheNextFetch(t *testing.T) {
 	}
 	push("one")
 	theirs.Commit("Add a bundle", harness.App("theirs"))
-	deploy := func(url string) harness.Result { return fleet.Run("deploy", url, "--name", "site", "--all") }
+	deploy := func(url string) harness.Result { return fleet.Run("deploy", url, "--name", "site", "--all", "--yes") }
 	refused := func(url, why string) {
 		t.Helper()
 		result := deploy(url)

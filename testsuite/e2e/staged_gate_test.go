@@ -205,14 +205,14 @@ func TestStagedCatchUpsRespectGates(t *testing.T) {
 	// Each newcomer gets the last revision that passed its wave, while the rollout waits.
 	late := fleet.Join("late")
 	gated.awaitMessage(late, "one")
-	fleet.Must("cluster", "label", "late", "ring=canary")
+	fleet.Must("cluster", "label", "late", "ring=canary", "--yes")
 	gated.awaitMessage(late, "two")
 	assert.Equal(t, api.RolloutAwaitingApproval, fleet.Rollout(waiting).State)
 	assert.Equal(t, "one", prod.Message("gated"))
 	assert.Len(t, harness.JSON[[]api.Rollout](fleet, "rollout", "list", "paused"), 1, "a paused rollout's revision spreads no further")
 	fleet.Must("rollout", "resume", held)
 	paused.awaitMessage(late, "one")
-	fleet.Must("cluster", "label", "late", "ring-")
+	fleet.Must("cluster", "label", "late", "ring-", "--yes")
 
 	require.NoError(t, canary.Agent.Stop())
 	fleet.AwaitState("canary", api.ClusterOffline)

@@ -141,7 +141,7 @@ func useRecordedHub(t *testing.T, fleet *harness.Fleet) {
 	fleet.Must("rollout", "watch", waiting)
 	fleet.Must("rollout", "undo", waiting, "--cluster", "store")
 	assert.Equal(t, "settled", store.Message("shop"))
-	fleet.Must("deploy", fleet.Folder(saying("shop", "upgraded")), "--name", "shop", "--all")
+	fleet.Must("deploy", fleet.Folder(saying("shop", "upgraded")), "--name", "shop", "--all", "--yes")
 	assert.Equal(t, "upgraded", store.Message("shop"))
 }
 

@@ -33,8 +33,8 @@ type Client struct {
 	config, address string
 }
 
-// Passing reports whether a call that failed so is worth making again.
-func Passing(err error) bool {
+// Transient reports whether a call that failed so is worth making again.
+func Transient(err error) bool {
 	status := transport.StatusOf(err)
 	return status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 }

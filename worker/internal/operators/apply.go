@@ -58,7 +58,7 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 	began := time.Now()
 	err := a.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		p = applying{tx: tx, caller: r, stamps: map[string]rollout.Stamp{}}
-		if out.Warnings, err = newLoans(ctx, &tx.Queries, in.Objects); err != nil {
+		if out.Warnings, err = newExposures(ctx, &tx.Queries, in.Objects); err != nil {
 			return err
 		}
 		// Sources come last, since they may name any of the others.

@@ -68,28 +68,28 @@ func (r request) maySend(ctx context.Context, q *store.Queries, workspace string
 		return nil
 	}
 	credentials, err := store.Credentials.List(ctx, q, workspace)
-	loans := fetch.Loans(spec, credentials)
-	if err != nil || len(loans) == 0 {
+	exposures := fetch.Exposures(spec, credentials)
+	if err != nil || len(exposures) == 0 {
 		return err
 	}
 	sources, err := q.Sources(ctx, workspace)
 	if err != nil {
 		return err
 	}
-	for _, loan := range loans {
+	for _, exposure := range exposures {
 		made := func(s store.Source) bool {
-			return !s.Removed && slices.Contains(fetch.Loans(s.Spec, credentials), loan)
+			return !s.Removed && slices.Contains(fetch.Exposures(s.Spec, credentials), exposure)
 		}
 		if !slices.ContainsFunc(sources, made) {
-			return forbidden("the credential %s is missing or has no URL, so only an admin can first send it to %s: ask one to apply this source, or to set the credential with --url", loan.Credential, loan.To)
+			return forbidden("the credential %s is missing or has no URL, so only an admin can first send it to %s: ask one to apply this source, or to set the credential with --url", exposure.Credential, exposure.To)
 		}
 	}
 	return nil
 }
 
-// newLoans words each place to which a stored source will newly send one of the
+// newExposures words each place to which a stored source will newly send one of the
 // objects' credentials. A deployer may have chosen it while there was nothing to send.
-func newLoans(ctx context.Context, q *store.Queries, objects []api.Object) (warnings []string, err error) {
+func newExposures(ctx context.Context, q *store.Queries, objects []api.Object) (warnings []string, err error) {
 	imported, given := map[string]credential.Set{}, map[rollout.SourceID]bool{}
 	for _, o := range objects {
 		if o.Credential != nil {
@@ -114,10 +114,10 @@ func newLoans(ctx context.Context, q *store.Queries, objects []api.Object) (warn
 			}
 		}
 		for _, src := range sources {
-			for _, loan := range madeLoans(src.Spec, after) {
-				if !src.Removed && !given[src.ID] && !slices.Contains(madeLoans(src.Spec, before), loan) {
+			for _, exposure := range realExposures(src.Spec, after) {
+				if !src.Removed && !given[src.ID] && !slices.Contains(realExposures(src.Spec, before), exposure) {
 					warnings = append(warnings, fmt.Sprintf("the source %s in the workspace %s, last set by %s, will send the credential %s to %s",
-						src.Name, workspace, src.ChangedBy, loan.Credential, loan.To))
+						src.Name, workspace, src.ChangedBy, exposure.Credential, exposure.To))
 				}
 			}
 		}
@@ -125,10 +125,10 @@ func newLoans(ctx context.Context, q *store.Queries, objects []api.Object) (warn
 	return warnings, nil
 }
 
-// madeLoans leaves out the credentials that are missing.
-func madeLoans(spec source.Spec, all credential.Set) []fetch.Loan {
-	return slices.DeleteFunc(fetch.Loans(spec, all), func(loan fetch.Loan) bool {
-		_, held := all.Named(loan.Credential)
+// realExposures leaves out the credentials that are missing.
+func realExposures(spec source.Spec, all credential.Set) []fetch.Exposure {
+	return slices.DeleteFunc(fetch.Exposures(spec, all), func(exposure fetch.Exposure) bool {
+		_, held := all.Named(exposure.Credential)
 		return !held
 	})
 }

@@ -155,8 +155,8 @@ func (o Options) advice(err error) string {
 // errNotYet is a state that Temporal leaves by itself.
 var errNotYet = errors.New("not yet")
 
-// Passing reports whether waiting may mend an error of Dial or Prepare.
-func Passing(err error) bool {
+// Transient reports whether waiting may mend an error of Dial or Prepare.
+func Transient(err error) bool {
 	if text := err.Error(); strings.Contains(text, "tls: ") || strings.Contains(text, "x509: ") {
 		return false
 	}
