@@ -75,7 +75,7 @@ func (a *API) carrying(ctx context.Context, id rollout.SourceID, commit string) 
 		stale := r.State == rollout.Succeeded && r.Version == 0 && r.ID.Number < lastUndo
 		return !r.Traits().Gated || r.Commit == "" || stale
 	})
-	own := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return strings.HasPrefix(r.Commit, commit) && speaks(history, r) })
+	own := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return names(src, commit, r.Commit) && speaks(history, r) })
 	if own >= 0 {
 		return unlessUndone(history, rollouts[own])
 	}
@@ -111,9 +111,17 @@ func unlessUndone(history rollout.History, r rollout.Rollout) (*rollout.Rollout,
 	return &r, nil
 }
 
+// names reports whether what a person typed stands for a commit. A SHA may be cut short, a chart's version may not.
+func names(src store.Source, typed, commit string) bool {
+	if len(src.Spec.Chart) > 0 {
+		return strings.TrimPrefix(typed, "v") == strings.TrimPrefix(commit, "v")
+	}
+	return strings.HasPrefix(commit, typed)
+}
+
 // contains reports whether a commit is another, or comes after it.
 func (a *API) contains(ctx context.Context, src store.Source, ancestor, commit string) bool {
-	if strings.HasPrefix(commit, ancestor) {
+	if names(src, ancestor, commit) {
 		return true
 	}
 	if src.Spec.Repo == "" {
