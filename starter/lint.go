@@ -67,6 +67,9 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter fin
 	result.Problems, trials = rev.Lint()
 	for _, c := range o.clusters {
 		for _, outcome := range rev.Assign(c, o.resources) {
+			if outcome.Empty {
+				continue // Lint has warned of it.
+			}
 			if outcome.Problem == nil {
 				trials = append(trials, revision.Trial{Outcome: outcome, Cluster: c.Name})
 			} else if !slices.Contains(result.Problems, *outcome.Problem) {

@@ -107,6 +107,9 @@ func (o *offline) renderAll(ctx context.Context, rev *revision.Revision, c targe
 	problems := rev.Problems()
 	for _, outcome := range rev.Assign(c, o.resources) {
 		problems = append(problems, outcome.Warnings...)
+		if outcome.Empty {
+			continue // The revision warns of it.
+		}
 		if outcome.Problem != nil {
 			problems = append(problems, *outcome.Problem)
 			continue

@@ -42,6 +42,7 @@ func TestARepositoryThatWorksOnFleetDeploys(t *testing.T) {
 	s := newPromiseSite(t, harness.New(t))
 	edge := s.Join("edge")
 	s.commit(
+		remotes.Files{"planned/fleet.yaml": "defaultNamespace: planned"},
 		remotes.Files{"team/fleet.yml": "{defaultNamespace: team, namespaceLabels: {team: blue}}"},
 		harness.App("web", `dependsOn: [{selector: {matchLabels: {fleet.cattle.io/bundle-name: '${ .GitRepo.Name }-team'}}}]
 helm: {disableDependencyUpdate: true, values: {message: '${ .GitRepo.Name }'}}`),
@@ -53,7 +54,7 @@ helm: {disableDependencyUpdate: true, values: {message: '${ .GitRepo.Name }'}}`)
 	)
 	s.repo.Submodule("docs/theme", "../no-such-repository", s.repo.Head())
 
-	s.deploy(0, "--path", "team", "--path", "web")
+	s.deploy(0, "--path", "planned", "--path", "team", "--path", "web")
 	assert.Equal(t, "site", edge.Message("web"))
 	assert.Equal(t, "blue", s.get(edge, "namespace/team", ".metadata.labels.team"))
 }

@@ -28,6 +28,9 @@ type Outcome struct {
 	Outlined bool
 	// Problem, if set, is why there is no assignment. The cluster keeps what it has.
 	Problem *problem.Problem
+	// Empty is set if the Problem is that the bundle has nothing to deploy.
+	// That fails only a cluster that runs it: Fleet passes such a folder by.
+	Empty bool
 	// Warnings concern this cluster alone. The others are in Revision.Problems.
 	Warnings []problem.Problem
 }
@@ -78,7 +81,7 @@ func (r *Revision) context(c target.Cluster) *values.Context {
 }
 
 func (b *resolved) failed(p problem.Problem) Outcome {
-	return Outcome{Bundle: b.Name, Dir: b.Dir, Paused: b.Config.Paused, Problem: &p}
+	return Outcome{Bundle: b.Name, Dir: b.Dir, Paused: b.Config.Paused, Problem: &p, Empty: b.Empty}
 }
 
 func (b *resolved) contest(rival *resolved, release assignment.Release) Outcome {

@@ -64,7 +64,7 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 		r.problems = append(r.problems, b.problems...)
 		r.bundles = append(r.bundles, b.resolved)
 	}
-	if len(r.bundles) == 0 {
+	if !slices.ContainsFunc(r.bundles, func(b *resolved) bool { return !b.Empty }) {
 		return nil, problem.Problem{
 			Severity: problem.Error, Message: "the source holds no bundle",
 			Fix: "a bundle is a folder with manifests, a chart, a kustomization, or a fleet.yaml that names a chart",

@@ -107,12 +107,19 @@ func (b *builder) resolve(ctx context.Context) error {
 	_, hasFleetYML := b.folder["fleet.yml"]
 	switch {
 	case len(b.Files) == 0 && !hasFleetYML && !slices.ContainsFunc(b.Charts, hasChart) && len(b.kustomizeDirs(b.folder)) == 0:
-		// Left out, the bundle would read as removed.
-		b.note(bundle.Root, b.Problem(problem.Error, "", "the bundle has no files and names no chart", "add what it deploys, or delete its folder to remove it"))
+		b.noteEmpty()
 	case !slices.ContainsFunc(b.Charts, func(c chart) bool { return !hasChart(c) }) && len(b.kustomizeDirs(b.folder)) == 0:
 		b.Files, b.Unreadable = nil, nil
 	}
 	return nil
+}
+
+// noteEmpty keeps a bundle that yields nothing in the revision. Left out, it would read as removed.
+func (b *builder) noteEmpty() {
+	const message, fix = "the bundle has no files and names no chart", "add what it deploys, or delete its folder to remove it"
+	b.note(bundle.Root, b.Problem(problem.Warning, "", message, fix))
+	fault := b.own(b.Problem(problem.Error, "", message, fix))
+	b.Empty, b.Broken = true, &fault
 }
 
 func isProblem(err error) bool { return len(problem.All(err)) > 0 }

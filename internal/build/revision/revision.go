@@ -44,6 +44,8 @@ type resolved struct {
 	bundle.Bundle
 	// Broken, if set, is the outcome on every cluster.
 	Broken *problem.Problem `json:"broken,omitempty"`
+	// Empty is set if it is Broken only because it has nothing to deploy.
+	Empty bool `json:"empty,omitempty"`
 	// Faults holds the errors of each customization that has any.
 	Faults map[int][]problem.Problem `json:"faults,omitempty"`
 	// Files are for raw manifests and Kustomize, decrypted.

@@ -66,7 +66,7 @@ func (r reading) Assign(d digest.Digest, c target.Cluster, resources []assignmen
 	for i, o := range outcomes {
 		bundles[i] = rollout.Wanted{
 			Bundle: o.Bundle, Dir: o.Dir, Assignment: o.Assignment, Content: o.Content, Timeout: o.Timeout,
-			Paused: o.Paused, Problem: o.Problem, Warnings: o.Warnings,
+			Paused: o.Paused, Problem: o.Problem, Empty: o.Empty, Warnings: o.Warnings,
 		}
 	}
 	return bundles, nil

@@ -34,7 +34,7 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 		if err != nil {
 			return nil, fmt.Errorf("plan the source %s for the cluster %s: %w", j.Source.Name, c.Name, err)
 		}
-		facts.Due = want.Bundles
+		facts.Due = want.Due(assigned.Record)
 	}
 	if len(facts.Due) > 0 || assigned.Standing.Undelivered(report.Summary) {
 		closed, err := j.closedTo(ctx, c, should)

@@ -59,6 +59,7 @@ type Change struct {
 // bundle is not wanted at all, or wants another release: never because a
 // bundle is broken, paused or spared.
 func Compare(from Record, intent Intent) Change {
+	intent.Want.Bundles = intent.Want.Due(from)
 	c := Change{from: from, intent: intent, Steps: make([]Step, 0, len(intent.Want.Bundles)), fresh: make([]Wanted, 0, len(intent.Want.Bundles))}
 	var frozen []Wanted
 	for _, want := range intent.Want.Bundles {

@@ -22,17 +22,18 @@ type want struct {
 	dependsOn            string
 	keep                 bool
 	broken, paused       bool
+	empty                bool
 }
 
 func outcomes(t *testing.T, wants ...want) rollout.Want {
 	t.Helper()
 	var all []rollout.Wanted
 	for _, w := range wants {
-		o := rollout.Wanted{Bundle: w.bundle, Dir: w.bundle, Paused: w.paused}
+		o := rollout.Wanted{Bundle: w.bundle, Dir: w.bundle, Paused: w.paused, Empty: w.empty}
 		if w.dir != "" {
 			o.Dir = w.dir
 		}
-		if w.broken {
+		if w.broken || w.empty {
 			o.Problem = &problem.Problem{Severity: problem.Error, Message: "broken"}
 			all = append(all, o)
 			continue
@@ -116,6 +117,10 @@ func TestCompare(t *testing.T) {
 		{
 			name: "so does one whose name could only be guessed", want: []want{before[0], {bundle: "guess", dir: "b", broken: true}},
 			steps: []string{"broken guess", "unchanged a"}, assigned: []string{"a@1", "b@1"},
+		},
+		{
+			name: "an empty bundle fails only where it runs", want: []want{before[0], {bundle: "b", empty: true}, {bundle: "c", empty: true}},
+			steps: []string{"broken b", "unchanged a"}, assigned: []string{"a@1", "b@1"},
 		},
 		{
 			name: "a paused bundle keeps what it had", want: []want{before[0], {bundle: "b", version: 2, paused: true}},

@@ -222,7 +222,7 @@ func (h *History) LiftChanged(bundles []string) {
 			return !slices.Contains(p.Changed, bundle) || p.lifted(bundle, next)
 		})
 		if len(held) > 0 {
-			h.Pins[i].Lifts = append(p.Lifts, Lift{Area: Area{Bundles: held}, From: next})
+			h.Pins[i].Lifts = append(h.Pins[i].Lifts, Lift{Area: Area{Bundles: held}, From: next})
 		}
 	}
 }
@@ -232,7 +232,7 @@ func (h *History) LiftWhole(which func(Pin) bool) {
 	next := h.Next()
 	for i, p := range h.Pins {
 		if p.Reaches(next) && which(p) {
-			h.Pins[i].Lifts = append(p.Lifts, Lift{From: next})
+			h.Pins[i].Lifts = append(h.Pins[i].Lifts, Lift{From: next})
 		}
 	}
 }
@@ -245,7 +245,7 @@ func (h *History) LiftAsked(which func(Pin) bool) {
 	}
 	for i, p := range h.Pins {
 		if which(p) && !p.askedBetween(newest, next) {
-			h.Pins[i].Lifts = append(p.Lifts, Lift{From: next, Asked: true})
+			h.Pins[i].Lifts = append(h.Pins[i].Lifts, Lift{From: next, Asked: true})
 		}
 	}
 }

@@ -31,7 +31,9 @@ type Wanted struct {
 	// Paused is the bundle's own setting.
 	Paused bool
 	// Problem, if set, is why there is no assignment. The cluster keeps what it has.
-	Problem  *problem.Problem
+	Problem *problem.Problem
+	// Empty is set if the Problem is that the bundle has nothing to deploy.
+	Empty    bool
 	Warnings []problem.Problem
 
 	// Version is the one whose revision it comes from, and Commit that revision's.
@@ -69,6 +71,17 @@ type Want struct {
 	// Held has the bundles that pins keep from what the position would give them,
 	// also by leaving them out. Each comes with the undos that made those pins.
 	Held map[string][]int
+}
+
+// Due returns the bundles that concern a cluster. An empty one does only if the cluster has a release of it.
+func (w Want) Due(from Record) []Wanted {
+	needless := func(b Wanted) bool {
+		return b.Empty && !slices.ContainsFunc(from.Entries, func(e Entry) bool { return e.Bundle == b.Bundle || e.Dir == b.Dir })
+	}
+	if !slices.ContainsFunc(w.Bundles, needless) {
+		return w.Bundles
+	}
+	return slices.DeleteFunc(slices.Clone(w.Bundles), needless)
 }
 
 // Want returns what a cluster should run at a position.
