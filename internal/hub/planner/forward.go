@@ -104,9 +104,9 @@ func (c *Change) isNews(ctx context.Context, should rollout.Position) (bool, err
 		return true, nil
 	}
 	passed := history.Cleared(c.seen.Cluster)
-	if !j.version().HasRevision() {
-		// The revision is not this rollout's to judge.
-		passed = rollout.Position{Revision: should.Revision, Inputs: max(passed.Inputs, should.Revision)}
+	if !j.version().HasRevision() && passed.Inputs != 0 {
+		// The revision is not this rollout's to judge, but the inputs that came with it are.
+		passed.Revision = should.Revision
 	}
 	for _, at := range slices.Compact([]rollout.Position{should, passed}) {
 		before, err := j.want(ctx, c.Holding, at)
