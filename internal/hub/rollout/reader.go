@@ -47,13 +47,13 @@ func (r reader) groups() (all []*group, groupOf func(bundle string) *group) {
 
 // follow returns the version from which one input comes, once the group's pins have taken it back.
 // Track picks a position's number for that input, and holds says whether a pin takes it back in a version. A nil group has no pins.
-func (r reader) follow(g *group, version int, track func(Position) int, holds func(p Pin, version int) bool) int {
+func (r reader) follow(g *group, version int, track func(Position) int, holds func(p Pin, version int, until Position) bool) int {
 	// lifted holds the pins that a person has lifted since one which has been followed. Going back by that one does not revive them.
 	lifted := map[int]bool{}
 	for g != nil {
 		var newest *Pin
 		for i, p := range r.Pins {
-			if version < p.Of || version >= track(g.until[i]) || lifted[i] || !holds(p, version) {
+			if version < p.Of || version >= g.until[i].Revision || lifted[i] || !holds(p, version, g.until[i]) {
 				continue
 			}
 			if !slices.Contains(g.undos, p.Undo) {
@@ -75,7 +75,7 @@ func (r reader) follow(g *group, version int, track func(Position) int, holds fu
 }
 
 func (r reader) revisionOf(g *group, at Position) int {
-	return r.follow(g, at.Revision, func(p Position) int { return p.Revision }, func(p Pin, _ int) bool { return r.Version(p.Of).HasRevision() })
+	return r.follow(g, at.Revision, func(p Position) int { return p.Revision }, func(p Pin, _ int, _ Position) bool { return r.Version(p.Of).HasRevision() })
 }
 
 // kept returns what a cluster kept of a bundle that is broken under a group's pins: the last that was not broken.
@@ -99,11 +99,11 @@ func (r reader) kept(broken Wanted, at Position, g *group) ([]Wanted, error) {
 // follows the pins by itself, so an undo leaves alone those that its version did not change.
 func (r reader) assign(at Position, g *group) ([]Wanted, error) {
 	return r.assignFrom(r.revisionOf(g, at), at.Inputs, func(in input) int {
-		return r.follow(g, at.Inputs, func(p Position) int { return p.Inputs }, func(p Pin, version int) bool {
+		return r.follow(g, at.Inputs, func(p Position) int { return p.Inputs }, func(p Pin, version int, until Position) bool {
 			// An input that is as the undone version had it goes back even if that version only lifted an older pin on it.
 			untouched := r.back(p, r.cluster).Inputs != 0 && in.stampIn(version) == in.stampIn(p.Of)
 			// A bundle reads all of a resource, so any change of one ends the pin, also for clusters that join later.
-			return untouched || (in.own && r.changedBy(p, in))
+			return untouched || (in.own && version < until.Inputs && r.changedBy(p, in))
 		})
 	})
 }
