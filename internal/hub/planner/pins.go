@@ -127,8 +127,15 @@ func (j *Job) effectOf(ctx context.Context, c store.Cluster, without, with rollo
 	if e.now, err = heldAt(h.From.Standing.At); err != nil || with.Head() == h.From.Standing.At {
 		return e, err
 	}
-	e.later, err = heldAt(with.Head())
-	return e, err
+	// A rollout of inputs brings the newest ones to the revision that the cluster has, which may have other bundles.
+	for _, at := range []rollout.Position{with.Head(), {Revision: h.From.Standing.At.Revision, Inputs: with.Head().Inputs}} {
+		held, err := heldAt(at)
+		if err != nil {
+			return e, err
+		}
+		e.later = append(e.later, held...)
+	}
+	return e, nil
 }
 
 // laterChanges returns a lift for the bundles that commits after a version have really changed.

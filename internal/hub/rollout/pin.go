@@ -81,12 +81,12 @@ func (h History) NewPin(undo int, of Version, members []Member, clusters map[str
 	return p
 }
 
-// baseOf returns the newest versions before one, past those that were superseded before any wave had passed them.
+// baseOf returns the newest versions before one, past those that had no plan, or were superseded before any wave had passed them.
 func (h History) baseOf(number int) Position {
 	var base Position
 	for _, v := range h.Versions {
 		unproven := v.Superseded && !slices.ContainsFunc(v.Waves, func(w Clearance) bool { return w.Passed })
-		if v.Number < number && !unproven {
+		if v.Number < number && len(v.Waves) > 0 && !unproven {
 			base = base.With(v)
 		}
 	}
