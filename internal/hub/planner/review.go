@@ -191,10 +191,10 @@ func (v *review) take(ctx context.Context) (bool, error) {
 	history.LiftChanged(changed)
 	switch v.Rollout.Kind { //nolint:exhaustive // No other kind speaks for a person.
 	case rollout.KindRetry:
-		history.LiftAsked(v.olderPins(history.TakesBack(history.Version(v.Rollout.Of))))
+		history.LiftAsked(v.Rollout.ID.Number, v.olderPins(history.TakesBack(history.Version(v.Rollout.Of))))
 	case rollout.KindDeploy:
 		// A deploy of a new commit may be a pipeline's. One of a commit that the hub has seen asks for all of it.
-		history.LiftAsked(v.olderPins(func(p rollout.Pin) bool {
+		history.LiftAsked(v.Rollout.ID.Number, v.olderPins(func(p rollout.Pin) bool {
 			return history.Latest.Repeats(last) || history.Latest.Repeats(history.Version(p.Of).Revision)
 		}))
 	}

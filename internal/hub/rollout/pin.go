@@ -45,8 +45,8 @@ type Lift struct {
 	From int `json:"from,omitempty"`
 	// InputsOnly leaves the pin on the revision.
 	InputsOnly bool `json:"inputsOnly,omitempty"`
-	// Asked means that a person lifted all of the pin, by a retry or a deploy.
-	Asked bool `json:"asked,omitempty"`
+	// AskedBy is the retry or the deploy with which a person lifted all of the pin, if one did.
+	AskedBy int `json:"askedBy,omitempty"`
 }
 
 // HasCluster reports whether the area takes in any bundle of a cluster.
@@ -162,9 +162,9 @@ func (p Pin) lifted(bundle string, version int) bool {
 	})
 }
 
-// askedBetween reports whether a person lifted the pin after one version, and no later than another.
-func (p Pin) askedBetween(after, version int) bool {
-	return slices.ContainsFunc(p.Lifts, func(l Lift) bool { return l.Asked && after < l.From && l.From <= version })
+// askedAfter reports whether a person has lifted the pin, by a version, since another pin was made.
+func (p Pin) askedAfter(other Pin, version int) bool {
+	return slices.ContainsFunc(p.Lifts, func(l Lift) bool { return l.AskedBy > other.Undo && other.Of < l.From && l.From <= version })
 }
 
 // named returns the bundles that the pin may treat otherwise than anyBundle.
@@ -238,14 +238,12 @@ func (h *History) LiftWhole(which func(Pin) bool) {
 }
 
 // LiftAsked is LiftWhole for a person. It also lifts a pin that holds only under a later one, as after two undos in a row.
-func (h *History) LiftAsked(which func(Pin) bool) {
-	next, newest := h.Next(), 0
-	for _, p := range h.Pins {
-		newest = max(newest, p.Of)
-	}
+func (h *History) LiftAsked(by int, which func(Pin) bool) {
+	next := h.Next()
 	for i, p := range h.Pins {
-		if which(p) && !p.askedBetween(newest, next) {
-			h.Pins[i].Lifts = append(h.Pins[i].Lifts, Lift{From: next, Asked: true})
+		revivable := slices.ContainsFunc(h.Pins, func(other Pin) bool { return !p.askedAfter(other, next) })
+		if which(p) && revivable {
+			h.Pins[i].Lifts = append(h.Pins[i].Lifts, Lift{From: next, AskedBy: by})
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (r reader) follow(g *group, version int, track func(Position) int, holds fu
 			break
 		}
 		for i, p := range r.Pins {
-			lifted[i] = lifted[i] || p.askedBetween(newest.Of, version)
+			lifted[i] = lifted[i] || p.askedAfter(*newest, version)
 		}
 		version = track(r.back(*newest, r.cluster))
 	}
@@ -115,10 +115,14 @@ type input struct {
 	own bool
 }
 
-// changedBy reports whether a pin's version changed an input. A cluster with nothing before that version has no inputs to go back to.
+// changedBy reports whether a pin's version changed an input, or brought back an undone change of it.
+// A cluster with nothing before that version has no inputs to go back to.
 func (r reader) changedBy(p Pin, in input) bool {
 	before := r.back(p, r.cluster).Inputs
-	return before != 0 && in.stampIn(p.Of) != in.stampIn(before)
+	broughtBack := func(older Pin) bool {
+		return slices.ContainsFunc(older.Lifts, func(l Lift) bool { return l.AskedBy == p.Of }) && r.changedBy(older, in)
+	}
+	return before != 0 && (in.stampIn(p.Of) != in.stampIn(before) || slices.ContainsFunc(r.Pins, broughtBack))
 }
 
 // InputsChanged names the bundles for which the cluster's own inputs that a pin takes back have since been changed again, by a position.
