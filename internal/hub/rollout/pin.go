@@ -167,6 +167,11 @@ func (p Pin) askedAfter(other Pin, version int) bool {
 	return slices.ContainsFunc(p.Lifts, func(l Lift) bool { return l.AskedBy > other.Undo && other.Of < l.From && l.From <= version })
 }
 
+// askedFrom reports whether a person has lifted the pin from exactly this version on.
+func (p Pin) askedFrom(version int) bool {
+	return slices.ContainsFunc(p.Lifts, func(l Lift) bool { return l.AskedBy != 0 && l.From == version })
+}
+
 // named returns the bundles that the pin may treat otherwise than anyBundle.
 func (p Pin) named() []string {
 	names := slices.Concat(p.Exempt, p.Changed)

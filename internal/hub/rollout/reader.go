@@ -67,7 +67,10 @@ func (r reader) follow(g *group, version int, track func(Position) int, holds fu
 			break
 		}
 		for i, p := range r.Pins {
-			lifted[i] = lifted[i] || p.askedAfter(*newest, version)
+			// What a later retry or deploy has really brought back is not the followed pin's to take away.
+			end := g.until[i].Revision
+			broughtBack := p.askedFrom(end) && newest.Of < end && end <= version && holds(p, version, g.until[i])
+			lifted[i] = lifted[i] || broughtBack || p.askedAfter(*newest, version)
 		}
 		version = track(r.back(*newest, r.cluster))
 	}
