@@ -132,12 +132,18 @@ func (r reader) changedBy(p Pin, in input) bool {
 // A change that a bundle does not read is none for that bundle.
 func (h History) InputsChanged(library Library, p Pin, c Cluster, at Position) ([]string, error) {
 	r := reader{History: h, library: library, cluster: c}
-	revisions := []int{at.Revision}
+	// The cluster may run bundles of older revisions: the one that its wave is cleared for, and those that pins lead to.
+	revisions := []int{at.Revision, h.Cleared(c.Cluster).Revision}
 	if h.Version(p.Of).HasRevision() {
 		revisions = append(revisions, h.back(p, c).Revision)
 	}
+	groups, _ := r.groups()
+	for _, g := range groups {
+		revisions = append(revisions, r.revisionOf(g, at))
+	}
+	slices.Sort(revisions)
 	var bundles []string
-	for _, revision := range revisions {
+	for _, revision := range slices.Compact(revisions) {
 		var undoesInputs bool
 		asUndone, err := r.assignFrom(revision, at.Inputs, func(in input) int {
 			if !in.own || !r.changedBy(p, in) {
