@@ -158,7 +158,10 @@ func (q question) missed(r *rollout) bool {
 // holds says whether the cluster keeps what a rollout gave it, whether or not its wave passed.
 func (q question) holds(r *rollout) answer {
 	if !q.received(r) && !q.redelivered(r) {
-		return no
+		// A cluster that moves to another wave keeps the inputs that it has caught up to.
+		before := q
+		before.at = q.at.Add(-time.Nanosecond)
+		return perhaps(q.input == inSecret && q.moved(r) && slices.Contains(q.carried(r), before.runs()))
 	}
 	holds := max(maybe, surely(q.acknowledged(r) && !q.moved(r)))
 	for _, later := range q.rollouts[r.Number+1:] {
@@ -167,10 +170,14 @@ func (q question) holds(r *rollout) answer {
 		case later.gated() && q.missed(later):
 			// The cluster then goes to what its wave is cleared for.
 			holds = maybe
+		case later.Kind == api.KindUndo && later.Of > r.Number && !q.received(q.rollouts[later.Of]) && q.applies(q.rollouts[later.Of]) != no:
+			// One that caught up to the undone rollout goes to what its wave was cleared for.
+			holds = maybe
 		case later.Kind == api.KindUndo && later.Of > r.Number && r.State == api.RolloutSuperseded:
 			// An undo goes back past a rollout that was superseded before it passed.
 			holds = maybe
-			if q.next(r) == q.rollouts[later.Of] && q.inForce(later) == yes && !later.narrowed() && q.received(q.next(r)) && !q.lifts(later) {
+			if q.next(r) == q.rollouts[later.Of] && q.inForce(later) == yes && !later.narrowed() && q.received(q.next(r)) && !q.lifts(later) &&
+				!q.moved(r) && !q.undoneAgain(r) {
 				return no
 			}
 		}

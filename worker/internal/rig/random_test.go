@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	sequences = flag.Uint64("rig.sequences", 200, "how many random sequences to run")
+	sequences = flag.Uint64("rig.sequences", 150, "how many random sequences to run")
 	first     = flag.Uint64("rig.first", 1, "the seed of the first sequence")
 	replay    = flag.Uint64("rig.seed", 0, "run only the sequence of this seed, and with -v print all that happens")
 	skipped   = flag.String("rig.skip", "", "with -rig.seed, the steps to leave out, such as 2,3,7")

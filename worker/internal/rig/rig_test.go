@@ -2,10 +2,14 @@
 // activities, store, background loops and HTTP handlers. Temporal, Git and the
 // agents are simulated, and the clock is testing/synctest's.
 //
-// A test is a scenario of verbs (verbs_test.go), written by hand or drawn from
-// a seed (random_test.go). Whenever time has passed, the rules of rollouts
-// (rules_test.go) are checked against what the agents were sent and what the API
-// shows (history_test.go). They use none of the hub's code.
+// A test is a scenario of verbs (verbs_test.go, faults_test.go), written by hand
+// (scenario_*_test.go) or drawn from a seed (random_test.go).
+//
+// Whenever time has passed, the rules of rollouts (rules*_test.go) are checked
+// against what the agents were sent and what the API shows (history_test.go).
+// They use none of the hub's code. From outside, some things are only "maybe"
+// so, and the rules work out the set of values that a cluster may have
+// (allowed_test.go, undone_test.go, passes_test.go).
 package rig
 
 import (

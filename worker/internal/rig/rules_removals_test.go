@@ -35,10 +35,10 @@ func (h *history) judgeRemoval(done *removal) {
 	}
 }
 
-// allowedRemoval reports whether an earlier rollout had the removal in its plan, and was approved or succeeded with no need to be.
+// allowedRemoval reports whether an earlier rollout had the removal in its plan, and was approved, or got past its last wave with no need to be.
 func (q question) allowedRemoval(r *rollout) bool {
 	planned := slices.ContainsFunc(r.Removals, func(x api.Removal) bool { return x.Cluster == q.cluster.name && x.Bundle == q.bundle })
-	return planned && (len(r.approvals) > 0 || r.gated() && r.State == api.RolloutSucceeded)
+	return planned && (len(r.approvals) > 0 || r.gated() && !q.reachedAt(r, len(q.policy.waves())).After(r.ended().Add(slack)))
 }
 
 // removers returns the rollouts that may have passed their last gate with a commit that had dropped the bundle.

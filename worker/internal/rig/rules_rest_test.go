@@ -16,7 +16,7 @@ func (h *history) unsettled() string {
 		if r.gated() {
 			newest, stopped = r, false
 		}
-		stopped = stopped || r.State == api.RolloutAborted || r.State == api.RolloutFailed && !r.planned.IsZero() || r.Kind == api.KindUndo
+		stopped = stopped || r.State == api.RolloutAborted || r.State == api.RolloutFailed && (!r.planned.IsZero() || r.BadInput) || r.Kind == api.KindUndo
 	}
 	if newest != nil && !stopped && newest.State != api.RolloutSucceeded {
 		return fmt.Sprintf("%s was superseded by nothing", newest)
@@ -59,11 +59,18 @@ func (h *history) skipped(c *cluster, a *agent) string {
 // withheld reports whether a value may have been undone, or its last rollout did not get it through.
 func (q question) withheld(value string) bool {
 	for _, r := range slices.Backward(q.rollouts[1:]) {
-		if r.planned.IsZero() && r.State == api.RolloutAborted {
+		// A plan is refused if undos have left a wave with nothing to run.
+		refused := r.BadInput && r.Kind != api.KindUndo && !r.narrowed() && q.undoneBefore(r.Number)
+		if refused || r.planned.IsZero() && r.State == api.RolloutAborted {
 			return true
 		}
 		if carried := q.carried(r); len(carried) > 0 {
-			return slices.Contains(carried, value) && (q.undone(r, value) != no || q.passed(r, q.wavesOf(q.cluster, q.at)[0], q.at) != yes)
+			stopped := q.passed(r, q.wavesOf(q.cluster, q.at)[0], q.at) != yes
+			if !slices.Contains(carried, value) {
+				// A commit that reverts what was undone starts nothing.
+				return stopped && q.undone(r, carried[0]) != no
+			}
+			return stopped || q.undone(r, value) != no
 		}
 	}
 	return false

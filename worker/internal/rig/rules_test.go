@@ -213,7 +213,7 @@ func (h *history) judgeDelivery(d *delivery) {
 		// Outside its window, a cluster gets what an undo recorded for it, and nothing newer. A generation tells when that was.
 		decided = time.UnixMilli(d.Generation)
 	}
-	if q, value, found := h.stray(c, d.after, decided); found {
+	if q, value, found := h.stray(c, d.after, decided); found && (r.gated() || r.Kind == api.KindCatchUp || !q.behind(r)) {
 		h.broken(q.blame(r, value), "%s gave %s the %s %q of %s at %s, and only %q is allowed", r, c.name, q.input, value, q.bundle, stamp(d.at), q.allowed())
 	}
 	for bundle, after := range d.after {
@@ -231,6 +231,17 @@ func (h *history) judgeDelivery(d *delivery) {
 	if closed && !goesBack && !begun && !r.overrides(api.OverrideWindow) && describe(d.before) != describe(d.after) {
 		h.broken(ruleGates, "%s changed %s at %s, outside its window", r, c.name, stamp(d.at))
 	}
+}
+
+// behind reports whether the cluster has yet to catch up to a rollout after the one that an undo or a narrowed retry is of.
+// Those two leave that to the catch-up.
+func (q question) behind(by *rollout) bool {
+	return slices.ContainsFunc(q.rollouts[by.Of+1:], func(r *rollout) bool {
+		since := slices.ContainsFunc(q.deliveries, func(d *delivery) bool {
+			return d.cluster == q.cluster.name && d.at.After(r.Started) && d.at.Before(q.at) && (d.by == r.Number || q.rollouts[d.by].Kind == api.KindCatchUp)
+		})
+		return r.gated() && !since && q.passed(r, q.wavesOf(q.cluster, q.at)[0], q.at) == yes
+	})
 }
 
 // goesBack reports whether an undo is surely why the cluster goes from one value to another.

@@ -106,8 +106,9 @@ func TestPruningForgetsNeitherNumbersNorWhatWasUndone(t *testing.T) {
 		_, err := r.Undo(1, api.Scope{})
 		require.True(r.t, missing(err), err)
 
-		r.Join("late", "")
 		require.Equal(r.t, 11, r.Ship(bundles{"db": "last"}, checkIn))
+		r.Join("late", "")
+		r.Settle()
 		require.Equal(r.t, map[string]string{"late": "good", "prod": "good"}, r.Fleet("web"))
 	})
 }

@@ -198,3 +198,14 @@ func TestALargeWaveRunsInBatchesWithinItsLimit(t *testing.T) {
 		})
 	}
 }
+
+func TestASecretThatFailedWithACommitGoesNoFurtherWithOtherInputs(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary", Soak: checkIn}, {Name: "prod"}}}, func(r *rig) {
+		r.Start(bundles{"web": "v1", "db": "v1"})
+		r.SetSecret("untested")
+		r.Ship(bundles{"web": "v2!"}, checkIn)
+		r.SetValue("prod", "a1")
+		r.Settle()
+		require.Equal(r.t, "secret-1", r.Content("prod", "db")[inSecret])
+	})
+}

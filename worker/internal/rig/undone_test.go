@@ -127,8 +127,8 @@ func (q question) takesBack(undo *rollout, value string) answer {
 			break
 		}
 	}
-	// An input that no bundle read is not something that the rollout changed.
-	read := q.input == inVersion || q.rig.git.commits[q.rig.git.index(q.commitOf(of))].bundles[q.bundle] != absent
+	// An input that no bundle read, or that had no value before, is not something that the rollout changed.
+	read := q.input == inVersion || q.previous(of) != nil && q.rig.git.commits[q.rig.git.index(q.commitOf(of))].bundles[q.bundle] != absent
 	return min(max(q.inScope(undo), beyond), max(maybe, surely(read && (got || introduced))))
 }
 
@@ -180,10 +180,11 @@ func (q question) lifted(undo, r *rollout, value string) answer {
 			lifted = max(lifted, min(q.inScope(again), max(maybe, surely(meant && q.received(again) && again.State == api.RolloutSucceeded))))
 		case again.Number <= r.Number:
 			lifted = max(lifted, maybe, surely(meant && again.gated() && (again == r || again.State == api.RolloutSucceeded) && !q.undoneAgain(again)))
-		case again.gated() && !(slices.Contains(q.carried(again), value) && q.undoneAgain(again)):
+		case again.gated() && (!slices.Contains(q.carried(again), value) || !q.undoneAgain(again)):
 			// What it carries may be undone too, by the undo of a rollout after r.
 			later := !slices.Contains(q.carried(again), value)
-			lifted = max(lifted, min(q.applies(again), max(maybe, surely(meant && later && again.carriesCommit() && !q.undoneAgain(again)))))
+			last := !slices.ContainsFunc(q.rollouts[again.Number:], func(x *rollout) bool { return x.Kind == api.KindUndo })
+			lifted = max(lifted, min(q.applies(again), max(maybe, surely(meant && later && last && again.carriesCommit()))))
 		}
 	}
 	return lifted
