@@ -105,6 +105,10 @@ func (c *Change) isNews(ctx context.Context, should rollout.Position) (bool, err
 	}
 	passed := history.Cleared(c.seen.Cluster)
 	if !j.version().HasRevision() && passed.Inputs != 0 {
+		// Later waves run the revision that this one passed, which may read inputs that the cluster's own does not.
+		if news, err := c.newsAt(ctx, passed); err != nil || news {
+			return news, err
+		}
 		// The revision is not this rollout's to judge, but the inputs that came with it are.
 		passed.Revision = should.Revision
 	}
@@ -115,6 +119,16 @@ func (c *Change) isNews(ctx context.Context, should rollout.Position) (bool, err
 		}
 	}
 	return false, nil
+}
+
+// newsAt reports whether the version's inputs would change anything for the cluster at a position other than its own.
+func (c *Change) newsAt(ctx context.Context, at rollout.Position) (bool, error) {
+	j := c.job
+	if at.Revision == 0 || at.Revision == j.should(c.Holding).Revision {
+		return false, nil
+	}
+	bundles, err := j.differences(ctx, c.Holding, view{*j.history(), at}, view{*j.history(), at.With(j.version())})
+	return len(bundles) > 0, err
 }
 
 // countHeldUp keeps a release that is recorded, but waits for Fleet, an approval or a

@@ -210,7 +210,8 @@ func (v *review) rolling() (carried rollout.Revision, busy bool) {
 		}
 		busy = true
 		if version := v.history().Version(r.Version); version.HasRevision() && v.displaces(r) {
-			carried = version.Revision
+			// A commit since then needed no version of its own, but may be the revert that lifted a pin.
+			carried = v.history().Latest
 		}
 	}
 	return carried, busy

@@ -121,10 +121,10 @@ func (h *history) judgePlan(r *rollout) {
 	}
 }
 
-// tookOver reports whether a rollout superseded one of the same commit.
+// tookOver reports whether a rollout superseded one of the same commit, or of an earlier one.
 func (h *history) tookOver(r *rollout) bool {
 	return slices.ContainsFunc(h.rollouts[1:r.Number], func(older *rollout) bool {
-		return older.Commit != "" && maps.Equal(h.bundlesOf(older), h.bundlesOf(r)) &&
+		return older.Commit != "" && (older.Commit < r.Commit || maps.Equal(h.bundlesOf(older), h.bundlesOf(r))) &&
 			older.State == api.RolloutSuperseded && !older.Ended.Before(r.Started.Add(-time.Millisecond))
 	})
 }
