@@ -23,6 +23,7 @@ import (
 	"github.com/slipway-cd/slipway/agentbridge/internal/lease"
 	"github.com/slipway-cd/slipway/agentbridge/internal/uplink"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -72,7 +73,7 @@ func (s *site) launch(token *wire.JoinToken, changes ...func(*agent)) running {
 	a := &agent{
 		cluster: server.Config, namespace: s.namespace, token: token, instance: transport.NewSecret(), log: zap.New(core),
 		extraCAs:      pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.server.Certificate().Raw}),
-		leaseDuration: time.Hour, resync: time.Hour,
+		leaseDuration: time.Hour, resync: time.Hour, memoryLimit: release.DefaultMemory,
 	}
 	for _, change := range changes {
 		change(a)
@@ -241,7 +242,7 @@ func TestAnActivityThatIsNoLongerWantedEndsQuietly(t *testing.T) {
 	s.start(t, wire.ActivityApply, delivery)
 	s.answer(t)
 	for _, entry := range r.logs.All() {
-		assert.Less(t, entry.Level, zap.WarnLevel, entry.Message)
+		assert.Less(t, entry.Level, zap.WarnLevel, "%s %v", entry.Message, entry.ContextMap())
 	}
 }
 

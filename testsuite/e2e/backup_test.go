@@ -158,7 +158,7 @@ func TestADumpOfPostgreSQLAndTheKeyBringAHubBack(t *testing.T) {
 		worker.Args = append(worker.Args, "--database", empty)
 
 		// Temporal has lived on, with rollouts that the restored store does not know.
-		const running = `TaskQueue = "slipway" AND ExecutionStatus = "Running"`
+		const running = `TaskQueue = "slipway-2" AND ExecutionStatus = "Running"`
 		temporal := func(args ...string) string {
 			out, err := stack.Temporal.Run(t.Context(), append(args, "--namespace", harness.TemporalNamespace, "--query", running)...)
 			require.NoError(t, err)

@@ -261,13 +261,8 @@ func TestHealthDuringASoak(t *testing.T) {
 		awaitRecovering(s)
 		s.Must("rollout", "approve", rollout, "--override", "soak", "--reason", "long enough")
 		s.Await("the gate is being judged", func() bool {
-			judgements := 0
-			for _, activity := range s.History(s.RolloutID(rollout), "").Activities() {
-				if activity.Type == string(flow.WatchHealth) {
-					judgements++
-				}
-			}
-			return judgements == 2
+			activities := s.History(s.RolloutID(rollout), "").Activities()
+			return activities[len(activities)-1].Type == string(flow.JudgeHealth)
 		})
 		assert.Equal(t, "one", imageOn(prod, s))
 		release()

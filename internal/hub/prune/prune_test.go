@@ -231,7 +231,7 @@ func TestEveryDigestThatIsStoredIsAccountedFor(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{
 		"source.Spec.Upload", "rollout.Revision.Digest", "rollout.Version.Inputs", "rollout.Record.Set", "rollout.Entry.Content",
-		"rollout.Standing.Set",                                                      // The same as the record's.
-		"rollout.Entry.Digest", "rollout.Origin.Digest", "rollout.Revision.Content", // These name no blob.
+		"rollout.Standing.Set",                                                                                     // The same as the record's.
+		"rollout.Entry.Digest", "rollout.Origin.Digest", "rollout.Revision.Content", "rollout.Clearance.Deletions", // These name no blob.
 	}, found)
 }

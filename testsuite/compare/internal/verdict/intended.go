@@ -41,6 +41,7 @@ var Intended = []Rule{
 
 	{dataKept, dataIsKept},
 	{"no-cascade", nil},
+	{"held-deletions", nil},
 	{latePrune, usedObjectIsKept},
 	{"finalizers", nil},
 	{"aggregated-roles", aggregatedRoleIsGone},
