@@ -172,6 +172,9 @@ func TestNothingHangsOrOverlapsWithARetryOrASecondAgent(t *testing.T) {
 	release := midHelm("one")
 	link.Cut()
 	s.AwaitState("edge", api.ClusterOffline)
+	// While that rollout is under way, a deploy of its commit would only watch it.
+	givenUp := s.Run("rollout", "watch", s.latest().Name())
+	require.Equal(t, 1, givenUp.Code, givenUp)
 	link.Heal()
 	s.AwaitState("edge", api.ClusterOnline)
 	deliveries := first.TimesLogged("applying a set")
