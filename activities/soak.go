@@ -113,7 +113,7 @@ func (h *hub) judgeEach(ctx context.Context, wave rollout.WaveID, began time.Tim
 		if m, err = h.judgeNow(ctx, m, reported[m.ClusterID].Runs(standings[m.ClusterID]), began); err != nil {
 			return false, err
 		}
-		switch m.Outcome { //nolint:exhaustive // The others are alike.
+		switch m.Outcome {
 		case rollout.OutcomeReady:
 			passed[m.ClusterID] = true
 		case rollout.OutcomePending:

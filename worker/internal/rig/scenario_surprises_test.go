@@ -136,3 +136,34 @@ func TestAPauseHoldsThoughTemporalWasDown(t *testing.T) {
 		require.Equal(r.t, map[string]string{"canary": "v2", "prod": "v1"}, r.Fleet("web"))
 	})
 }
+
+func TestNewInputsThatTakeOverKeepARevert(t *testing.T) {
+	p := canaryThenProd
+	p.Undo = true
+	scenario(t, p, func(r *rig) {
+		r.Start(bundles{"db": "v1", "web": "v1"})
+		r.Commit(bundles{"web": "v2!"})
+		r.Settle()
+		r.Commit(bundles{"db": "v2"})
+		r.Settle()
+		// The revert changes no assignment, so the rollout that waits for approval goes on.
+		r.Commit(bundles{"web": "v1"})
+		r.Settle()
+		r.SetSecret("2")
+		r.Finish()
+		require.Equal(r.t, map[string]string{"canary": "v1", "prod": "v1"}, r.Fleet("web"))
+		require.Equal(r.t, map[string]string{"canary": "v2", "prod": "v2"}, r.Fleet("db"))
+	})
+}
+
+func TestACanaryThatHasLostABundleStillGatesItsSecret(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.Start(bundles{"db": "v1", "web": "v1"})
+		before := r.Content("prod", "db")
+		r.Commit(bundles{"db": "", "web": "v2!"})
+		r.Settle()
+		r.SetSecret("2")
+		r.Finish()
+		require.Equal(r.t, before, r.Content("prod", "db"))
+	})
+}
