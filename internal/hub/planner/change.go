@@ -38,21 +38,14 @@ func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Chan
 		if c.want, err = j.want(ctx, h, to); err != nil {
 			return nil, err
 		}
-		intent.Want, intent.At, intent.Spare = c.want, to, exempt(spec.Rollout.UndoExempt, h, to)
+		intent.Want, intent.At = c.want, to
+		if err = j.keepExempt(ctx, h, &intent); err != nil {
+			return nil, err
+		}
 	}
 	c.Change = rollout.Compare(h.From.Record, intent)
 	c.removals = slices.DeleteFunc(c.Change.Removals(), func(step rollout.Step) bool { return !c.mayRemove(step) })
 	return c, nil
-}
-
-// exempt picks the bundles that must not go back when their cluster does, as it moves to a later wave.
-// A record that never arrived has nothing to keep.
-func exempt(bundles []string, h Holding, to rollout.Position) func(string) bool {
-	from, arrived := h.From.Record, h.Reported.Generation >= h.From.Standing.Given
-	return func(bundle string) bool {
-		return arrived && slices.Contains(bundles, bundle) &&
-			slices.ContainsFunc(from.Entries, func(e rollout.Entry) bool { return e.Bundle == bundle && e.Version > to.Revision })
-	}
 }
 
 // mayRemove reports whether a removal is the job's to carry out. What a version drops

@@ -73,6 +73,13 @@ type Want struct {
 	Held map[string][]int
 }
 
+// With returns a copy in which a bundle takes the place of the one with its name.
+func (w Want) With(bundle Wanted) Want {
+	others := slices.DeleteFunc(slices.Clone(w.Bundles), func(b Wanted) bool { return b.Bundle == bundle.Bundle })
+	w.Bundles = oneForEachRelease(append(others, bundle))
+	return w
+}
+
 // Due returns the bundles that concern a cluster. An empty one does only if the cluster has a release of it.
 func (w Want) Due(from Record) []Wanted {
 	needless := func(b Wanted) bool {

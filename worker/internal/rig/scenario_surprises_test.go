@@ -167,3 +167,21 @@ func TestACanaryThatHasLostABundleStillGatesItsSecret(t *testing.T) {
 		require.Equal(r.t, before, r.Content("prod", "db"))
 	})
 }
+
+func TestAnExemptBundleThatIsAheadOfItsWaveTakesANewSecret(t *testing.T) {
+	p := canaryThenProd
+	p.Exempt = []string{"db"}
+	scenario(t, p, func(r *rig) {
+		r.Join("mover", "canary")
+		r.Start(bundles{"db": "v1", "web": "v1"})
+		held := r.Ship(bundles{"db": "v2", "web": "v2"}, 0)
+		r.Settle()
+		require.NoError(r.t, r.Abort(held))
+		r.Move("mover", "prod")
+		r.Finish()
+		r.SetSecret("2")
+		r.Finish()
+		require.Equal(r.t, []string{"v2", "v1"}, []string{r.Runs("mover", "db"), r.Runs("mover", "web")})
+		require.Equal(r.t, "secret-2", r.Content("mover", "db")[inSecret])
+	})
+}
