@@ -40,6 +40,9 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	src.Reviewed = store.Reviewed{Stamp: v.fleet.changed.Stamp, PinChanges: src.History.PinChanges}
 	if v.fetched != nil {
 		src.Poll = store.Poll{Seen: v.fetched.Revision.Commit}
+	} else if slices.ContainsFunc(underWay, func(older rollout.Rollout) bool { return older.ID.Number < r.ID.Number && unfetched(older) }) {
+		// That rollout ends below, so the next poll must find its commit again.
+		src.Poll.Seen = ""
 	}
 	if !asked && !found.needed {
 		return r, tx.PutSource(ctx, src)
@@ -59,8 +62,7 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	}
 
 	for _, older := range underWay {
-		outdated := older.AwaitsVersion() && older.Traits().Fetches
-		if older.Traits().Gated && older.ID.Number < r.ID.Number && (outdated || (found.needed && v.displaces(older))) {
+		if older.Traits().Gated && older.ID.Number < r.ID.Number && (unfetched(older) || (found.needed && v.displaces(older))) {
 			if _, err := End(ctx, tx, older.ID, rollout.SupersededBy(r.ID)); err != nil {
 				return r, err
 			}
@@ -68,6 +70,8 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	}
 	return v.conclude(ctx, tx, r.ID, found)
 }
+
+func unfetched(r rollout.Rollout) bool { return r.AwaitsVersion() && r.Traits().Fetches }
 
 // outdated reports whether anything that the review rests on has changed since it was read.
 func (v *review) outdated(now store.Source, underWay []rollout.Rollout) bool {

@@ -183,6 +183,10 @@ func (h *history) spared(r *rollout, wave int) bool {
 	if r.carriesCommit() && (r.Kind == api.KindRetry || !passedBefore(sameCommit)) {
 		return false
 	}
+	// A retry of inputs brings none that were undone while it waited.
+	if r.Kind == api.KindRetry && slices.ContainsFunc(h.rollouts[r.Number:], func(undo *rollout) bool { return undo.Kind == api.KindUndo && undo.Of == r.Of }) {
+		return true
+	}
 	for _, m := range h.members(r, wave) {
 		c := h.clusters[m.Name]
 		for bundle, runs := range h.leftBy(r, c) {

@@ -145,6 +145,10 @@ func (h *history) differs(before, r *rollout) bool {
 		return true
 	}
 	git := h.rig.git
+	// A later commit lets go of an undone bundle, and so of the inputs that were undone with it.
+	if r.Kind == api.KindInputs && before.carriesCommit() && h.undoneAgain(before) {
+		return slices.ContainsFunc(git.commits[git.index(before.Commit):], func(c commit) bool { return !maps.Equal(c.bundles, h.bundlesOf(before)) })
+	}
 	return r.Kind != api.KindInputs && r.carriesCommit() && slices.ContainsFunc(git.commits[git.index(h.commitOf(before)):git.index(r.Commit)+1], func(c commit) bool {
 		return !maps.Equal(c.bundles, h.bundlesOf(r))
 	})

@@ -185,3 +185,25 @@ func TestAnExemptBundleThatIsAheadOfItsWaveTakesANewSecret(t *testing.T) {
 		require.Equal(r.t, "secret-2", r.Content("mover", "db")[inSecret])
 	})
 }
+
+func TestARetryLosesNoCommitThatWaitedToBeFetched(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		undone := r.Ship(bundles{"web": "v2"}, 0)
+		r.Finish()
+		r.must(r.Undo(undone, api.Scope{}))
+		r.Finish()
+		// After a sync that came to nothing, a poll leaves the fetch to a rollout.
+		r.must(r.Sync())
+		r.Settle()
+		r.TemporalDown(true)
+		r.Commit(bundles{"web": "v3"})
+		r.Advance(3 * checkIn)
+		r.must(r.Retry(undone, api.Scope{}))
+		r.TemporalDown(false)
+		r.Finish()
+		r.Advance(3 * checkIn)
+		r.Finish()
+		require.Equal(r.t, map[string]string{"canary": "v3", "prod": "v3"}, r.Fleet("web"))
+	})
+}
