@@ -26,7 +26,7 @@ type Change struct {
 // change works out the way from a cluster's record to a position.
 func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Change, error) {
 	c, spec := &Change{Holding: h, job: j, to: to}, j.Source.Spec
-	intent := rollout.Intent{Keep: spec.Keep()}
+	intent := rollout.Intent{Keep: spec.Keep(), Reported: h.Reported.Generation}
 	switch {
 	case j.Rollout.Kind == rollout.KindRemove:
 		intent.Forget = j.Rollout.Forget

@@ -37,6 +37,8 @@ type Intent struct {
 	Spare func(bundle string) bool
 	// Forget stops managing what is not wanted, where otherwise it is removed.
 	Forget bool
+	// Reported is the generation that the cluster last said it has.
+	Reported int64
 	// Keep is what the source now says of keeping objects.
 	Keep assignment.Keep
 }

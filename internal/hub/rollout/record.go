@@ -254,7 +254,9 @@ func (c *Change) retiring(recorded assignment.Set) ([]assignment.Removal, error)
 			Bundle: a.Bundle, Release: a.Release, Keep: spec.Keep, ServiceAccount: spec.ServiceAccount, DependsOn: spec.DependsOn,
 			Generation: c.from.Generation,
 		}
-		if _, undone := c.intent.Want.Held[entry.Bundle]; undone {
+		// If an entry never arrived, a release of its name is one that an earlier undo spared.
+		neverArrived := c.intent.Reported != 0 && c.intent.Reported < entry.Since
+		if _, undone := c.intent.Want.Held[entry.Bundle]; undone || neverArrived {
 			removal.CreatedSince = entry.Since
 		}
 		removals = append(removals, removal)

@@ -113,6 +113,9 @@ func (h *history) judgePlan(r *rollout) {
 	if before == nil || r.Kind == api.KindRetry || h.differs(before, r) {
 		return
 	}
+	if r.Kind == api.KindDeploy && before.planned.After(r.Started) {
+		return // It takes on the new settings of a deploy that is still fetching.
+	}
 	switch {
 	case r.Kind == api.KindInputs || r.Kind == api.KindFollow && !r.byHand:
 		h.broken(ruleNoChange, "%s carries the same as %s", r, before)

@@ -153,3 +153,22 @@ func TestAnUndoOfARolloutThatStillFetchesPointsToAbort(t *testing.T) {
 		require.ErrorContains(r.t, err, "slipway rollout abort")
 	})
 }
+
+func TestARetryThatNeverArrivedDoesNotExposeAnAdoptedRelease(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Join("adopter", "", "db")
+		r.Start(bundles{"web": "v1"})
+		adopting := r.Ship(bundles{"db": "v1"}, 0)
+		r.Finish()
+		r.must(r.Undo(adopting, api.Scope{}))
+		r.Finish()
+		r.Offline("adopter")
+		again := r.must(r.Retry(adopting, api.Scope{}))
+		r.Advance(time.Second)
+		require.NoError(r.t, r.Abort(again))
+		r.Settle()
+		r.Online("adopter")
+		r.Finish()
+		require.Equal(r.t, "v1", r.Runs("adopter", "db"))
+	})
+}
