@@ -155,7 +155,7 @@ func TestAnUndoOfARolloutThatStillFetchesPointsToAbort(t *testing.T) {
 }
 
 func TestARetryThatNeverArrivedDoesNotExposeAnAdoptedRelease(t *testing.T) {
-	scenario(t, policy{}, func(r *rig) {
+	scenario(t, policy{Undo: true}, func(r *rig) {
 		r.Join("adopter", "", "db")
 		r.Start(bundles{"web": "v1"})
 		adopting := r.Ship(bundles{"db": "v1"}, 0)
