@@ -50,7 +50,7 @@ func TestObjection(t *testing.T) {
 		"generated, with none":          {upgrade(3, "a-7g9kh2t4mc b-7g9kh2t4mc c-7g9kh2t4mc", ""), usual, "3 of"},
 		"a successor replaces only one": {upgrade(4, "a-11111 a-22222 a-33333 a-44444", "a-55555"), usual, "3 of"},
 		"a successor of another kind":   {upgrade(3, "a-11111 b c", "Secret/a-22222"), usual, "3 of"},
-		"a mistyped suffix is no hash":  {upgrade(3, "a-production b-production c-eu1", "a-produktion b-produktion c-eu2"), usual, "3 of"},
+		"a mistyped suffix is no hash":  {upgrade(3, "a-production b-production c-eu1", "a-productiom b-productiom c-eu2"), usual, "3 of"},
 		"any deletion":                  {upgrade(100, "a", ""), wire.DeletionLimits{}, "1 of"},
 		"any share":                     {upgrade(3, "a b c", ""), wire.DeletionLimits{MaxPercent: 100}, ""},
 		"a StatefulSet that is allowed": {upgrade(9, "StatefulSet/a", ""), wire.DeletionLimits{MaxObjects: 2, MaxStateful: 1}, ""},
