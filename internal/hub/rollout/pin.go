@@ -99,7 +99,8 @@ func (h History) back(p Pin, c Cluster) Position {
 		return had
 	}
 	before := h.clearedBefore(c.Cluster, p.Of)
-	if h.Version(p.Of).Clears(c.Cluster) {
+	// Undone inputs must not reach a cluster with its first revision, only because it had none to go back to.
+	if of := h.Version(p.Of); of.Clears(c.Cluster) && (of.HasRevision() || before.Revision != 0) {
 		return before
 	}
 	return before.orLater(p.Base)

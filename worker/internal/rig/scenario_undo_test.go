@@ -170,3 +170,21 @@ func TestARetryThatNeverArrivedDoesNotExposeAnAdoptedRelease(t *testing.T) {
 		require.NotEmpty(r.t, r.Runs("adopter", "db"))
 	})
 }
+
+func TestAnUndoneSecretStaysFromAWaveThatHadNothingYet(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.Join("canary", "canary")
+		r.Join("prod", "prod")
+		first := r.Ship(bundles{"db": "v1"}, 0)
+		r.Settle()
+		require.NoError(r.t, r.Abort(first))
+		r.Settle()
+		r.SetSecret("2")
+		r.Finish()
+		r.must(r.Undo(r.Newest(), api.Scope{}))
+		r.Finish()
+		r.Commit(bundles{"web": "v1"})
+		r.Finish()
+		require.Equal(r.t, "secret-1", r.Content("prod", "db")[inSecret])
+	})
+}
