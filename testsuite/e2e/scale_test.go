@@ -144,6 +144,7 @@ func TestThreeWorkersOutliveEachFailure(t *testing.T) {
 		repo.Commit("Change it", saying("hooked", "second"))
 		require.Equal(t, http.StatusOK, sendWebhook(t, throughB, gitHosts[0].header, fmt.Sprintf(gitHosts[0].body, repo.URL), "a secret"))
 		east.AwaitAppMessage("hooked", "second")
+		fleet.Await("Helm has finished", func() bool { return east.Deployed(harness.Namespace)["hooked"] != 0 })
 		assert.Equal(t, map[string]int{"db": 1, "web": 1, "upload": 1, "hooked": 2}, east.Deployed(harness.Namespace))
 	})
 }
