@@ -329,7 +329,7 @@ func TestCacheIsEncryptedAndHealsItself(t *testing.T) {
 	f.repo.Commit("One", want)
 	checkout, err := f.cache.Fetch(t.Context(), f.request(f.repo.URL, ""))
 	require.NoError(t, err)
-	store := checkout.stores[0]
+	store := checkout.work.stores[0]
 
 	onDisk := make([]byte, store.size.Load())
 	_, err = store.file.ReadAt(onDisk, 0)
