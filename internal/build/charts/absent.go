@@ -58,5 +58,20 @@ func dropDependencies(data []byte, names []string) ([]byte, error) {
 			return entry.Decode(&d) == nil && slices.Contains(names, d.Name)
 		})
 	}
+	restoreAnchors(&doc, map[*yaml.Node]bool{})
 	return yaml.Marshal(&doc)
+}
+
+// restoreAnchors puts each anchored node that was dropped in the place of its first alias.
+func restoreAnchors(parent *yaml.Node, present map[*yaml.Node]bool) {
+	for i, n := range parent.Content {
+		if n.Kind == yaml.AliasNode && !present[n.Alias] {
+			n = n.Alias
+			parent.Content[i] = n
+		}
+		if !present[n] {
+			present[n] = true
+			restoreAnchors(n, present)
+		}
+	}
 }
