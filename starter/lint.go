@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
+
+// templateSyntaxError is how Helm starts the error of a template that it cannot parse.
+const templateSyntaxError = "parse error at ("
 
 // lintResult is lint's JSON.
 type lintResult struct {
@@ -109,6 +113,11 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter fin
 				if first(trial.Bundle, []any{p, trial.Doubtful}) {
 					result.Problems = append(result.Problems, trial.Qualify(p))
 				}
+			}
+		case strings.HasPrefix(problem.From(err).Message, templateSyntaxError):
+			// No values would mend it.
+			if first(trial.Bundle, err) {
+				result.Problems = append(result.Problems, trial.Qualify(problem.From(err)))
 			}
 		case trial.Outlined:
 			if reason := "it fails with made-up values for the encrypted ones: " + problem.From(err).Message; first(trial.Bundle, reason) {

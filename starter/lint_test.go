@@ -142,6 +142,17 @@ func TestLintAcceptsADependencyInAnotherSource(t *testing.T) {
 	assert.Contains(t, got.stderr, "storage-crds")
 }
 
+func TestLintFailsATemplateThatNoValuesCouldMend(t *testing.T) {
+	for _, helm := range []string{"valuesFrom: [{secretKeyRef: {name: extra}}]", "values: {a: '${ .ClusterName }'}"} {
+		for template, want := range map[string]int{"{{ if .Values.a }}": 2, `{{ required "give b" .Values.b }}`: 0} {
+			got := runLine(t, "lint", shopFolder(t, map[string]string{
+				"fleet.yaml": "helm: {" + helm + "}", "Chart.yaml": offlineChart, "templates/a.yaml": template,
+			}))
+			assert.Equal(t, want, got.code, "%s with %s: %s", template, helm, got.stderr)
+		}
+	}
+}
+
 func TestLintGroupsRepeatsOfAWarning(t *testing.T) {
 	files := map[string]string{}
 	for _, name := range []string{"a", "b", "c", "d", "e"} {
