@@ -37,6 +37,26 @@ func TestDeletionNeverFollowsASlipInARepository(t *testing.T) {
 	unchanged("three slips")
 }
 
+func TestIgnoredInputInARepositoryWaitsForApproval(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	const header = "apiVersion: v1\nkind: ConfigMap\n"
+	first, second := header+"metadata: {name: first}\n", header+"metadata: {name: second}\n"
+	s.commit(s.raw("joined", "", first, second), s.app("chart", "one"), s.app("other", "one"))
+	s.deploy(0)
+	unchanged := s.unchangedSince(edge)
+
+	s.commit(remotes.Files{"joined/objects.yaml": first + second, "chart/fleet.yam": "name: chart"})
+	s.repo.Delete("Rename a config", "chart/fleet.yaml")
+	result := s.Run("source", "sync", "site")
+	assert.Equal(t, 3, result.Code, result)
+	for _, want := range []string{`put a line "---" before it`, "chart/fleet.yam: the file is not read", "no bundle deploys this chart"} {
+		assert.Contains(t, strings.Join(strings.Fields(result.Stdout+result.Stderr), " "), want)
+	}
+	unchanged("a lost separator and a misnamed config")
+}
+
 func TestARepositoryThatWorksOnFleetDeploys(t *testing.T) {
 	t.Parallel()
 	s := newPromiseSite(t, harness.New(t))

@@ -120,6 +120,7 @@ func (r *rawReader) file(name string, data []byte) {
 		r.skip(doc, "the document is not deployed: it has no kind (Fleet skips the whole file)", "add one, or remove the document")
 	}
 	for _, o := range objects {
+		r.problems = append(r.problems, repeatsInObject(o.from)...)
 		r.object(o.from, o.fields)
 	}
 }
@@ -147,11 +148,19 @@ func valueOf(fields map[string]any, key string) any {
 	return nil
 }
 
-func fixForMissing(key string, fields map[string]any) string {
+// slipFor returns how the fields misspell a key, if they do.
+func slipFor(key string, fields map[string]any) string {
 	for _, written := range slices.Sorted(maps.Keys(fields)) {
 		if written != key && problem.Suggest(written, []string{key}) != "" {
-			return fmt.Sprintf("write %q for %q", key, written)
+			return written
 		}
+	}
+	return ""
+}
+
+func fixForMissing(key string, fields map[string]any) string {
+	if written := slipFor(key, fields); written != "" {
+		return fmt.Sprintf("write %q for %q", key, written)
 	}
 	return "add it, or " + ignoreIt
 }
@@ -190,6 +199,8 @@ func (r *rawReader) object(doc yamlfile.Document, fields map[string]any) {
 	switch {
 	case u.GetKind() == "" && r.mustBeObject(fields):
 		r.report(problem.Error, doc, "the object has no kind", fixForMissing("kind", fields))
+	case r.strict && u.GetKind() == "List" && !IsList(fields) && slipFor("items", fields) != "":
+		r.report(problem.Error, doc, "the List has no items", fixForMissing("items", fields))
 	case IsList(fields) || u.GetKind() == "List":
 		items, err := detachItems(fields)
 		if err != nil {

@@ -64,6 +64,7 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 		r.problems = append(r.problems, b.problems...)
 		r.bundles = append(r.bundles, b.resolved)
 	}
+	r.problems = append(r.problems, unusedCharts(builders)...)
 	if !slices.ContainsFunc(r.bundles, func(b *resolved) bool { return !b.Empty }) {
 		return nil, problem.Problem{
 			Severity: problem.Error, Message: "the source holds no bundle",

@@ -30,6 +30,8 @@ type builder struct {
 	inputs []string
 	// decrypted collects the files that are decrypted for one chart.
 	decrypted []string
+	// chartDirs are the repository's folders that were read as charts.
+	chartDirs []string
 	problems  []problem.Problem
 }
 
@@ -137,6 +139,10 @@ func (b *builder) readValuesFiles(ctx context.Context, layer int) error {
 		}
 		b.inputs = append(b.inputs, bundle.Clean(name))
 		file := path.Join(b.Dir, name)
+		if info, err := b.repo.Stat(file); err == nil && info.IsDir() {
+			b.note(layer, b.Problem(problem.Error, field, fmt.Sprintf("%q is not a file", name), "name a values file, or remove the entry"))
+			continue
+		}
 		over, err := b.readValues(file)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -188,7 +194,11 @@ func (b *builder) readValues(file string) (map[string]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if docs, _ := yamlfile.Split(file, data); len(docs) > 1 { // ParseFile reports the error
+	docs, _ := yamlfile.Split(file, data) // ParseFile reports the error
+	for _, doc := range docs {
+		b.note(bundle.Root, render.RepeatedKeys(doc)...)
+	}
+	if len(docs) > 1 {
 		b.note(bundle.Root, problem.Problem{
 			Severity: problem.Warning, File: file, Line: docs[1].Line,
 			Message: "all documents are merged, as by helm, where Fleet reads only the first", Fix: "join them",

@@ -60,6 +60,7 @@ func (b *builder) withoutOthers(ctx context.Context, dir string) (tree.Tree, err
 // decrypts and decodes the files that Helm reads. dir is relative to the bundle.
 func (b *builder) localChart(dir string, files tree.Tree) (tree.Tree, error) {
 	dir = path.Join(b.Dir, dir)
+	b.chartDirs = append(b.chartDirs, dir)
 	if err := b.applyHelmIgnore(dir, files); err != nil {
 		return nil, err
 	}

@@ -146,7 +146,7 @@ func (b *resolved) render(c choice) (assignment.Content, []problem.Problem) {
 
 func (b *resolved) renderRaw(overlays []string) (assignment.Content, []problem.Problem) {
 	files := b.rawFiles()
-	var problems []problem.Problem
+	problems := b.misnamedManifests()
 	for _, overlay := range overlays {
 		dir := path.Join(render.OverlaysDir, overlay)
 		if !slices.Contains(b.folders(), dir) {
@@ -189,21 +189,10 @@ func (b *resolved) renderRaw(overlays []string) (assignment.Content, []problem.P
 
 // rawFiles returns the manifests outside nested bundles and charts, and the helpers under templates/.
 func (b *resolved) rawFiles() tree.Tree {
-	nested := map[string]bool{}
-	for name := range b.Files {
-		if bundle.IsConfig(name) || path.Base(name) == chartFile {
-			nested[path.Dir(name)] = true
-		}
-	}
 	files := maps.Clone(b.Files)
 	maps.DeleteFunc(files, func(name string, _ []byte) bool {
-		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			if nested[dir] {
-				return true
-			}
-		}
 		helper := bundle.Within(name, "templates") && strings.HasPrefix(path.Base(name), "_") && path.Ext(name) == ".tpl"
-		return !render.IsManifest(name) && !helper
+		return !render.IsManifest(name) && !helper || b.isNested(name)
 	})
 	return files
 }

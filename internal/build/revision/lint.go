@@ -171,7 +171,9 @@ func (b *resolved) incomplete(layers []int) bool {
 		o := b.Layer(layer)
 		return o.Helm.Chart != "" || o.Kustomize.Dir != ""
 	}
-	if names(bundle.Root) || slices.ContainsFunc(layers, names) {
+	// A customization with overlays is meant for raw manifests.
+	decides := func(layer int) bool { return names(layer) || len(b.Layer(layer).YAML.Overlays) > 0 }
+	if names(bundle.Root) || slices.ContainsFunc(layers, decides) {
 		return false
 	}
 	if o := b.Options(layers); len(b.chart(o.Helm.ChartRef()).Files) > 0 {

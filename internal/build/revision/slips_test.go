@@ -26,20 +26,32 @@ func TestIgnoredInputIsMarkedAndKeepsItsIdentityWhenLinesMove(t *testing.T) {
 	const prod = "targetCustomizations:\n- clusterName: prod\n  "
 	identities := map[string]bool{}
 	for want, slip := range map[string]repo{
-		"helm.valueFiles: unknown key":    {"fleet.yaml": "helm:\n  valueFiles: [a]"},
-		"defaultNamspace: unknown key":    {"fleet.yaml": "defaultNamspace: web"},
-		"[0].namspace: unknown key":       {"fleet.yaml": prod + "namspace: web"},
-		"no folder overlays/prdo":         {"fleet.yaml": "yaml: {overlays: [prdo]}"},
-		"no folder overlays/pord":         {"fleet.yaml": prod + "yaml: {overlays: [pord]}"},
-		"overlays apply only":             {"fleet.yaml": "yaml: {overlays: [prod]}", "Chart.yaml": chartYAML},
-		"repeats the key":                 {"fleet.yaml": "namespace: a\nnamespace: b"},
-		"only the first document is read": {"fleet.yaml": "namespace: a\n---\npaused: true"},
-		"matches no cluster":              {"fleet.yaml": "targetCustomizations: [{namespace: a}]"},
-		"matches nothing":                 {".fleetignore": "a/b.yaml"},
-		"helm.chart: is not used":         {"fleet.yaml": "helm: {repo: 'oci://registry.test/web'}\n" + prod + "helm: {chart: api}"},
-		"[0].helm.repo: is not used":      {"fleet.yaml": "helm: {chart: 'oci://registry.test/web'}\n" + prod + "helm: {repo: 'https://mirror.test'}"},
-		"replaces the one":                {"a.yaml": configMap("a") + "---\n" + configMap("a")},
-		"the file is not deployed":        {"data.yaml": "colour: blue"},
+		"helm.valueFiles: unknown key":      {"fleet.yaml": "helm:\n  valueFiles: [a]"},
+		"defaultNamspace: unknown key":      {"fleet.yaml": "defaultNamspace: web"},
+		"[0].namspace: unknown key":         {"fleet.yaml": prod + "namspace: web"},
+		"no folder overlays/prdo":           {"fleet.yaml": "yaml: {overlays: [prdo]}"},
+		"no folder overlays/pord":           {"fleet.yaml": prod + "yaml: {overlays: [pord]}"},
+		"overlays apply only":               {"fleet.yaml": "yaml: {overlays: [prod]}", "Chart.yaml": chartYAML},
+		"repeats the key":                   {"fleet.yaml": "namespace: a\nnamespace: b"},
+		"only the first document is read":   {"fleet.yaml": "namespace: a\n---\npaused: true"},
+		"matches no cluster":                {"fleet.yaml": "targetCustomizations: [{namespace: a}]"},
+		"matches nothing":                   {".fleetignore": "a/b.yaml"},
+		"helm.chart: is not used":           {"fleet.yaml": "helm: {repo: 'oci://registry.test/web'}\n" + prod + "helm: {chart: api}"},
+		"[0].helm.repo: is not used":        {"fleet.yaml": "helm: {chart: 'oci://registry.test/web'}\n" + prod + "helm: {repo: 'https://mirror.test'}"},
+		"replaces the one":                  {"a.yaml": configMap("a") + "---\n" + configMap("a")},
+		"the file is not deployed":          {"data.yaml": "colour: blue"},
+		`put a line "---" before it`:        {"a.yaml": configMap("a") + configMap("c")},
+		"a.yaml:6: data: repeats the key":   {"a.yaml": configMap("a") + "data: {a: b}\ndata: {c: d}"},
+		"v.yaml:2: db: repeats the key":     {"fleet.yaml": "helm: {chart: ., valuesFiles: [v.yaml]}", "Chart.yaml": chartYAML, "v.yaml": "db: {enabled: true}\ndb: {size: 1}"},
+		"c.YAML: the file is not deployed":  {"c.YAML": configMap("c")},
+		"c.ymal: the file is not deployed":  {"c.ymal": configMap("c")},
+		"Fleet.yaml: the file is not read":  {"Chart.yaml": chartYAML, "Fleet.yaml": "namespace: a"},
+		"db/flet.yml: the file is not read": {"Chart.yaml": chartYAML, "db/flet.yml": "namespace: a"},
+		"fleet.yml: the file is not read":   {"fleet.yaml": "namespace: a", "fleet.yml": "namespace: b"},
+		"db: no bundle deploys this chart":  {"db/Chart.yaml": chartYAML, "db/charts/sub/Chart.yaml": chartYAML},
+		"no folder overlays/prd": {
+			"fleet.yaml": prod + "yaml: {overlays: [prd]}\n- {clusterName: dev, helm: {chart: db}}", "db/Chart.yaml": chartYAML,
+		},
 	} {
 		t.Run(want, func(t *testing.T) {
 			before := build(t, base.with(slip), everywhere()).Problems()
@@ -66,12 +78,39 @@ func TestAWarningOfInputThatIsUsedIsNotMarkedIgnored(t *testing.T) {
 	assert.False(t, problems[0].Ignored)
 }
 
-func TestAMissingValuesFileFailsItsBundle(t *testing.T) {
-	files := repo{"Chart.yaml": chartYAML, "prod-values.yaml": "a: 1", "fleet.yaml": "helm: {valuesFiles: [prod-value.yaml]}"}
+func TestWhatOnlyResemblesASlipGetsNoWarning(t *testing.T) {
+	assert.Empty(t, build(t, repo{
+		"a.yaml":                configMap("a") + "data: &d {a: b}\nbinaryData: {<<: *d, a: c}",
+		"a.yaml.bak":            configMap("a"),
+		"pom.xml":               "<project/>",
+		"fleets.yaml":           configMap("fleets"),
+		"charts/web/Chart.yaml": chartYAML,
+		"web/fleet.yaml":        "helm: {chart: /workspace/source/charts/web}",
+		"db/fleet.yaml":         "helm: {chart: chart}",
+		"db/chart/Chart.yaml":   chartYAML,
+		"db/chart/files/a.YAML": "a: b",
+	}, everywhere()).Problems())
+}
+
+func TestAListWithASlipInItsItemsFailsItsBundle(t *testing.T) {
+	files := repo{"a.yaml": "{apiVersion: v1, kind: List, Items: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]}"}
 	outcomes := build(t, files, everywhere()).Assign(cluster("c"), nil)
 	require.Len(t, outcomes, 1)
 	require.NotNil(t, outcomes[0].Problem)
-	assert.EqualError(t, outcomes[0].Problem, `fleet.yaml:1: helm.valuesFiles[0]: prod-value.yaml does not exist; did you mean "prod-values.yaml"?`)
+	assert.EqualError(t, outcomes[0].Problem, `a.yaml:1: the List has no items; write "items" for "Items"`)
+}
+
+func TestAMissingValuesFileFailsItsBundle(t *testing.T) {
+	for entry, want := range map[string]string{
+		"prod-value.yaml": `prod-value.yaml does not exist; did you mean "prod-values.yaml"?`,
+		"null":            `"" is not a file; name a values file, or remove the entry`,
+	} {
+		files := repo{"Chart.yaml": chartYAML, "prod-values.yaml": "a: 1", "fleet.yaml": "helm: {valuesFiles: [" + entry + "]}"}
+		outcomes := build(t, files, everywhere()).Assign(cluster("c"), nil)
+		require.Len(t, outcomes, 1)
+		require.NotNil(t, outcomes[0].Problem)
+		assert.EqualError(t, outcomes[0].Problem, "fleet.yaml:1: helm.valuesFiles[0]: "+want)
+	}
 }
 
 func TestAFolderThatStopsBeingABundleIsPointedOut(t *testing.T) {

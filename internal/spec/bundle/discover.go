@@ -138,6 +138,7 @@ func (d *discovery) scan(ctx context.Context, dir, resolved string) (loose bool,
 	if err != nil {
 		return false, err
 	}
+	d.warnings = append(d.warnings, d.repo.unreadConfigs(dir, entries)...)
 	configured := false
 	for _, entry := range entries {
 		switch name := entry.Name(); {
