@@ -24,6 +24,7 @@ import (
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
 	"github.com/slipway-cd/slipway/agentbridge/internal/watch"
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -38,6 +39,7 @@ type Helm interface {
 	Preview(ctx context.Context, in release.Input) ([]*unstructured.Unstructured, error)
 	Diff(ctx context.Context, in release.Input) (release.Changes, error)
 	Objects(ctx context.Context, name assignment.Release, revision int) ([]*unstructured.Unstructured, error)
+	Quotable(name assignment.Release) mask.Set
 	Restore(ctx context.Context, in release.Input, object *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	Rehearse(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	CheckDeletions(ctx context.Context, in release.Input) error

@@ -66,7 +66,7 @@ func (g *goal) input(v *resolved) release.Input {
 		Source: g.source, Bundle: g.Bundle, Generation: g.generation, Release: g.Release, Digest: g.Digest,
 		Spec: g.spec, Values: v.values, Limits: g.limits, Approved: g.approved, Undone: g.undone, Unproven: g.unproven,
 	}
-	in.Spec.Secrets = g.secrets(v)
+	in.Spec.Secrets, in.SecretValues = g.secrets(v), v.secretValues
 	return in
 }
 

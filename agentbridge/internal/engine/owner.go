@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/agentbridge/internal/monitor"
 	"github.com/slipway-cd/slipway/agentbridge/internal/staging"
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -222,7 +223,7 @@ func (o *owner) deadline(g *goal) time.Time { return o.from.Add(g.spec.Helm.Time
 // publish shows a decision to the report and to other owners, unless a newer
 // delivery has overtaken it. It returns recheckAt.
 func (o *owner) publish(g *goal, d decision) time.Time {
-	status := presentable(d.status, g.secrets(o.values))
+	status := presentable(d.status, append(mask.Of(g.secrets(o.values)...), o.engine.Helm.Quotable(o.release)...))
 	status.Bundle, status.Release, status.Digest, status.Revision = g.Bundle, g.Release, g.Digest, o.stored.Deployed
 	if g.deployedIn(o.stored) {
 		status.Warnings = o.stored.Warnings()

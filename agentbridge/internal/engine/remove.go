@@ -232,7 +232,7 @@ func (e *Engine) noteRemoval(r *removal, status wire.ReleaseStatus, settled bool
 		e.Log.Info("a removal's state changed", zap.String("source", r.source), zap.Stringer("release", r.Release),
 			zap.Bool("gone", r.gone), zap.String("reason", string(status.Reason)))
 	}
-	r.status, r.settled = presentable(status, nil), r.settled || settled
+	r.status, r.settled = presentable(status, e.Helm.Quotable(r.Release)), r.settled || settled
 	e.announce()
 }
 

@@ -109,10 +109,10 @@ func compareReleases(a, b assignment.Release) int {
 }
 
 // presentable masks every text, and only then cuts it: half a secret would not be recognised.
-func presentable(status wire.ReleaseStatus, secrets []string) wire.ReleaseStatus {
-	known := mask.Of(secrets...)
+func presentable(status wire.ReleaseStatus, known mask.Set) wire.ReleaseStatus {
 	clean := func(text string, limit int) string { return clip(known.Text(text), limit) }
-	status.Message, status.Diff = clean(status.Message, maxMessage), clean(status.Diff, maxDiff)
+	// The diff comes masked. It is an approver's, and known may hide ordinary names.
+	status.Message, status.Diff = clean(status.Message, maxMessage), clip(status.Diff, maxDiff)
 	status.Objects = slices.Clone(status.Objects[:min(len(status.Objects), maxObjects)])
 	for i := range status.Objects {
 		object := &status.Objects[i]

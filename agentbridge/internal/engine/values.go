@@ -21,8 +21,9 @@ type resolved struct {
 	values map[string]any
 	// hash covers all that Helm would consume with them.
 	hash digest.Digest
-	// secrets are the strings that came from Secrets.
-	secrets []string
+	// secrets are the strings that came from Secrets, and secretValues all that did.
+	secrets      []string
+	secretValues map[string]any
 	// versions has, for each object, the version that its watch must show for this to be current.
 	versions map[kube.Ref]string
 }
@@ -55,6 +56,7 @@ func (e *Engine) resolve(ctx context.Context, g *goal) (*resolved, error) {
 		}
 		if from.Kind == assignment.Secret {
 			v.secrets = append(v.secrets, mask.Strings(layer)...)
+			v.secretValues = values.Merge(v.secretValues, layer)
 		}
 		v.values = values.Merge(v.values, layer)
 	}

@@ -159,6 +159,40 @@ func TestSecretsReachNoReportAndValuesNoLog(t *testing.T) {
 	assert.NotContains(t, logs, "plain-value")
 }
 
+func TestStatusHidesWhatAChartMadeFromASecret(t *testing.T) {
+	t.Parallel()
+	for name, app := range map[string]bundle{
+		"in a workload":      workload("app", `'broken:{{ lower .Values.a }}'`),
+		"while Helm waits":   workload("app", `'broken:{{ lower .Values.a }}'`).within(600),
+		"in a Secret's data": workload("app", "'broken:hush'").and(bundle{template: `{apiVersion: v1, kind: Secret, metadata: {name: tag}, stringData: {a: '{{ lower .Values.a }}'}}`}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.putSecret("outside", "values.yaml", "a: HUSH")
+			w.begin(w.stage(w.set(app.reading(assignment.Secret, "outside"))))
+			for range 2 {
+				w.until("the event that quotes the image is shown", func() bool {
+					report := w.dump()
+					assert.NotContains(t, report, "hush")
+					return strings.Contains(report, "Warning ") && strings.Contains(report, "***")
+				})
+				w.restart()
+			}
+		})
+	}
+}
+
+func TestAPlanHidesTheBooleansAndShortNumbersOfASecret(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.putSecret("outside", "values.yaml", "{a: 737, b: true}")
+	set := w.stage(w.set(settings("app", "").reading(assignment.Secret, "outside"))).Set
+	diffs, err := w.Diff(t.Context(), wire.DiffRequest{Source: "shop", Set: set, Bundles: []string{"app"}})
+	require.NoError(t, err)
+	assert.Contains(t, diffs.Releases[0].Diff, "+  a: '***'\n+  b: '***'\n")
+}
+
 func TestASiblingThatMayNotRenderHoldsNoReader(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

@@ -2,6 +2,8 @@ package mask
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -36,10 +38,14 @@ func (d Disguise) Text(secret string) string {
 			return 'x'
 		}
 	}, secret)
-	if d == Thorough {
-		changed += "x"
+	switch {
+	case d == Thorough:
+		return changed + "x"
+	case changed == secret:
+		return Thorough.Text(secret) // It has no letter and no digit.
+	default:
+		return changed
 	}
-	return changed
 }
 
 // Values returns a copy of a tree of decoded values, with the secrets in it disguised. Keys stay.
@@ -52,8 +58,7 @@ func (d Disguise) Values(value any, secrets Set) any {
 		if !secrets.In(plain) && !secrets.In(fmt.Sprint(value)) {
 			return value
 		}
-		changed, _ := strconv.ParseFloat(Gentle.Text(plain), 64) // Digits stay digits.
-		return changed
+		return otherNumber(value)
 	case map[string]any:
 		changed := make(map[string]any, len(value))
 		for key, item := range value {
@@ -69,4 +74,41 @@ func (d Disguise) Values(value any, secrets Set) any {
 	default:
 		return value
 	}
+}
+
+func otherNumber(number float64) float64 {
+	changed, _ := strconv.ParseFloat(Gentle.Text(strconv.FormatFloat(number, 'f', -1, 64)), 64) // Digits stay digits.
+	return changed
+}
+
+// ChangeNumbers returns a tree of values in which each number differs that the tree secret has in the same place.
+func ChangeNumbers(value, secret any) any { return change(value, secret, otherNumber) }
+
+// FlipBooleans is ChangeNumbers for booleans.
+func FlipBooleans(value, secret any) any {
+	return change(value, secret, func(b bool) bool { return !b })
+}
+
+func change[T comparable](value, secret any, other func(T) T) any {
+	switch value := value.(type) {
+	case T:
+		if same, ok := secret.(T); ok && same == value {
+			return other(value)
+		}
+	case map[string]any:
+		secrets, _ := secret.(map[string]any)
+		changed := maps.Clone(value)
+		for key, item := range value {
+			changed[key] = change(item, secrets[key], other)
+		}
+		return changed
+	case []any:
+		secrets, _ := secret.([]any)
+		changed := slices.Clone(value)
+		for i := range min(len(value), len(secrets)) {
+			changed[i] = change(value[i], secrets[i], other)
+		}
+		return changed
+	}
+	return value
 }

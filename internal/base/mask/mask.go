@@ -72,7 +72,7 @@ func (s Set) Replace(text string, with func(string) string) string {
 }
 
 // Strings returns every string in a tree of decoded values, and its numbers as JSON and
-// templates print them. Keys are left out, and so are numbers too short to be a secret.
+// templates print them. Keys are left out, and so are numbers too short to search for.
 func Strings(value any) []string {
 	var found []string
 	switch value := value.(type) {

@@ -10,6 +10,7 @@ import (
 	helmrelease "helm.sh/helm/v3/pkg/release"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/record"
 )
 
@@ -113,6 +114,9 @@ func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, err
 		action, progress.SkipHooks = Adopted, !changed && (!c.adoptionApproved() || untouched)
 	}
 
+	// Until it is done, pods of the revision before may still speak.
+	before, quotable := c.manager.Quotable(c.Release), quotableIn(d.record)
+	c.manager.quotable.Store(c.Release, mask.Set(union(before, quotable)))
 	r := &run{call: c, draft: d}
 	err := r.deploy(ctx, operations[progress.Operation].name+" complete")
 	if !r.recorded {
@@ -129,6 +133,7 @@ func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, err
 	if err != nil {
 		return Result{}, err
 	}
+	c.manager.quotable.Store(c.Release, quotable)
 	if untidy != nil {
 		return Result{}, untidy
 	}
@@ -148,6 +153,7 @@ func (c *call) settle(ctx context.Context, found *stored, hash digest.Digest) (R
 		deployed.Ledger.TimeoutSeconds, deployed.Ledger.Keep = c.Spec.Helm.TimeoutSeconds, c.assignedKeep
 		deployed.Ledger.Secrets = union(found.exposed, exposedIn(objects, c.Spec.Secrets))
 	}
+	c.manager.quotable.Store(c.Release, quotableIn(deployed))
 	if found.Source != c.Source {
 		deployed.Ledger.Adopted = withAdopted(nil, slices.Concat(refsOf(objects), deployed.Ledger.Copies), "")
 	}

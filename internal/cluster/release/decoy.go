@@ -11,9 +11,14 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/slipway-cd/slipway/internal/base/mask"
+	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/values"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 
 // A template can put a secret through any function, so no search finds the result.
@@ -29,14 +34,22 @@ var (
 	placePattern = regexp.MustCompile(`templates/[\w./-]+(:\d+){0,2}|at '/[\w./-]*'`)
 )
 
-// decoyOf returns req with its secrets disguised: in the values, in the chart's files, and in the Secrets that it looks up.
+// decoyOf returns req with its secrets disguised: in the values, in the files of the chart and of Kustomize, and in the Secrets that it looks up.
 func decoyOf(req manifest.Request, disguise mask.Disguise) manifest.Request {
 	secrets := mask.Of(req.Spec.Secrets...)
 	// A secret that the values hold may also be an ordinary word of a template, which must stay.
 	given := fmt.Sprint(mask.Strings(req.Values), req.Values)
-	others := mask.Of(filtered(req.Spec.Secrets, func(secret string) bool { return !mask.Of(secret).In(given) })...)
+	others := absentFrom(given, req.Spec.Secrets)
 
-	req.Values, _ = disguise.Values(req.Values, secrets).(map[string]any)
+	req.Values, _ = mask.ChangeNumbers(disguise.Values(req.Values, secrets), req.SecretValues).(map[string]any)
+	if post := req.Content.PostRender; post != nil {
+		// A kustomization must still find its files.
+		others := absentFrom(fmt.Sprint(given, post.Files.Paths()), req.Spec.Secrets)
+		req.Content.PostRender = &assignment.PostRender{Dir: post.Dir, Files: tree.Tree{}}
+		for name, data := range post.Files {
+			req.Content.PostRender.Files[name] = []byte(others.Replace(string(data), disguise.Text))
+		}
+	}
 	req.Content.Chart = maps.Clone(req.Content.Chart)
 	for name, data := range req.Content.Chart {
 		switch base := path.Base(name); {
@@ -53,6 +66,10 @@ func decoyOf(req manifest.Request, disguise mask.Disguise) manifest.Request {
 	req.FilterSecrets = func(answer []byte) []byte { return disguiseSecrets(answer, disguise) }
 	req.Spec.Helm.SkipSchemaValidation = true
 	return req
+}
+
+func absentFrom(text string, secrets []string) mask.Set {
+	return mask.Of(filtered(secrets, func(secret string) bool { return !mask.Of(secret).In(text) })...)
 }
 
 // disguiseValuesFile decodes the file, since YAML may have folded or escaped a secret.
@@ -74,6 +91,8 @@ func disguiseSecrets(answer []byte, disguise mask.Disguise) []byte {
 	items, _ := object["items"].([]any)
 	for _, item := range append(slices.Clip(items), object) {
 		secret, _ := item.(map[string]any)
+		// kubectl repeats the data there.
+		unstructured.RemoveNestedField(secret, "metadata", "annotations", corev1.LastAppliedConfigAnnotation)
 		data, _ := secret["data"].(map[string]any)
 		for key, encoded := range data {
 			plain, _ := base64.StdEncoding.DecodeString(fmt.Sprint(encoded))

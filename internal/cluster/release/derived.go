@@ -11,10 +11,11 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/cluster/release/internal/objectdiff"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/record"
 )
 
-// These bound the derived lines that a ledger keeps.
+// These bound the derived lines, and the places, that a ledger keeps.
 const (
 	maxDerivedLines = 500
 	maxDerivedBytes = 32 << 10
@@ -25,6 +26,9 @@ type trace struct {
 	outcome record.Tracing
 	// derived has the lines that depend on a secret. They count as secrets themselves.
 	derived []string
+	// common has the booleans and short numbers that do. A diff hides them only in places.
+	common []string
+	places []string
 	// doubtful has the lines that may depend on one, if the tracing failed.
 	doubtful lines
 }
@@ -42,37 +46,69 @@ func (c *call) trace(ctx context.Context, d *draft, rendered *manifest.Rendered)
 	if err != nil {
 		return err
 	}
-	c.traced = traceOf(objects, c.decoyObjects(ctx, req))
+	decoys := c.decoyObjects(ctx, req)
+	c.traced = traceOf(objects, decoys, c.secretPlaces(ctx, req, objects, decoys))
 	c.secrets = slices.Concat(c.secrets, mask.Of(c.traced.derived...))
 	return nil
 }
 
 // takesSecrets reports whether a chart is given secrets, or was seen to look one up.
 func (c *call) takesSecrets() bool {
-	return len(c.Content.Chart) > 0 && (len(c.Spec.Secrets) > 0 || c.lookedUpSecret)
+	return givesSecrets(requestOf(c.Input)) || c.lookedUpSecret
 }
 
 // decoyObjects returns nil if no decoy renders to any object.
 func (c *call) decoyObjects(ctx context.Context, req manifest.Request) []*unstructured.Unstructured {
 	for _, disguise := range disguises {
-		rendered, err := c.manager.renderer.Render(ctx, decoyOf(req, disguise))
-		if err != nil {
-			continue
-		}
-		if objects, err := manifest.Parse(rendered.Manifest + rendered.HookManifest()); err == nil {
+		if objects := c.tryRender(ctx, decoyOf(req, disguise)); objects != nil {
 			return objects
 		}
 	}
 	return nil
 }
 
-func traceOf(objects, decoys []*unstructured.Unstructured) trace {
+// tryRender returns nil for a decoy that fails.
+func (c *call) tryRender(ctx context.Context, decoy manifest.Request) []*unstructured.Unstructured {
+	rendered, err := c.manager.renderer.Render(ctx, decoy)
+	if err != nil {
+		return nil
+	}
+	objects, err := manifest.Parse(rendered.Manifest + rendered.HookManifest())
+	if err != nil {
+		return nil
+	}
+	return objects
+}
+
+func traceOf(objects, decoys []*unstructured.Unstructured, places []string) trace {
 	public := linesOf(decoys, true)
 	derived := slices.Sorted(maps.Keys(linesOf(objects, true).without(public)))
-	if decoys == nil || len(derived) > maxDerivedLines || len(strings.Join(derived, "")) > maxDerivedBytes {
-		return trace{outcome: record.TracingFailed, doubtful: linesOf(objects, false).without(public)}
+	if decoys == nil || tooMany(derived) || tooMany(places) {
+		return trace{outcome: record.TracingFailed, places: places, doubtful: linesOf(objects, false).without(public)}
 	}
-	return trace{outcome: record.Traced, derived: derived}
+	common := filtered(derived, commonValue.MatchString)
+	return trace{outcome: record.Traced, derived: slices.DeleteFunc(derived, commonValue.MatchString), common: common, places: places}
+}
+
+func tooMany(texts []string) bool {
+	return len(texts) > maxDerivedLines || len(strings.Join(texts, "")) > maxDerivedBytes
+}
+
+// keptPlaces returns the places for a ledger.
+func (t trace) keptPlaces() []string {
+	if tooMany(t.places) {
+		return nil
+	}
+	return t.places
+}
+
+// hidden returns all that the diff of a draft must not show.
+func (c *call) hidden(d *draft) objectdiff.Secrets {
+	places := map[string]bool{}
+	for _, place := range slices.Concat(d.past.secretPlaces, c.traced.places) {
+		places[place] = true
+	}
+	return objectdiff.Secrets{Known: c.secrets.In, Doubtful: c.doubtful(d), Places: places}
 }
 
 // doubtful returns the lines that a diff hides for want of knowing: the draft's if its
@@ -96,7 +132,7 @@ func (c *call) mayHideSecrets(r *record.Record) bool {
 	if r.Ledger.Tracing != record.NotTraced {
 		return r.Ledger.Tracing != record.Traced
 	}
-	return !isPlain(r) && (len(c.Spec.Secrets)+len(r.Ledger.Secrets) > 0 || c.lookedUpSecret || c.HadSecrets)
+	return !isPlain(r) && (len(c.Spec.Secrets)+len(c.SecretValues)+len(r.Ledger.Secrets) > 0 || c.lookedUpSecret || c.HadSecrets)
 }
 
 // isPlain reports whether Slipway made a revision from manifests alone.

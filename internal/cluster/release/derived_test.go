@@ -3,7 +3,10 @@ package release_test
 import (
 	"encoding/base64"
 	"fmt"
+	"io"
+	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -11,14 +14,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-cd/slipway/internal/base/mask"
+	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // withSecrets is a chart of one template, whose secret values are as valuesFrom gives them.
 func (w *world) withSecrets(template string, secret data) release.Input {
 	in := w.chart("web", map[string]string{"templates/a.yaml": template}, secret)
-	in.Spec.Secrets = mask.Strings(secret)
+	in.Spec.Secrets, in.SecretValues = mask.Strings(secret), secret
 	return in
 }
 
@@ -144,4 +149,77 @@ func TestAnErrorHidesWhatAChartMakesFromSecrets(t *testing.T) {
 		assert.Contains(t, text, c.says)
 		assert.NotContains(t, text, "hush")
 	}
+}
+
+func TestADiffHidesSecretBooleansAndShortNumbersOnlyWhereTheyStand(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	first := w.withSecrets("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web}\n"+`data: {publicCount: "3", publicSum: "738", publicFlag: "true",
+  count: "{{ .Values.count }}", sum: "{{ add .Values.db.pin 1 }}", flag: "{{ .Values.tls }}", scheme: {{ ternary "https" "http" .Values.tls }}
+  {{ if .Values.tls }}, host: db, verify: "--verify={{ index .Values.checks 0 }}" {{ end }}}
+immutable: {{ not .Values.tls }}`,
+		data{"count": 3.0, "db": data{"pin": 737.0}, "tls": true, "checks": []any{false}})
+	const public = "+  publicCount: \"3\"\n+  publicFlag: \"true\"\n+  publicSum: \"738\"\n"
+	assertHidden := func(diff, sign string) {
+		t.Helper()
+		for _, key := range []string{"  count", "  sum", "  flag", "  scheme", "  verify", "immutable"} {
+			assert.Contains(t, diff, sign+key+": '***'\n")
+		}
+		assert.Contains(t, diff, sign+"  host: db\n")
+	}
+	diff := w.diffText(first)
+	assertHidden(diff, "+")
+	assert.Contains(t, diff, public)
+
+	w.apply(first)
+	require.Equal(t, "738", w.field("ConfigMap", "web", "data", "sum"))
+	w.restart()
+	assertHidden(w.diffText(w.raw("web", configMap("web", "other: one"))), "-")
+}
+
+func TestADiffHidesWhatKustomizeMakesFromAChartsSecrets(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	in := w.withSecrets(configMap("web", "public: one, password: unset"), nil)
+	in.Spec.Secrets = []string{"db://app:hush@db", "login"}
+	in.Content.PostRender = &assignment.PostRender{Dir: ".", Files: tree.Tree{
+		"login.yaml": []byte(`{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {url: "db://app:hush@db"}}`),
+		"kustomization.yaml": []byte(`{resources: [login.yaml], replacements: [{
+  source: {kind: Secret, fieldPath: stringData.url, options: {delimiter: ":", index: 2}},
+  targets: [{select: {kind: ConfigMap}, fieldPaths: [data.password]}]}]}`),
+	}}
+	assert.Contains(t, w.diffText(in), "+  password: '***'\n+  public: one\n")
+	w.apply(in)
+	assert.Equal(t, "hush@db", w.field("ConfigMap", "web", "data", "password"))
+}
+
+func TestAFailedLookupNamesNothingMadeFromASecret(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.setFault(func(r *http.Request) (*http.Response, error) {
+		if !strings.Contains(r.URL.Path, "/configmaps/") {
+			return nil, nil
+		}
+		return &http.Response{StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader("may not get " + r.URL.Path))}, nil
+	})
+	in := w.withSecrets(`{{ lookup "v1" "ConfigMap" "NS" (lower .Values.password) }}`, data{"password": "HUSH"})
+	assert.Equal(t, "templates/a.yaml:1:3: a lookup failed: Forbidden", w.fails(in, wire.ReasonForbidden, false).text)
+}
+
+func TestADiffHidesWhatOnlyAGentleDecoyCanTrace(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	const picky = `{{ if ne (len .Values.key) 8 }}{{ fail "no" }}{{ end }}`
+	in := w.withSecrets(picky+configMap("web", "a: '{{ urlquery .Values.password }}', public: one"), data{"key": "0123abcd", "password": "!@#$&*"})
+	assert.Contains(t, w.diffText(in), "+  a: '***'\n+  public: one\n")
+}
+
+func TestADiffHidesWhatKubectlRepeatsOfASecret(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.createNamespace()
+	w.put("kubectl", `{apiVersion: v1, kind: Secret, stringData: {password: hush}, metadata: {name: login,
+  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"stringData":{"password":"hush"}}'}}}`)
+	diff := w.diffText(w.withSecrets(configMap("web", `a: {{ (lookup "v1" "Secret" "NS" "login").metadata.annotations | toJson | quote }}`), nil))
+	assert.Contains(t, diff, "+  a: '***'")
 }

@@ -89,7 +89,7 @@ func (c *call) changes(ctx context.Context, d *draft) (Changes, error) {
 		namespace = []*object{c.namespace()}
 	}
 	var all Changes
-	doubtful := c.doubtful(d)
+	hidden := c.hidden(d)
 	changed := map[kube.Ref]bool{}
 	predict := func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 		crd := kube.Ref{Group: manifest.CRD.Group, Kind: manifest.CRD.Kind, Name: o.resource.GroupResource().String()}
@@ -104,7 +104,7 @@ func (c *call) changes(ctx context.Context, d *draft) (Changes, error) {
 		{filtered(slices.Concat(d.crds, d.objects), isCRD), predict},
 		{filtered(slices.Concat(d.crds, d.objects), func(o *object) bool { return !isCRD(o) }), predict},
 	} {
-		changes, err := c.compare(ctx, part.objects, doubtful, part.predict)
+		changes, err := c.compare(ctx, part.objects, hidden, part.predict)
 		if err != nil {
 			return nil, err
 		}
@@ -125,7 +125,7 @@ func (c *call) deletions(ctx context.Context, refs []kube.Ref, kept []*object, w
 	}
 	g := c.newGuard(why)
 	g.going = g.deletedOf(refs)
-	return c.compare(ctx, doomed, nil, func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+	return c.compare(ctx, doomed, objectdiff.Secrets{Known: c.secrets.In}, func(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 		if err := c.read(ctx, o); err != nil {
 			return nil, err
 		}
@@ -153,7 +153,7 @@ func nameOnly(live *unstructured.Unstructured) *unstructured.Unstructured {
 	return named
 }
 
-func (c *call) compare(ctx context.Context, objects []*object, doubtful lines, predict func(context.Context, *object) (*unstructured.Unstructured, error)) (Changes, error) {
+func (c *call) compare(ctx context.Context, objects []*object, hidden objectdiff.Secrets, predict func(context.Context, *object) (*unstructured.Unstructured, error)) (Changes, error) {
 	var mu sync.Mutex
 	diffs := map[*object]string{}
 	err := each(ctx, objects, func(ctx context.Context, o *object) error {
@@ -161,7 +161,7 @@ func (c *call) compare(ctx context.Context, objects []*object, doubtful lines, p
 		if err != nil {
 			return err
 		}
-		diff, err := objectdiff.Unified(o.ref.String(), unmarked(o.live), unmarked(after), objectdiff.Secrets{Known: c.secrets.In, Doubtful: doubtful})
+		diff, err := objectdiff.Unified(o.ref.String(), unmarked(o.live), unmarked(after), hidden)
 		if o.recreated {
 			diff = "# " + o.ref.String() + " cannot be changed like this, so helm.force deletes it and makes it anew.\n" + diff
 		}

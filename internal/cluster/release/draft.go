@@ -110,6 +110,7 @@ func (c *call) draft(ctx context.Context, found *stored, hash digest.Digest) (*d
 		Copies:            refsOf(d.copies),
 		Definitions:       refsOf(d.crds),
 		Secrets:           union(found.exposed, exposedIn(d.objects, union(c.Spec.Secrets, c.traced.derived))),
+		SecretPlaces:      c.traced.keptPlaces(),
 		Tracing:           c.traced.outcome,
 		NamespaceMetadata: d.labelsNamespace,
 		TimeoutSeconds:    c.Spec.Helm.TimeoutSeconds,

@@ -27,6 +27,8 @@ type Manager struct {
 	// namespaces holds the names of those that were seen to exist.
 	namespaces sync.Map
 	creating   singleflight.Group
+	// quotable holds what Quotable returns, for each release.
+	quotable sync.Map
 
 	mu sync.Mutex
 	// accounts holds the clients of each service account that was impersonated.
@@ -66,6 +68,7 @@ func (m *Manager) Objects(ctx context.Context, release assignment.Release, revis
 	err := m.do(ctx, Input{Release: release}, func(ctx context.Context, c *call) error {
 		stored, err := c.store.Get(ctx, revision)
 		if err == nil {
+			m.quotable.LoadOrStore(release, quotableIn(stored))
 			objects, err = c.objectsOf(ctx, stored.Release.Manifest)
 		}
 		return err
@@ -119,7 +122,7 @@ func (m *Manager) do(ctx context.Context, in Input, work func(context.Context, *
 	}
 	if err := work(kube.FinishWrites(ctx), c); err != nil {
 		doubtful := mask.Of(slices.Collect(maps.Keys(c.traced.doubtful))...)
-		return report(ctx, err, slices.Concat(c.secrets, doubtful))
+		return report(ctx, err, slices.Concat(c.secrets, doubtful, mask.Of(c.traced.common...)))
 	}
 	return nil
 }
@@ -164,6 +167,7 @@ func (m *Manager) began(release assignment.Release, revision int) {
 	defer m.mu.Unlock()
 	if m.newest[release] = revision; revision == 0 {
 		delete(m.newest, release)
+		m.quotable.Delete(release)
 	}
 }
 

@@ -40,6 +40,8 @@ type Input struct {
 	// Values are final: Spec.Values with ValuesFrom merged in. Apply writes the
 	// copies itself, so read a valuesFrom that names one from Spec.Copies.
 	Values map[string]any
+	// SecretValues are what valuesFrom read from Secrets. Their booleans and short numbers are masked too.
+	SecretValues map[string]any
 
 	// HadSecrets says that the assignment which this one would replace has secrets.
 	HadSecrets bool

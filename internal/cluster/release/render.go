@@ -56,7 +56,7 @@ func Lint(ctx context.Context, in Input) (Findings, error) {
 		findings.UnknownFields = append(findings.UnknownFields, field)
 	}
 	for _, text := range rendered.Departures {
-		if len(in.Spec.Secrets) > 0 {
+		if givesSecrets(requestOf(in)) {
 			text = publicPart(ctx, offline, requestOf(in), text)
 		}
 		findings.Departures = append(findings.Departures, secrets.Text(text))
@@ -89,7 +89,7 @@ func errClusterScoped(ref kube.Ref, in Input) error {
 
 // requestOf returns the request for a first install with no cluster.
 func requestOf(in Input) manifest.Request {
-	return manifest.Request{Release: in.Release, Revision: 1, Spec: in.Spec, Content: in.Content, Values: in.Values}
+	return manifest.Request{Release: in.Release, Revision: 1, Spec: in.Spec, Content: in.Content, Values: in.Values, SecretValues: in.SecretValues}
 }
 
 // render returns an error that quotes nothing made from a secret. It sets lookedUpSecret if the chart reads a Secret.
@@ -99,10 +99,13 @@ func render(ctx context.Context, renderer *manifest.Renderer, req manifest.Reque
 		return answer
 	}
 	rendered, err := renderer.Render(ctx, req)
-	if _, lookup := errors.AsType[*manifest.LookupError](err); lookup {
+	takesSecrets := givesSecrets(req) || *lookedUpSecret
+	if lookup, failed := errors.AsType[*manifest.LookupError](err); failed {
+		if takesSecrets {
+			return nil, withoutNames(lookup)
+		}
 		return nil, err
 	}
-	takesSecrets := len(req.Content.Chart) > 0 && (len(req.Spec.Secrets) > 0 || *lookedUpSecret)
 	reason := wire.ReasonRenderFailed
 	if err == nil && takesSecrets {
 		// A fault that the caller found later would be quoted whole.
@@ -120,4 +123,23 @@ func render(ctx context.Context, renderer *manifest.Renderer, req manifest.Reque
 		err = &rewordedError{text: publicPart(ctx, renderer, req, err.Error()), cause: err}
 	}
 	return nil, permanent(reason, "%w", err)
+}
+
+// givesSecrets reports whether a request has a chart, and any secret for it.
+func givesSecrets(req manifest.Request) bool {
+	return len(req.Content.Chart) > 0 && len(req.Spec.Secrets)+len(req.SecretValues) > 0
+}
+
+// withoutNames leaves out of a lookup's failure what was looked up, which the chart may have made from a secret.
+// No decoy can tell, since the cluster need not fail twice.
+func withoutNames(lookup *manifest.LookupError) error {
+	place := placePattern.FindString(lookup.Text)
+	if place == "" {
+		return lookup // It is not Helm's text.
+	}
+	text := place + ": a lookup failed"
+	if lookup.Cause != nil {
+		text += ": " + lookup.Cause.Error()
+	}
+	return &rewordedError{text: text, cause: lookup}
 }

@@ -96,6 +96,8 @@ type past struct {
 	givingUp []kube.Ref
 	// added is what the newest of them remembers of new objects.
 	added []record.Addition
+	// secretPlaces are where their values depend on a secret.
+	secretPlaces []string
 	// incomplete says that a revision was trimmed from the history, or cannot be read in full.
 	incomplete bool
 }
@@ -126,6 +128,7 @@ func (c *call) pastOf(ctx context.Context, history record.History) (*past, error
 			p.deployed, expected = setOf(refsOf(objects)), r.Release.Version
 		}
 		p.inventory = slices.Concat(p.inventory, refsOf(objects), r.Ledger.Copies, r.Ledger.Leftovers)
+		p.secretPlaces = append(p.secretPlaces, r.Ledger.SecretPlaces...)
 		// Each revision inherits the adoptions of those before it, unless the helm CLI made it.
 		if r.Stamp.Revision > 0 {
 			p.adopted, p.givingUp, p.added = r.Ledger.Adopted, r.Ledger.GivingUp, r.Ledger.Added

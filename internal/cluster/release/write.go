@@ -2,7 +2,6 @@ package release
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
-	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -217,15 +215,5 @@ func explain(o *object, err error) error {
 		}
 		return &rewordedError{cause: err, text: fmt.Sprintf("%s: %s cannot be changed: undo the change, rename the object, or %s", o.ref, names, fix)}
 	}
-	err = fmt.Errorf("write %s: %w", o.ref, err)
-	if o.ref.GroupKind() != manifest.Secret {
-		return err
-	}
-	var secrets []string
-	data, _, _ := unstructured.NestedStringMap(o.desired.Object, "data")
-	for _, encoded := range data {
-		plain, _ := base64.StdEncoding.DecodeString(encoded)
-		secrets = append(secrets, encoded, string(plain))
-	}
-	return hide(err, mask.Of(secrets...))
+	return hide(fmt.Errorf("write %s: %w", o.ref, err), mask.Of(secretDataOf(o.desired)...))
 }

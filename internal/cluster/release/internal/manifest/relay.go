@@ -95,7 +95,8 @@ func failureOf(address *url.URL, status int) error {
 	case status == http.StatusNotFound, status < http.StatusBadRequest:
 		return nil
 	default:
-		return apierrors.NewGenericServerResponse(status, http.MethodGet, schema.GroupResource{}, "", "", 0, true)
+		// The text is not the server's, which names the object.
+		return apierrors.NewGenericServerResponse(status, http.MethodGet, schema.GroupResource{}, "", http.StatusText(status), 0, true)
 	}
 }
 

@@ -34,6 +34,8 @@ type Request struct {
 	Spec     assignment.Spec
 	Content  assignment.Content
 	Values   map[string]any
+	// SecretValues are those of Values that came from Secrets. Rendering does not read them.
+	SecretValues map[string]any
 	// Capabilities and Cluster are nil where there is no cluster.
 	Capabilities *kube.Capabilities
 	Cluster      *rest.Config

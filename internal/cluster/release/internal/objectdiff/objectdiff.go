@@ -25,6 +25,8 @@ type Secrets struct {
 	Known func(string) bool
 	// Doubtful has lines, without the white space around them, that may be secrets. What replaces one is shown.
 	Doubtful map[string]bool
+	// Places, named as the function does, hold secrets whatever their values are.
+	Places map[string]bool
 }
 
 // Unified returns a unified diff of two states of an object, or "" if they are
@@ -39,6 +41,7 @@ func Unified(name string, before, after *unstructured.Unstructured, secret Secre
 	if isSecret(before) || isSecret(after) {
 		mask(a["data"], b["data"], Secrets{Known: func(string) bool { return true }})
 	}
+	maskPlaces(a, b, secret.Places)
 	mask(a, b, secret)
 
 	diff := difflib.UnifiedDiff{FromFile: name + " (live)", ToFile: name + " (planned)", Context: 3}

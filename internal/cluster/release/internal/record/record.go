@@ -55,6 +55,8 @@ type Ledger struct {
 	GivingUp []kube.Ref `json:"givingUp,omitempty"`
 	// Secrets are those that its objects may hold outside a Secret, so that diffs hide them after they are replaced.
 	Secrets []string `json:"secrets,omitempty"`
+	// SecretPlaces are where its objects' values depend on a secret.
+	SecretPlaces []string `json:"secretPlaces,omitempty"`
 	// Tracing says whether Secrets also has what the chart made from them.
 	Tracing Tracing `json:"tracing,omitempty"`
 	// NamespaceMetadata says that the namespace may bear labels or annotations of this release.
