@@ -2,12 +2,13 @@
 package objectdiff
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/pmezard/go-difflib/difflib"
+	"github.com/rogpeppe/go-internal/diff"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
@@ -44,15 +45,14 @@ func Unified(name string, before, after *unstructured.Unstructured, secret Secre
 	maskPlaces(a, b, secret.Places)
 	mask(a, b, secret)
 
-	diff := difflib.UnifiedDiff{FromFile: name + " (live)", ToFile: name + " (planned)", Context: 3}
-	var err error
-	if diff.A, err = lines(a); err != nil {
+	from, errFrom := encode(a)
+	to, errTo := encode(b)
+	if err := errors.Join(errFrom, errTo); err != nil {
 		return "", fmt.Errorf("encode %s: %w", name, err)
 	}
-	if diff.B, err = lines(b); err != nil {
-		return "", fmt.Errorf("encode %s: %w", name, err)
-	}
-	return difflib.GetUnifiedDiffString(diff)
+	// This diff takes n log n steps. The usual ones take minutes over a large table, and cannot be stopped.
+	_, unified, _ := strings.Cut(string(diff.Diff(name+" (live)", from, name+" (planned)", to)), "\n")
+	return unified, nil
 }
 
 func isSecret(object *unstructured.Unstructured) bool {
@@ -167,10 +167,9 @@ func scalar(value any) (string, bool) {
 	}
 }
 
-func lines(object map[string]any) ([]string, error) {
+func encode(object map[string]any) ([]byte, error) {
 	if object == nil {
 		return nil, nil
 	}
-	data, err := yamlfile.Marshal(object)
-	return slices.Collect(strings.Lines(string(data))), err
+	return yamlfile.Marshal(object)
 }

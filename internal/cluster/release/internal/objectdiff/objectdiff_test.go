@@ -1,6 +1,7 @@
 package objectdiff_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -57,6 +58,21 @@ func TestUnified(t *testing.T) {
 			assert.Equal(t, c.changed, changed)
 		})
 	}
+}
+
+// A diff that is not bounded takes longer over this than the tests may run.
+func TestALargeTableOfRepeatedLinesIsCompared(t *testing.T) {
+	table := func(step int) *unstructured.Unstructured {
+		var rows strings.Builder
+		for i := range 100_000 {
+			fmt.Fprintln(&rows, i*step%151)
+		}
+		return &unstructured.Unstructured{Object: map[string]any{"rows": rows.String()}}
+	}
+	diff, err := objectdiff.Unified("it", table(1), table(7), objectdiff.Secrets{Known: func(string) bool { return false }})
+	require.NoError(t, err)
+	assert.Contains(t, diff, "-  1\n-  2\n")
+	assert.Contains(t, diff, "+  7\n+  14\n")
 }
 
 func parse(t *testing.T, fields string) *unstructured.Unstructured {
