@@ -77,7 +77,7 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 			}
 			failureCode = 1
 			// The collector cannot see the children that render, so it is told to leave them room.
-			debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), a.memoryLimit/8*3))
+			debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), a.memoryLimit/4))
 			return a.run(cmd.Context())
 		},
 	}

@@ -6,19 +6,11 @@ import (
 	"io"
 	"log"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
 	"github.com/slipway-cd/slipway/internal/base/child"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
-)
-
-const (
-	// maxRendered bounds what the parent process is given: as text, and as objects.
-	maxRendered = 32 << 20
-	// nodeSize is about what a value takes in a decoded object, besides its text.
-	nodeSize = 64
 )
 
 var job = child.Job[order, outcome]{Name: "render", Work: work}
@@ -43,7 +35,8 @@ type outcome struct {
 	// Rendered is a Rendered, as JSON.
 	Rendered      []byte
 	LookupFailure string
-	TooLarge      bool
+	// Excess says what is too large.
+	Excess string
 }
 
 func orderOf(req Request) (order, error) {
@@ -93,8 +86,8 @@ func work(in order, ask child.Ask) (out outcome, err error) {
 	if err != nil {
 		return outcome{}, fmt.Errorf("encode what was rendered: %w", err)
 	}
-	if len(encoded) > maxRendered || rendered.decodedSize() > maxRendered {
-		return outcome{TooLarge: true}, nil
+	if excess := rendered.excess(len(encoded)); excess != "" {
+		return outcome{Excess: excess}, nil
 	}
 	return outcome{Rendered: encoded}, nil
 }
@@ -105,33 +98,4 @@ func shortened(err error) error {
 		return fmt.Errorf("the chart fails with a message of %d MiB", size>>20)
 	}
 	return err
-}
-
-// decodedSize estimates the memory of the objects, which YAML's aliases can make far larger than their text.
-func (r *Rendered) decodedSize() (size int) {
-	for _, stream := range []string{r.CRDs, r.Manifest, r.HookManifest()} {
-		// The parent reports a fault, and stops reading at the same place.
-		_, _ = parse(stream, func(_ string, object *unstructured.Unstructured) error {
-			size += sizeOf(object.Object)
-			return nil
-		})
-	}
-	return size
-}
-
-func sizeOf(value any) int {
-	size := nodeSize
-	switch value := value.(type) {
-	case string:
-		size += len(value)
-	case []any:
-		for _, item := range value {
-			size += sizeOf(item)
-		}
-	case map[string]any:
-		for key, item := range value {
-			size += len(key) + sizeOf(item)
-		}
-	}
-	return size
 }

@@ -28,7 +28,7 @@ var (
 	// ErrRunaway is a rendering that was stopped at a limit on memory or time.
 	ErrRunaway = errors.New("rendering was stopped")
 	// ErrTooLarge is a result that the parent process is not given.
-	ErrTooLarge = fmt.Errorf("the bundle renders to more than %d MiB: split it, or look for a count that is too large", maxRendered>>20)
+	ErrTooLarge = errors.New("too large")
 )
 
 // Renderer renders in child processes, since nothing else can stop a template. It is safe for concurrent use.
@@ -73,8 +73,8 @@ func (r *Renderer) Render(ctx context.Context, req Request) (*Rendered, error) {
 		return nil, r.explain(err, lookups.failure)
 	case out.LookupFailure != "":
 		return nil, &LookupError{Text: out.LookupFailure, Cause: lookups.failure}
-	case out.TooLarge:
-		return nil, ErrTooLarge
+	case out.Excess != "":
+		return nil, fmt.Errorf("%w: %s", ErrTooLarge, out.Excess)
 	}
 	var rendered Rendered
 	if err := json.Unmarshal(out.Rendered, &rendered); err != nil {

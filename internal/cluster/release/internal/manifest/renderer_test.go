@@ -46,11 +46,18 @@ func TestARunawayChartFailsAlone(t *testing.T) {
 	}
 }
 
-func TestAliasesThatSwellAreNotHandedToTheParent(t *testing.T) {
+func TestWhatSwellsIsNotHandedToTheParent(t *testing.T) {
 	t.Parallel()
-	document := `{apiVersion: v1, kind: A, metadata: {name: a}, a: &a {{ repeat 100000 "x" }}, b: [{{ repeat 50 "*a, " }}]}`
-	_, err := testRenderer.Render(t.Context(), templated("{{ range until 8 }}\n---\n"+document+"\n{{ end }}"))
-	require.ErrorIs(t, err, ErrTooLarge)
+	const head, whole = "{apiVersion: v1, kind: A, metadata: {name: a}, ", "the bundle renders to more than 32 MiB"
+	for name, c := range map[string]struct{ text, says string }{
+		"aliases":    {"{{ range until 16 }}\n---\n" + head + `a: &a {{ repeat 100000 "x" }}, b: [{{ repeat 25 "*a, " }}]}` + "\n{{ end }}", whole},
+		"nesting":    {head + `a: {{ repeat 9000 "{a: " }}1{{ repeat 9000 "}" }}}`, whole},
+		"one object": {head + `a: {{ repeat 3200000 "x" }}}`, "templates/a.yaml is over the 3 MiB"},
+	} {
+		_, err := testRenderer.Render(t.Context(), templated(c.text))
+		require.ErrorIs(t, err, ErrTooLarge, name)
+		require.ErrorContains(t, err, c.says, name)
+	}
 }
 
 func TestASlowClusterIsNotARunawayChart(t *testing.T) {
