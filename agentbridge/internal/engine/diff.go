@@ -72,11 +72,7 @@ func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Sibling
 		return nil, err
 	}
 	in.Siblings, in.HadSecrets = siblings, e.hasSecrets(g.Release)
-	changes, err := e.Helm.Diff(ctx, in)
-	if err != nil || len(changes) == 0 || in.Limits == nil {
-		return changes, err
-	}
-	return changes, e.Helm.CheckDeletions(ctx, in)
+	return e.Helm.Diff(ctx, in)
 }
 
 // hasSecrets reports whether the goal that a release has now gives its chart any secret.

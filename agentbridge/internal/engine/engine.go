@@ -42,7 +42,6 @@ type Helm interface {
 	Quotable(name assignment.Release) mask.Set
 	Restore(ctx context.Context, in release.Input, object *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	Rehearse(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
-	CheckDeletions(ctx context.Context, in release.Input) error
 	DiffRemoval(ctx context.Context, source string, removal assignment.Removal, siblings release.Siblings) (release.Changes, error)
 	Uninstall(ctx context.Context, source string, removal assignment.Removal, siblings release.Siblings) (release.Uninstalled, error)
 	MayWrite(ctx context.Context, account string, objects []kube.Ref) error

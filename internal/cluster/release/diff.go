@@ -35,7 +35,8 @@ func (c Changes) String() string {
 
 // Diff returns what Apply would change in the live objects. It writes nothing,
 // and works beside a running Fleet agent. It fails where Apply would refuse,
-// except that it shows objects of an unknown kind as new.
+// except that it shows objects of an unknown kind as new. If Apply would hold the
+// upgrade for what it deletes, it returns the changes along with that error.
 func (m *Manager) Diff(ctx context.Context, in Input) (Changes, error) {
 	var changes Changes
 	err := m.do(ctx, in, func(ctx context.Context, c *call) error {
@@ -60,8 +61,10 @@ func (m *Manager) Diff(ctx context.Context, in Input) (Changes, error) {
 		if err := c.survey(ctx, d); err != nil {
 			return err
 		}
-		changes, err = c.changes(ctx, d)
-		return err
+		if changes, err = c.changes(ctx, d); err != nil || len(changes) == 0 {
+			return err
+		}
+		return c.checkDeletions(ctx, found, d)
 	})
 	return changes, err
 }

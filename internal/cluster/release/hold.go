@@ -20,25 +20,6 @@ import (
 // maxAdditions is how many changes of assignment a release remembers the new objects of.
 const maxAdditions = 8
 
-// CheckDeletions returns the error with which Apply would hold the upgrade for what it deletes, if it would. It writes nothing.
-func (m *Manager) CheckDeletions(ctx context.Context, in Input) error {
-	return m.do(ctx, in, func(ctx context.Context, c *call) error {
-		hash, err := c.Hash()
-		if err != nil {
-			return err
-		}
-		found, err := c.find(ctx)
-		if err != nil || found.Revision == 0 || found.runs(hash) {
-			return err
-		}
-		d, err := c.draft(ctx, found, hash)
-		if err != nil {
-			return err
-		}
-		return c.checkDeletions(ctx, found, d)
-	})
-}
-
 // checkDeletions refuses a draft that deletes more than the limits allow, unless that very list is approved.
 func (c *call) checkDeletions(ctx context.Context, found *stored, d *draft) error {
 	// A revision that was begun has passed this check. An adoption has its own approval, whose diff shows the deletions.

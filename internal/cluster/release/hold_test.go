@@ -30,7 +30,9 @@ func (w *world) holds(in release.Input) (list string, approved []string) {
 	w.t.Helper()
 	list = w.refuses(in, wire.ReasonDeletionHeld, true).diff
 	var foreseen *release.Error
-	require.ErrorAs(w.t, w.CheckDeletions(w.t.Context(), in), &foreseen)
+	changes, err := w.Diff(w.t.Context(), in)
+	require.ErrorAs(w.t, err, &foreseen)
+	require.NotEmpty(w.t, changes)
 	require.Equal(w.t, list, foreseen.Diff)
 	return list, []string{string(foreseen.Deletions)}
 }
