@@ -116,6 +116,27 @@ func TestAPanicIsNotQuoted(t *testing.T) {
 	pidOf(t, pool)
 }
 
+func TestAChildThatIsKilledFailsOnlyTheRequestUnderWay(t *testing.T) {
+	kill := func(pid int) {
+		process, err := os.FindProcess(pid)
+		require.NoError(t, err)
+		require.NoError(t, process.Kill())
+	}
+	pool := testJob.Pool(roomy)
+	first := pidOf(t, pool)
+	_, err := pool.Do(t.Context(), "tell and hang", func([]byte) []byte { kill(first); return nil })
+	var died *DiedError
+	require.ErrorAs(t, err, &died)
+	require.False(t, died.Crashed, "the work is not at fault")
+
+	idle := pidOf(t, pool)
+	kill(idle)
+	resting := <-pool.first
+	<-resting.exited
+	pool.first <- resting
+	require.NotEqual(t, idle, pidOf(t, pool))
+}
+
 func TestASecondChildWorksWhileTheFirstHangs(t *testing.T) {
 	limits := roomy
 	limits.Children = 2
