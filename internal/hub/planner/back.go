@@ -48,6 +48,9 @@ func (j *Job) planBack(ctx context.Context, f *Fleet) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := j.findBringing(ctx); err != nil {
+		return nil, err
+	}
 	areas, err := j.areas(ctx, f, of)
 	if err != nil {
 		return nil, err
@@ -102,7 +105,7 @@ func (j *Job) changeInPlace(ctx context.Context, c store.Cluster, areas []rollou
 	if err != nil {
 		return nil, err
 	}
-	change, err := j.change(ctx, h, h.From.Standing.At)
+	change, err := j.change(ctx, h, j.inPlace(h))
 	if err != nil {
 		return nil, err
 	}

@@ -50,13 +50,14 @@ func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Chan
 
 // mayRemove reports whether a removal is the job's to carry out. What a version drops
 // waits for that version's last gate. What an undo drops does not, and an undo removes nothing else.
+// A cluster that goes back with no undo, as to another wave's version, keeps what the newer version had added.
 func (c *Change) mayRemove(step rollout.Step) bool {
 	r, history := c.job.Rollout, c.job.history()
 	sourceRemoved := r.Kind == rollout.KindRemove || (c.to.Revision == 0 && c.From.Standing.At.Revision == 0)
 	switch {
 	case c.Cluster.Leaving, sourceRemoved, c.Undoes(step):
 		return true
-	case r.Traits().Urgent:
+	case r.Traits().Urgent, c.From.Record.Entry(step.Release).NewerThan(c.to):
 		return false
 	case r.Traits().Gated:
 		return c.to.Revision == r.Version || history.Finished(c.seen.Cluster, rollout.Position{Revision: c.to.Revision, Inputs: c.to.Revision})
@@ -118,14 +119,14 @@ func (c *Change) standing() rollout.Standing {
 	if c.to.Revision == 0 {
 		return s
 	}
-	if c.to.Revision != s.At.Revision {
-		s.Wave = history.Version(c.to.Revision).WaveOf(c.seen.Cluster)
-	}
-	if c.to != s.At {
-		s.Given = 0
-	}
 	if c.to != s.At || !traits.Background {
 		s.Urgent, s.Declined = traits.Urgent, false
+	}
+	if c.to != s.At {
+		s = s.Arrived(c.Reported)
+	}
+	if c.to.Revision != s.At.Revision {
+		s.Wave = history.Version(c.to.Revision).WaveOf(c.seen.Cluster)
 	}
 	s.At, s.PinChanges = c.to, history.PinChanges
 	return s

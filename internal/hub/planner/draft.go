@@ -58,7 +58,7 @@ func (d *Draft) add(ctx context.Context, c *Change, free func(assignment.Release
 			return fmt.Errorf("read the approved removals of the cluster %s: %w", m.Cluster, err)
 		}
 		unapproved := slices.DeleteFunc(slices.Clone(m.Removals), func(r assignment.Release) bool { return free(r) || slices.Contains(approved, r) })
-		d.guard.Add(m.Cluster, c.From.Record, len(unapproved))
+		d.guard.Add(m.Cluster, len(unapproved), c.Among(unapproved))
 	}
 	c.Count(&d.Plan.Changes)
 	d.byName[m.Cluster] = m

@@ -10,7 +10,7 @@ import (
 // keepExempt keeps the bundles in undoExempt from going back when their cluster does, as it moves to a later wave.
 // Each stays on its revision, and still takes newer inputs.
 func (j *Job) keepExempt(ctx context.Context, h Holding, intent *rollout.Intent) error {
-	if h.Reported.Generation < h.From.Standing.Given {
+	if h.Reported.Missed(h.From.Standing) {
 		return nil // A record that never arrived has nothing to keep.
 	}
 	var spared []string

@@ -19,6 +19,8 @@ type Job struct {
 	library *library
 	// passedOver remembers, for excused, the clusters that the latest rollout passed over, with its version.
 	passedOver map[string]int
+	// bringing has the versions of the gated rollouts that are under way.
+	bringing []int
 }
 
 // Job prepares to work on a rollout's clusters.
@@ -31,7 +33,25 @@ func (p *Planner) Job(ctx context.Context, r rollout.Rollout) (*Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.job(r, src, w), nil
+	j := p.job(r, src, w)
+	return j, j.findBringing(ctx)
+}
+
+// findBringing reads what inPlace needs, if the job will.
+func (j *Job) findBringing(ctx context.Context) error {
+	if traits := j.Rollout.Traits(); traits.Gated || traits.Background {
+		return nil
+	}
+	underWay, err := j.planner.Store.RolloutsUnderWay(ctx, j.Source.ID)
+	if err != nil {
+		return fmt.Errorf("read the rollouts of %s: %w", j.Source.Name, err)
+	}
+	for _, r := range underWay {
+		if r.Traits().Gated {
+			j.bringing = append(j.bringing, r.Version)
+		}
+	}
+	return nil
 }
 
 func (p *Planner) job(r rollout.Rollout, src store.Source, w Workspace) *Job {

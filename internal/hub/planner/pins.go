@@ -38,11 +38,15 @@ func (j *Job) pin(ctx context.Context, f *Fleet, of past, areas []rollout.Area) 
 	with := without.Clone()
 	with.AddPin(pin)
 
+	reported, err := j.planner.Store.Reported(ctx, j.Source.ID)
+	if err != nil {
+		return nil, err
+	}
 	var concerned []store.Cluster
 	inScope := slices.DeleteFunc(f.staying(), func(c store.Cluster) bool {
 		return len(pin.Scope) > 0 && !slices.ContainsFunc(pin.Scope, func(a rollout.Area) bool { return a.HasCluster(c.ID) })
 	})
-	for effect, err := range each(inScope, func(c store.Cluster) (effect, error) { return j.effectOf(ctx, c, without, with) }) {
+	for effect, err := range each(inScope, func(c store.Cluster) (effect, error) { return j.effectOf(ctx, c, reported[c.ID], without, with) }) {
 		if err != nil {
 			return nil, err
 		}
@@ -107,8 +111,8 @@ type effect struct {
 	now, later []string
 }
 
-func (j *Job) effectOf(ctx context.Context, c store.Cluster, without, with rollout.History) (effect, error) {
-	h, err := j.holding(ctx, c, rollout.Reported{})
+func (j *Job) effectOf(ctx context.Context, c store.Cluster, reported rollout.Reported, without, with rollout.History) (effect, error) {
+	h, err := j.holding(ctx, c, reported)
 	if err != nil {
 		return effect{}, err
 	}
@@ -124,11 +128,16 @@ func (j *Job) effectOf(ctx context.Context, c store.Cluster, without, with rollo
 		return j.differences(ctx, h, view{without, at}, view{with, at})
 	}
 	e := effect{cluster: c}
-	if e.now, err = heldAt(h.From.Standing.At); err != nil || with.Head() == h.From.Standing.At {
+	if e.now, err = heldAt(h.From.Standing.At); err != nil {
 		return e, err
 	}
+	head := with.Head()
 	// A rollout of inputs brings the newest ones to the revision that the cluster has, which may have other bundles.
-	for _, at := range []rollout.Position{with.Head(), {Revision: h.From.Standing.At.Revision, Inputs: with.Head().Inputs}} {
+	for _, revision := range slices.Compact([]int{head.Revision, h.From.Standing.At.Revision, j.should(h).Revision}) {
+		at := rollout.Position{Revision: revision, Inputs: head.Inputs}
+		if at == h.From.Standing.At {
+			continue
+		}
 		held, err := heldAt(at)
 		if err != nil {
 			return e, err

@@ -197,7 +197,8 @@ func (s *sweep) holdRemovals(ctx context.Context, change *Change, next Next) err
 		if err != nil {
 			return err
 		}
-		if heir == "" {
+		asked := slices.ContainsFunc(s.claims[change.Cluster.ID], func(claim rollout.Claim) bool { return claim.Asks(step.Release) })
+		if heir == "" && (!asked || change.Cluster.Leaving) {
 			due = append(due, step)
 		}
 	}

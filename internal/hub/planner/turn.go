@@ -98,14 +98,28 @@ func (j *Job) destination(h Holding, m rollout.Member) (to rollout.Position, due
 	case j.Rollout.Kind == rollout.KindRemove:
 		return rollout.Position{}, true
 	default:
+		at = j.inPlace(h)
 		return at, j.history().Keeps(at)
 	}
+}
+
+// inPlace returns the position at which an undo or a narrowed retry delivers to a cluster. Neither
+// brings it the rest of a version that it has missed, unless that is under way or is what is retried.
+func (j *Job) inPlace(h Holding) rollout.Position {
+	s, should := h.From.Standing, j.should(h)
+	retried := j.Rollout.Kind == rollout.KindRetry && j.Rollout.Version == s.At.Inputs
+	if !h.Reported.Missed(s) || should.Revision == 0 || retried || slices.Contains(j.bringing, s.At.Inputs) {
+		return s.At
+	}
+	return should
 }
 
 // give notes in a record that a gated rollout has given the cluster its version, and returns the way back.
 func (j *Job) give(h Holding, next *Next) rollout.Position {
 	had := j.history().WayBack(h.seen.Cluster, j.should(h), h.From.Record.WayBack)
-	next.Standing.Given, next.Record.WayBack.Inputs = next.Record.Generation, had.Inputs
+	arrived := h.From.Standing.Arrived(h.Reported)
+	next.Standing.Given, next.Standing.Before, next.Standing.BeforeWave = next.Record.Generation, arrived.At, arrived.Wave
+	next.Record.WayBack.Inputs = had.Inputs
 	if j.version().HasRevision() {
 		next.Record.WayBack.Revision = had.Revision
 	}

@@ -166,6 +166,18 @@ func (c *Change) Removals() []Step {
 	return removals
 }
 
+// Among counts the releases of which some removals are a share: those, and the others that are assigned and
+// have arrived. Removals that are pending apart from these do not count, since they may be carried out first.
+func (c *Change) Among(removals []assignment.Release) int {
+	count := len(removals)
+	for _, entry := range c.from.Entries {
+		if !entry.missed(c.intent.Reported) && !slices.Contains(removals, entry.Release) {
+			count++
+		}
+	}
+	return count
+}
+
 // Undoes reports whether it is an undo that removes a step's release.
 func (c *Change) Undoes(step Step) bool {
 	if i := slices.IndexFunc(c.from.Retiring, func(r assignment.Removal) bool { return r.Release == step.Release }); i >= 0 {

@@ -229,7 +229,7 @@ func TestRemovalGuard(t *testing.T) {
 			guard := rollout.RemovalGuard{Limits: tc.limits}
 			for i, l := range tc.losses {
 				for range l.clusters {
-					guard.Add(fmt.Sprint("c", i), rollout.Record{Entries: make([]rollout.Entry, l.of)}, l.removed)
+					guard.Add(fmt.Sprint("c", i), l.removed, l.of)
 				}
 			}
 			assert.Equal(t, tc.want, guard.Objection())

@@ -1,9 +1,21 @@
 package rollout
 
+import (
+	"slices"
+
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+)
+
 // Claim is a cluster's place in a rollout that has not ended.
 type Claim struct {
 	Rollout *Rollout
 	Member  Member
+}
+
+// Asks reports whether a release's removal waits for the approval of the rollout, so that no catch-up may carry it out.
+func (c Claim) Asks(release assignment.Release) bool {
+	r := c.Rollout
+	return !r.Traits().Background && r.Plan != nil && !r.Approved(r.Plan.LastGate) && slices.Contains(c.Member.Removals, release)
 }
 
 // Holds reports whether the rollout is working on the cluster, so that no catch-up may take it to where it should be.

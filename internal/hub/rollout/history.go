@@ -112,13 +112,8 @@ func (h History) clearedBefore(c target.Cluster, number int) Position {
 // Should returns where a cluster belongs: at what a rollout has given it, else at what its wave is cleared for.
 func (h History) Should(c target.Cluster, s Standing, reported Reported) Position {
 	should := h.Cleared(c)
-	// What never arrived is not sent after it, unless the wave has passed it. If that was only inputs, the revision had arrived before.
-	if reported.Generation < s.Given {
-		if s.At.Inputs == s.At.Revision {
-			return should
-		}
-		s.At.Inputs = s.At.Revision
-	}
+	// What never arrived is not sent after it, unless the wave has passed it.
+	s = s.Arrived(reported)
 	// A revision that did pass the wave in which the cluster got it is not the cluster's to keep in another wave.
 	if v := h.Version(s.At.Revision); v.HasRevision() && (!v.passed(s.Wave) || should.Revision == 0) {
 		should.Revision = max(should.Revision, v.Number)

@@ -171,6 +171,9 @@ func TestWhereAClusterShouldBe(t *testing.T) {
 	received, never := rollout.Reported{Generation: 10}, rollout.Reported{Generation: 9}
 	assert.Equal(t, halted, w.Should(canary.Cluster, given(halted), received).Revision, "it stays on what a halted rollout gave it")
 	assert.Equal(t, passed, w.Should(canary.Cluster, given(halted), never).Revision, "unless that never arrived")
+	missed := given(w.roll("web=4", 0))
+	missed.Before = given(halted).At
+	assert.Equal(t, halted, w.Should(canary.Cluster, missed, never).Revision, "it then stays on what did arrive")
 	assert.Equal(t, 1, w.Should(prod.Cluster, given(passed), received).Revision, "it follows the wave that it has moved to")
 }
 

@@ -163,6 +163,11 @@ func (p Pin) lifted(bundle string, version int) bool {
 	})
 }
 
+// liftedBetween reports whether the pin lets go of anything after one version, and by another.
+func (p Pin) liftedBetween(after, by int) bool {
+	return slices.ContainsFunc(p.Lifts, func(l Lift) bool { return after < l.From && l.From <= by })
+}
+
 // askedAfter reports whether a person has lifted the pin, by a version, since another pin was made.
 func (p Pin) askedAfter(other Pin, version int) bool {
 	return slices.ContainsFunc(p.Lifts, func(l Lift) bool { return l.AskedBy > other.Undo && other.Of < l.From && l.From <= version })

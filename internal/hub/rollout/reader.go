@@ -121,11 +121,22 @@ type input struct {
 // changedBy reports whether a pin's version changed an input, or brought back an undone change of it.
 // A cluster with nothing before that version has no inputs to go back to.
 func (r reader) changedBy(p Pin, in input) bool {
-	before := r.back(p, r.cluster).Inputs
-	broughtBack := func(older Pin) bool {
-		return slices.ContainsFunc(older.Lifts, func(l Lift) bool { return l.AskedBy == p.Of }) && r.changedBy(older, in)
+	seen := map[int]bool{}
+	for pins := []Pin{p}; len(pins) > 0; pins = pins[1:] {
+		of, before := pins[0].Of, r.back(pins[0], r.cluster).Inputs
+		if before == 0 {
+			continue
+		}
+		if in.stampIn(of) != in.stampIn(before) {
+			return true
+		}
+		for _, older := range r.Pins {
+			if older.Of < of && !seen[older.Undo] && older.liftedBetween(before, of) {
+				seen[older.Undo], pins = true, append(pins, older)
+			}
+		}
 	}
-	return before != 0 && (in.stampIn(p.Of) != in.stampIn(before) || slices.ContainsFunc(r.Pins, broughtBack))
+	return false
 }
 
 // InputsChanged names the bundles for which the cluster's own inputs that a pin takes back have since been changed again, by a position.

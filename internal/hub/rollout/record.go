@@ -73,6 +73,12 @@ func (e Entry) CommitOf(assigned digest.Digest) string {
 	return ""
 }
 
+// NewerThan reports whether the assignment comes from a version that is past a position.
+func (e Entry) NewerThan(p Position) bool { return e.Version > p.Revision || e.First > p.Inputs }
+
+// missed reports whether a cluster, which last reported a generation, has yet to hear of the release.
+func (e Entry) missed(reported int64) bool { return reported != 0 && reported < e.Since }
+
 // Assigned is a cluster's record for a source, with its standing.
 type Assigned struct {
 	ClusterID string
@@ -255,8 +261,7 @@ func (c *Change) retiring(recorded assignment.Set) ([]assignment.Removal, error)
 			Generation: c.from.Generation,
 		}
 		// If an entry never arrived, a release of its name is one that an earlier undo spared.
-		neverArrived := c.intent.Reported != 0 && c.intent.Reported < entry.Since
-		if _, undone := c.intent.Want.Held[entry.Bundle]; undone || neverArrived {
+		if _, undone := c.intent.Want.Held[entry.Bundle]; undone || entry.missed(c.intent.Reported) {
 			removal.CreatedSince = entry.Since
 		}
 		removals = append(removals, removal)

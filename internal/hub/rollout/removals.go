@@ -36,10 +36,9 @@ type RemovalGuard struct {
 	removed, held int
 }
 
-// Add counts removals from a cluster with the given record.
-func (g *RemovalGuard) Add(cluster string, from Record, removed int) {
+// Add counts removals from a cluster that holds so many releases.
+func (g *RemovalGuard) Add(cluster string, removed, held int) {
 	g.total += removed
-	held := len(from.Entries) + len(from.Retiring)
 	if removed > 0 && (g.worst == "" || removed*g.held > g.removed*held) {
 		g.worst, g.removed, g.held = cluster, removed, held
 	}

@@ -23,6 +23,9 @@ type Standing struct {
 	Wave int
 	// Given is the generation in which a gated rollout gave it At. It is zero after a catch-up.
 	Given int64
+	// Before and BeforeWave are the At and Wave that the cluster is known to have had then. It stays there if At never arrives.
+	Before     Position
+	BeforeWave int
 	// Urgent means that an undo or a source's removal wrote it, so that its delivery heeds no window.
 	Urgent bool
 	// Declined means that a person aborted the rollout that was to carry out its removals, or that asked about an upgrade that it holds.
@@ -70,7 +73,19 @@ func Summarize(report wire.SourceReport) (Reported, []wire.ReleaseStatus) {
 // Holds reports whether the cluster has the set that is recorded.
 func (r Reported) Holds(s Standing) bool { return r.Set == s.Set && r.Generation == s.Generation }
 
-// Runs reports whether it is also ready.
+// Missed reports whether what a gated rollout gave the cluster has not arrived.
+func (r Reported) Missed(s Standing) bool { return r.Generation < s.Given }
+
+// Arrived returns the standing without a version that the cluster has Missed.
+func (s Standing) Arrived(r Reported) Standing {
+	if r.Missed(s) {
+		s.At, s.Wave = s.Before, s.BeforeWave
+	}
+	s.Given, s.Before, s.BeforeWave = 0, Position{}, 0
+	return s
+}
+
+// Runs reports whether the cluster Holds its set, and is ready.
 func (r Reported) Runs(s Standing) bool { return r.Holds(s) && r.Ready }
 
 // AheadMessage explains Ahead.

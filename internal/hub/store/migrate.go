@@ -14,7 +14,7 @@ import (
 )
 
 // knownFormat is the version of the last migration.
-const knownFormat = 3
+const knownFormat = 4
 
 // migrations are those that change only the schema. One that changes sealed values is Go, and listed in migrate.
 //

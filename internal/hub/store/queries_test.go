@@ -129,6 +129,7 @@ func TestQueriesOfRecordsAndReports(t *testing.T) {
 	require.NoError(t, err)
 	generation, web := moment.UnixMilli(), []assignment.Release{{Namespace: "shop", Name: "web"}}
 	standing := rollout.Standing{At: rollout.Position{Revision: 3, Inputs: 4}, PinChanges: 5, Wave: 6, Given: generation, Urgent: true, Attempts: 1, RetryAt: moment}
+	standing.Before, standing.BeforeWave = rollout.Position{Revision: 1, Inputs: 2}, 7
 	a := rollout.Assigned{ClusterID: c.ID, Source: shop, Record: rollout.Record{Generation: generation, Set: set}, Standing: standing}
 	f.update(func(tx *Tx) error {
 		return errors.Join(

@@ -10,13 +10,15 @@ import (
 )
 
 const standingColumns = "workspace, generation, set_digest, empty, retiring, " +
-	"at_revision, at_inputs, pin_changes, wave, given, urgent, declined, attempts, retry_at"
+	"at_revision, at_inputs, pin_changes, wave, given, urgent, declined, attempts, retry_at, " +
+	"before_revision, before_inputs, before_wave"
 
 func standingFields(_ *Queries, a *rollout.Assigned) []any {
 	s := &a.Standing
 	return []any{
 		&a.ClusterID, &a.Source.Name, &a.Source.Workspace, &s.Generation, &s.Set, &s.Empty, &s.Retiring,
 		&s.At.Revision, &s.At.Inputs, &s.PinChanges, &s.Wave, &s.Given, &s.Urgent, &s.Declined, &s.Attempts, millis{&s.RetryAt},
+		&s.Before.Revision, &s.Before.Inputs, &s.BeforeWave,
 	}
 }
 

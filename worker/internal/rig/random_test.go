@@ -36,14 +36,26 @@ func TestRandomSequencesKeepTheRules(t *testing.T) {
 		from, count = *replay, 1
 	}
 	for seed := from; seed < from+count; seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 0))
-			p := drawPolicy(random)
-			t.Logf("to replay: go test ./worker/internal/rig -v -run Random -rig.seed=%d\npolicy: %+v", seed, p)
-			seeded(t, seed, p, func(r *rig) { (&sequence{rig: r, random: random}).run() })
-		})
+		runSequence(t, seed)
 	}
+}
+
+// Each of these seeds takes a path that about one sequence in ten thousand does.
+func TestRareSequencesKeepTheRules(t *testing.T) {
+	for _, seed := range []uint64{103912, 105911, 106701, 106758, 107389, 107525, 107725, 108730, 109050, 109470, 109900} {
+		runSequence(t, seed)
+	}
+}
+
+func runSequence(t *testing.T, seed uint64) {
+	t.Helper()
+	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		t.Parallel()
+		random := rand.New(rand.NewPCG(seed, 0))
+		p := drawPolicy(random)
+		t.Logf("to replay: go test ./worker/internal/rig -v -run Random -rig.seed=%d\npolicy: %+v", seed, p)
+		seeded(t, seed, p, func(r *rig) { (&sequence{rig: r, random: random}).run() })
+	})
 }
 
 func drawPolicy(random *rand.Rand) policy {

@@ -119,6 +119,8 @@ func (q question) takesBack(undo *rollout, value string) answer {
 	of, then := q.rollouts[undo.Of], q
 	then.at = undo.Started
 	got := then.received(of) || then.applies(of) == yes && then.runs() == value
+	// An earlier undo may have kept the value out of that rollout, and a later one have brought it.
+	keptOut := then.received(of) && q.leftBy(of, q.cluster)[q.bundle][q.input] != value
 	beyond := then.beyond(undo)
 	introduced := !undo.narrowed() || beyond == yes
 	for before := q.previous(of); before != nil; before = q.previous(before) {
@@ -129,7 +131,7 @@ func (q question) takesBack(undo *rollout, value string) answer {
 	}
 	// An input that no bundle read, or that had no value before, is not something that the rollout changed.
 	read := q.input == inVersion || q.previous(of) != nil && q.rig.git.commits[q.rig.git.index(q.commitOf(of))].bundles[q.bundle] != absent
-	return min(max(q.inScope(undo), beyond), max(maybe, surely(read && (got || introduced))))
+	return min(max(q.inScope(undo), beyond), max(maybe, surely(read && !keptOut && (got || introduced))))
 }
 
 // beyond says whether a narrowed undo also keeps its bundle from the cluster. It does if it is of a
@@ -195,5 +197,7 @@ func (h *history) seenBefore(r *rollout) bool {
 }
 
 func (h *history) undoneAgain(r *rollout) bool {
-	return slices.ContainsFunc(h.rollouts[r.Number:], func(undo *rollout) bool { return undo.Kind == api.KindUndo && undo.Of == r.Number })
+	return slices.ContainsFunc(h.rollouts[r.Number:], func(undo *rollout) bool {
+		return undo.Kind == api.KindUndo && undo.Of == r.Number && !undo.BadInput
+	})
 }
