@@ -59,8 +59,14 @@ func settings() dynamicconfig.StaticClient {
 		dynamicconfig.MaximumBufferedEventsBatch.Key(): 1000,
 		// It holds every activity that a large rollout has scheduled, which is otherwise read back when an agent takes it.
 		dynamicconfig.EventsCacheMaxSizeBytes.Key(): 16 << 20,
-		// Workflows that have ended stay in this cache until it is full.
+		// Workflows that have ended would stay in this cache until it is full, at some 30 KB each.
 		dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 8192,
+		dynamicconfig.HistoryCacheTTL.Key():              time.Minute,
+		dynamicconfig.HistoryCacheBackgroundEvict.Key(): dynamicconfig.CacheBackgroundEvictSettings{
+			Enabled: true, LoopInterval: 10 * time.Second, MaxEntryPerCall: 1024,
+		},
+		// It serves replication to other Temporal clusters, and there are none.
+		dynamicconfig.XDCCacheMaxSizeBytes.Key(): 0,
 
 		// Each queue would wake for these, which serve partitions and metrics that it does not have.
 		// Not zero, which is said to turn them off: the first then spins for ever once its queue is unloaded.
