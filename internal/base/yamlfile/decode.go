@@ -193,7 +193,9 @@ func (d *decoder) object(n *yaml3.Node, t reflect.Type, field string) map[string
 			if d.place(known, f.Key, e, field) {
 				order = append(order, f)
 			}
-		case e.value.Anchor == "" && !strings.HasPrefix(e.key.Value, "x-"): // those hold anchors for later use
+		case strings.HasPrefix(e.key.Value, "x-"), e.value.Anchor != "" && suggestKey(e.key.Value, fields) == "":
+			// These hold anchors for later use. A misspelt key can have an anchor too.
+		default:
 			d.skipKey(e.key, join(field, e.key.Value), "unknown key", fixForUnknown(e.key.Value, d.enclosing))
 		}
 	}

@@ -53,11 +53,7 @@ func findField(fields []Field, key string) (Field, bool) {
 // a level below or above. enclosing ends with the struct that holds the key.
 func fixForUnknown(key string, enclosing []reflect.Type) string {
 	fields := Fields(enclosing[len(enclosing)-1])
-	keys := make([]string, len(fields))
-	for i, f := range fields {
-		keys[i] = f.Key
-	}
-	if fix := problem.Suggest(key, keys); fix != "" {
+	if fix := suggestKey(key, fields); fix != "" {
 		return fix
 	}
 	for _, f := range fields {
@@ -71,4 +67,12 @@ func fixForUnknown(key string, enclosing []reflect.Type) string {
 		}
 	}
 	return "remove it"
+}
+
+func suggestKey(key string, fields []Field) string {
+	keys := make([]string, len(fields))
+	for i, f := range fields {
+		keys[i] = f.Key
+	}
+	return problem.Suggest(key, keys)
 }
