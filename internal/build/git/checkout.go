@@ -34,6 +34,9 @@ type Checkout struct {
 // Close lets the cache drop the objects behind FS.
 func (c *Checkout) Close() error {
 	w := c.work
+	if w == nil {
+		return nil // It was not fetched through a cache.
+	}
 	w.cancel()
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/base/problem"
@@ -33,8 +34,20 @@ func (b *builder) decrypt(file string, data []byte) ([]byte, error) {
 	if b.Secrets == nil {
 		b.Secrets = map[string][]string{}
 	}
-	b.Secrets[file], b.decrypted = secrets, append(b.decrypted, file)
+	b.Secrets[file], b.decrypted = withRounded(secrets), append(b.decrypted, file)
 	return plain, nil
+}
+
+// withRounded adds each long integer as values hold it. They are float64, as in Helm, so its last digits change.
+func withRounded(secrets []string) []string {
+	all := slices.Clone(secrets)
+	for _, secret := range secrets {
+		number, err := strconv.ParseInt(secret, 10, 64)
+		if rounded := strconv.FormatFloat(float64(number), 'f', -1, 64); err == nil && rounded != strconv.FormatInt(number, 10) {
+			all = append(all, rounded)
+		}
+	}
+	return all
 }
 
 func (b *resolved) anyLocked(files []string) bool {
