@@ -75,7 +75,7 @@ func speaksForCommit(r rollout.Rollout, event flow.Event, latest []rollout.Rollo
 	switch {
 	case r.Kind == rollout.KindUndo:
 		return event == flow.EventEnded
-	case r.Traits().Background, r.Scope.Narrowed():
+	case r.Traits().Background, r.Scope.Narrowed(), r.Kind.Anchors():
 		// What happens on some clusters is no verdict on the commit.
 		return false
 	case r.UndoneBy != 0 && r.State == rollout.Succeeded:

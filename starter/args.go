@@ -105,3 +105,40 @@ func (d durationValue) Type() string { return "DURATION" }
 func (d durationValue) String() string {
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(strings.TrimPrefix(d.Duration.String(), "0s"))
 }
+
+// momentValue is a flag's time.
+type momentValue struct{ *time.Time }
+
+func (m momentValue) Set(text string) (err error) {
+	*m.Time, err = parseMoment(text, time.Now())
+	return err
+}
+
+func (m momentValue) Type() string { return "TIME" }
+
+// String gives nothing for zero, which help then leaves out.
+func (m momentValue) String() string {
+	if m.IsZero() {
+		return ""
+	}
+	return m.Format(time.RFC3339)
+}
+
+// parseMoment reads a time, which is in now's zone unless it has its own, or how long ago that was.
+func parseMoment(text string, now time.Time) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return at, nil
+		}
+	}
+	var ago duration.Duration
+	if (durationValue{&ago}).Set(text) != nil || ago == 0 {
+		return time.Time{}, fmt.Errorf("%q is not a time: write it like 2027-01-31T09:00, or how long ago it was, like 2h or 3d", text)
+	}
+	return now.Add(-ago.Std()), nil
+}
+
+// reasonFlag is for a command that changes something.
+func reasonFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("reason", "", "why, as `TEXT` for the audit log")
+}

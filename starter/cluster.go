@@ -12,7 +12,7 @@ import (
 
 func (a *app) clusterCommand() *cobra.Command {
 	cmd := group("cluster", "Add, approve, label, pause and remove clusters",
-		a.clusterAddCommand(), a.clusterListCommand(), a.clusterLabelCommand(), a.clusterTokenCommand(),
+		a.clusterAddCommand(), a.clusterListCommand(), a.clusterShowCommand(), a.clusterLabelCommand(), a.clusterTokenCommand(),
 		a.clusterApproveCommand(), a.clusterDenyCommand(), a.clusterRevokeCommand(),
 		a.clusterPauseCommand(), a.clusterResumeCommand(), a.clusterRemoveCommand())
 	cmd.Example = `  slipway cluster add eu-1 --label env=prod
@@ -25,16 +25,19 @@ func (a *app) clusterListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the clusters",
 		Example: `  slipway cluster list
-  slipway cluster list -o json`,
+  slipway cluster list --selector env=prod -o json`,
 		Args:              arguments(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	out := outputFlag(cmd)
+	selector, out := clusterSelectorFlag(cmd), outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, _ []string) error {
-		clusters, err := h.Clusters(ctx)
+		clusters, err := h.Clusters(ctx, *selector)
 		switch {
 		case err != nil:
 			return err
+		case len(clusters) == 0 && !out.json() && *selector != "":
+			a.sayf("No cluster matches.")
+			return nil
 		case len(clusters) == 0 && !out.json():
 			a.noClusters()
 			return nil
@@ -49,28 +52,28 @@ func (a *app) noClusters() {
 	a.suggest("Add one with", "cluster", "add", "NAME")
 }
 
-func (a *app) clusterPauseCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "pause NAME",
-		Short:             "Leave a cluster as it is until it is resumed",
-		Example:           "  slipway cluster pause eu-1",
+func (a *app) clusterShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "show NAME",
+		Short:             "Show a cluster's labels, groups, Schedules and waves",
+		Example:           "  slipway cluster show eu-1",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(clusterNames),
-		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.PauseCluster(ctx, args[0], true), "Paused cluster %s.", args[0])
-		}),
 	}
+	out := outputFlag(cmd)
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
+		c, err := h.Cluster(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.report(out, c, view.ClusterDetail(a.out.Look, time.Now(), c))
+	})
+	return cmd
 }
 
-func (a *app) clusterResumeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "resume NAME",
-		Short:             "Let a paused cluster catch up",
-		Example:           "  slipway cluster resume eu-1",
-		Args:              arguments(1, 1),
-		ValidArgsFunction: a.completeArgs(clusterNames),
-		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.PauseCluster(ctx, args[0], false), "Resumed cluster %s.", args[0])
-		}),
-	}
+// clusterSelectorFlag has a variable apart from deploy's, which must not choose the clusters to pause.
+func clusterSelectorFlag(cmd *cobra.Command) *string {
+	selector := cmd.Flags().StringP("selector", "l", "", "the clusters whose labels match a `SELECTOR`")
+	variable(cmd, "selector", "cluster-selector")
+	return selector
 }

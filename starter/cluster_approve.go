@@ -91,7 +91,7 @@ when they restart. To keep out whoever holds the enrolment token, revoke that.`,
 
 // claimedNames gives the clusters that have a claim, and are not in args yet.
 func claimedNames(ctx context.Context, h *client.Client, args []string) ([]string, error) {
-	clusters, err := h.Clusters(ctx)
+	clusters, err := h.Clusters(ctx, "")
 	clusters = slices.DeleteFunc(clusters, func(c api.Cluster) bool { return len(c.Claims) == 0 || slices.Contains(args, c.Name) })
 	return namesOf(clusters, func(c api.Cluster) string { return c.Name }), err
 }

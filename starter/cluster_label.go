@@ -15,35 +15,44 @@ import (
 
 func (a *app) clusterLabelCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "label NAME (KEY=VALUE | KEY-)...",
-		Short: "Set and unset a cluster's labels",
-		Long: `Set and unset a cluster's labels. What the new labels change goes out as a
-rollout, through the gate of the cluster's wave. The releases that it changes are
+		Use:   "label (NAME | --selector SELECTOR) (KEY=VALUE | KEY-)...",
+		Short: "Set and unset clusters' labels",
+		Long: `Set and unset clusters' labels. What the new labels change goes out as one
+rollout, through the gates of the clusters' waves. The releases that it changes are
 listed, and you are asked first if any is upgraded or removed. With no terminal
 and no --yes, nothing then changes and the exit code is 3.`,
 		Example: `  slipway cluster label eu-1 ring=canary
-  slipway cluster label eu-1 env=staging ring- --yes`,
-		Args:              arguments(2, math.MaxInt),
+  slipway cluster label eu-1 env=staging ring- --yes
+  slipway cluster label --selector region=eu tier=gold`,
+		Args:              arguments(1, math.MaxInt),
 		ValidArgsFunction: a.completeArgs(clusterNames),
 	}
 	yes := yesFlag(cmd, "the upgrades and removals")
-	out := outputFlag(cmd)
+	selector, reason, out := clusterSelectorFlag(cmd), reasonFlag(cmd), outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-		relabel, err := parseRelabel(args[1:])
+		var name string
+		if *selector == "" {
+			name, args = args[0], args[1:]
+		}
+		if len(args) == 0 {
+			return usagef("an argument is missing: %s", cmd.UseLine())
+		}
+		relabel, err := parseRelabel(args)
 		if err != nil {
 			return err
 		}
+		relabel.Selector, relabel.Reason = *selector, *reason
 		// The first request only looks. The hub asks again if a rollout has added to the removals since.
 		for relabel.DryRun = true; ; relabel.DryRun = false {
-			result, err := h.LabelCluster(ctx, args[0], relabel)
+			result, err := h.LabelClusters(ctx, name, relabel)
 			if err != nil {
 				return err
 			}
 			if result.Done {
 				defer a.sayStarted(result.Rollouts)
-				return a.report(out, result, "Labelled cluster "+args[0]+": "+cmp.Or(view.Labels(result.Labels), "no labels"))
+				return a.report(out, result, labelled(name, result))
 			}
-			a.log.Print(view.Relabelled(a.log.Look, args[0], result))
+			a.log.Print(view.Relabelled(a.log.Look, cmp.Or(name, "these clusters"), result))
 			harmless := len(result.Removals)+len(result.Upgrades) == 0
 			if refusal := a.agree(ctx, *yes || harmless, "Change the labels?"); refusal != nil {
 				return cmp.Or(a.report(out, result, ""), refusal)
@@ -52,6 +61,13 @@ and no --yes, nothing then changes and the exit code is 3.`,
 		}
 	})
 	return cmd
+}
+
+func labelled(name string, result api.Relabelled) string {
+	if name == "" {
+		return "Labelled " + clustersNamed(result.Clusters) + "."
+	}
+	return "Labelled cluster " + name + ": " + cmp.Or(view.Labels(result.Labels), "no labels")
 }
 
 func parseRelabel(changes []string) (api.Relabel, error) {

@@ -57,7 +57,7 @@ func orFiles(complete cobra.CompletionFunc) cobra.CompletionFunc {
 }
 
 func clusterNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
-	clusters, err := h.Clusters(ctx)
+	clusters, err := h.Clusters(ctx, "")
 	return namesOf(clusters, func(c api.Cluster) string { return c.Name }), err
 }
 
@@ -72,7 +72,7 @@ func credentialNames(ctx context.Context, h *client.Client, _ []string) ([]strin
 }
 
 func rolloutNames(ctx context.Context, h *client.Client, _ []string) ([]string, error) {
-	rollouts, err := h.Rollouts(ctx, "", completedRollouts)
+	rollouts, err := h.Rollouts(ctx, client.RolloutFilter{}, completedRollouts)
 	return namesOf(rollouts, func(r api.Rollout) string { return cobra.CompletionWithDesc(r.Name(), string(r.State)) }), err
 }
 

@@ -68,17 +68,25 @@ func (a *app) rolloutListCommand() *cobra.Command {
 		Use:   "list [SOURCE]",
 		Short: "List rollouts, newest first",
 		Example: `  slipway rollout list
-  slipway rollout list shop --limit 50`,
+  slipway rollout list shop --limit 50
+  slipway rollout list --cluster eu-1 --since 2d`,
 		Args:              arguments(0, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
 	limit := cmd.Flags().Int("limit", 20, "show at most `N` rollouts, up to 1000")
+	var filter client.RolloutFilter
+	cmd.Flags().StringVar(&filter.Cluster, "cluster", "", "only those whose plan has the cluster with this `NAME`")
+	cmd.Flags().Var(momentValue{&filter.Since}, "since", "only those started since a `TIME`, like 2027-01-31T09:00, or that long ago, like 2h")
+	cmd.Flags().Var(momentValue{&filter.Until}, "until", "only those started by a `TIME`")
+	variable(cmd, "cluster", "list-cluster")
+	completeFlag(cmd, "cluster", a.complete(clusterNames))
 	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		if *limit < 1 {
 			return usagef("--limit must be at least 1")
 		}
-		rollouts, err := h.Rollouts(ctx, cmp.Or(args...), *limit)
+		filter.Source = cmp.Or(args...)
+		rollouts, err := h.Rollouts(ctx, filter, *limit)
 		switch {
 		case err != nil:
 			return err

@@ -13,8 +13,8 @@ import (
 )
 
 func (a *app) sourceCommand() *cobra.Command {
-	cmd := group("source", "List, sync, pause and remove sources",
-		a.sourceListCommand(), a.sourceSyncCommand(), a.sourcePauseCommand(), a.sourceResumeCommand(), a.sourceRemoveCommand())
+	cmd := group("source", "List, show, sync, pause and remove sources",
+		a.sourceListCommand(), a.sourceShowCommand(), a.sourceSyncCommand(), a.sourcePauseCommand(), a.sourceResumeCommand(), a.sourceRemoveCommand())
 	cmd.Example = `  slipway source list
   slipway source sync shop`
 	return cmd
@@ -40,6 +40,25 @@ func (a *app) sourceListCommand() *cobra.Command {
 			return nil
 		}
 		return a.report(out, sources, view.Sources(a.out.Look, time.Now(), sources))
+	})
+	return cmd
+}
+
+func (a *app) sourceShowCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:               "show NAME",
+		Short:             "Show a source's settings, pins and kept versions",
+		Example:           "  slipway source show shop",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: a.completeArgs(sourceNames),
+	}
+	out := outputFlag(cmd)
+	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
+		s, err := h.Source(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.report(out, s, view.Source(a.out.Look, time.Now(), s))
 	})
 	return cmd
 }

@@ -128,13 +128,12 @@ func (j *Job) unproven(of past, h Holding) func(assignment.Release) bool {
 // areas resolves the rollout's scope. The whole is one empty area, and none means that nothing is in scope.
 func (j *Job) areas(ctx context.Context, f *Fleet, of past) ([]rollout.Area, error) {
 	scope := j.Rollout.Scope
-	named := func(c store.Cluster) bool { return len(scope.Clusters) == 0 || slices.Contains(scope.Clusters, c.Name) }
 	if !scope.Failed && len(scope.Clusters) == 0 {
 		return []rollout.Area{{Bundles: scope.Bundles}}, nil
 	}
 	var areas []rollout.Area
 	for _, c := range f.staying() {
-		if !named(c) {
+		if !scope.HasCluster(c.Name) {
 			continue
 		}
 		bundles, some := scope.Bundles, true

@@ -31,6 +31,7 @@ func (j *Job) planVersion(ctx context.Context, f *Fleet, visit func(*Change) err
 		members     []target.Cluster
 		news        = map[string]bool{}
 		held        = map[int][]string{}
+		trials      []rollout.Trial
 	)
 	for o, err := range each(f.staying(), func(c store.Cluster) (offer, error) { return j.offer(ctx, c, reported[c.ID]) }) {
 		if err != nil {
@@ -40,6 +41,9 @@ func (j *Job) planVersion(ctx context.Context, f *Fleet, visit func(*Change) err
 			continue
 		}
 		noteHeld(held, o.want)
+		if len(j.history().Anchors) > 0 {
+			trials = append(trials, o.Trial(o.seen.Cluster))
+		}
 		if !o.Concerns() || (onlyChanged && !o.news) {
 			continue
 		}
@@ -67,8 +71,9 @@ func (j *Job) planVersion(ctx context.Context, f *Fleet, visit func(*Change) err
 	plan.Slips, d.Slips = len(slips), slips
 	j.proveWaves(plan.Waves, news)
 	d.Problems = append(d.Problems, problems...)
-	d.arrange(plan)
 	j.history().Change(j.Rollout.Version, func(v *rollout.Version) { v.Waves = plan.Clearances() })
+	plan.Untested = j.version().Untested(trials)
+	d.arrange(plan)
 	if j.version().HasRevision() {
 		d.Problems = append(d.Problems, j.settlePins(held)...)
 	}
@@ -230,6 +235,15 @@ func (j *Job) settlePins(held map[int][]string) []problem.Problem {
 				Severity: problem.Warning, Bundle: bundle,
 				Message: fmt.Sprintf("it stays as the undo %s left it", j.Source.ID.Rollout(p.Undo)),
 				Fix:     fmt.Sprintf("change the bundle, or run `slipway rollout retry %s`", j.Source.ID.Rollout(p.Of)),
+			})
+		}
+	}
+	for _, a := range j.history().Anchors {
+		for _, bundle := range slices.Sorted(slices.Values(held[a.Rollout])) {
+			warnings = append(warnings, problem.Problem{
+				Severity: problem.Warning, Bundle: bundle,
+				Message: fmt.Sprintf("it stays as it is where %s has pinned it", j.Source.ID.Rollout(a.Rollout)),
+				Fix:     fmt.Sprintf("run `slipway unpin %s --bundle %s`", j.Source.Name, bundle),
 			})
 		}
 	}

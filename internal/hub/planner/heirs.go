@@ -28,8 +28,8 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 	j := d.job
 	whole := j.Rollout.Traits().Gated && !j.Rollout.Traits().OnlyChanged && j.version().HasRevision()
 	j.Source.Heirs = slices.DeleteFunc(slices.Clone(j.Source.Heirs), func(h rollout.Heir) bool { return whole || d.dropped[h.Of] != nil })
-	// An undo must not wait for any remote. What it removes is given back to whoever had it.
-	if len(d.dropped) == 0 || j.Rollout.Kind == rollout.KindUndo {
+	// Going back must not wait for any remote. What it removes is given back to whoever had it.
+	if len(d.dropped) == 0 || j.Rollout.Kind == rollout.KindUndo || j.Rollout.Kind.Anchors() {
 		return nil
 	}
 	sources, err := j.planner.Store.Sources(ctx, j.Workspace.Name)

@@ -18,7 +18,7 @@ func (c *Change) delivery(record rollout.Record) wire.Delivery {
 		Limits: rollout.DeletionLimits(j.Source.Spec.Rollout.Removals), Undone: record.Held(),
 	}
 	for _, entry := range record.Entries {
-		if entry.HeldBy != 0 && c.unprovenBundle(entry) {
+		if entry.HeldBy != 0 && !slices.Contains(c.want.Anchored, entry.Bundle) && c.unprovenBundle(entry) {
 			d.Unproven = append(d.Unproven, entry.Bundle)
 		}
 	}

@@ -125,7 +125,13 @@ func (j *Job) effectOf(ctx context.Context, c store.Cluster, reported rollout.Re
 		if !with.Keeps(at) || at.Inputs < j.Rollout.Version {
 			return nil, nil
 		}
-		return j.differences(ctx, h, view{without, at}, view{with, at})
+		held, err := j.differences(ctx, h, view{without, at}, view{with, at})
+		if err != nil || len(with.Anchors) == 0 {
+			return held, err
+		}
+		// What an anchor hides for now must stay undone once that is lifted.
+		hidden, err := j.differences(ctx, h, view{unanchored(without), at}, view{unanchored(with), at})
+		return append(held, hidden...), err
 	}
 	e := effect{cluster: c}
 	if e.now, err = heldAt(h.From.Standing.At); err != nil {
@@ -145,6 +151,11 @@ func (j *Job) effectOf(ctx context.Context, c store.Cluster, reported rollout.Re
 		e.later = append(e.later, held...)
 	}
 	return e, nil
+}
+
+func unanchored(h rollout.History) rollout.History {
+	h.Anchors = nil
+	return h
 }
 
 // laterChanges returns a lift for the bundles that commits after a version have really changed.

@@ -51,6 +51,8 @@ func (j *Job) plan(ctx context.Context, f *Fleet) (*Draft, error) {
 	switch r := j.Rollout; {
 	case r.Traits().Gated:
 		return j.planVersion(ctx, f, nil)
+	case r.Kind.Anchors():
+		return j.planAnchor(ctx, f)
 	case r.Kind == rollout.KindRemove:
 		return j.planRemoval(ctx, f)
 	default:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -38,36 +39,47 @@ func (p *Planner) Preview(ctx context.Context, workspace string, rev *revision.R
 	return v.planVersion(ctx, f, visit)
 }
 
-// Relabelled returns what a cluster's releases would go through if it had other labels, by source.
-func (p *Planner) Relabelled(ctx context.Context, c store.Cluster) (map[string][]rollout.Step, error) {
-	sources, err := p.Store.Sources(ctx, c.Workspace)
+// Steps are what one source's releases on one cluster would go through.
+type Steps struct {
+	Cluster store.Cluster
+	Source  string
+	Steps   []rollout.Step
+}
+
+// Relabelled returns what would follow if some clusters had the labels that they are given with.
+func (p *Planner) Relabelled(ctx context.Context, workspace string, clusters []store.Cluster) ([]Steps, error) {
+	sources, err := p.Store.Sources(ctx, workspace)
 	if err != nil {
-		return nil, fmt.Errorf("read the sources of %s: %w", c.Workspace, err)
+		return nil, fmt.Errorf("read the sources of %s: %w", workspace, err)
 	}
-	f, err := p.Fleet(ctx, c.Workspace)
+	f, err := p.Fleet(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
-	c.LabelsStamp = f.changed.Stamp + 1
-	f.Clusters = []store.Cluster{c}
-	steps := map[string][]rollout.Step{}
+	f.Clusters = slices.Clone(clusters)
+	for i := range f.Clusters {
+		f.Clusters[i].LabelsStamp = f.changed.Stamp + 1
+	}
+	var all []Steps
 	for _, src := range sources {
 		j := p.catchUpJob(src, f.Workspace)
-		h, err := j.holding(ctx, c, rollout.Reported{Generation: math.MaxInt64})
-		if err != nil {
-			return nil, err
-		}
-		should := j.should(h)
-		if should.Revision == 0 {
-			continue
-		}
 		history, next := withNext(j.Source.History, rollout.Revision{})
 		j.Source.History, j.library.present = history, f.inputs()
-		change, err := j.change(ctx, h, should.With(next))
-		if err != nil {
-			return nil, fmt.Errorf("plan the source %s: %w", src.Name, err)
+		for _, c := range f.Clusters {
+			h, err := j.holding(ctx, c, rollout.Reported{Generation: math.MaxInt64})
+			if err != nil {
+				return nil, err
+			}
+			should := j.should(h)
+			if should.Revision == 0 {
+				continue
+			}
+			change, err := j.change(ctx, h, should.With(next))
+			if err != nil {
+				return nil, fmt.Errorf("plan the source %s: %w", src.Name, err)
+			}
+			all = append(all, Steps{Cluster: c, Source: src.Name, Steps: change.Steps})
 		}
-		steps[src.Name] = change.Steps
 	}
-	return steps, nil
+	return all, nil
 }

@@ -228,6 +228,9 @@ func mayUndo(src store.Source, of rollout.Rollout, scope rollout.Scope) error {
 }
 
 func refuseKind(of rollout.Rollout) error {
+	if of.Kind.Anchors() {
+		return rollout.Refuse("%s is a %s, which holds until `slipway unpin %s`", of.ID, of.Kind, of.ID.Name)
+	}
 	return rollout.Refuse("%s is a %s, which the hub sees through by itself: name the rollout of a revision", of.ID, of.Kind)
 }
 

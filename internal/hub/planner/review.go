@@ -29,6 +29,9 @@ type review struct {
 // Review starts a rollout if a change of the workspace's inputs alters a source's assignments, and returns it.
 // It costs nothing if the source has been reviewed since the last change.
 func (p *Planner) Review(ctx context.Context, f *Fleet, src store.Source) (started *rollout.Rollout, err error) {
+	if src, err = p.expire(ctx, src, f.Now); err != nil {
+		return nil, err
+	}
 	if src.Reviewed.Stamp >= f.changed.Stamp && src.Reviewed.PinChanges == src.History.PinChanges {
 		return nil, nil
 	}

@@ -50,7 +50,14 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 		}
 		facts.Heirs[removal.Release] = heir
 	}
-	return status.Releases(facts), nil
+	releases := status.Releases(facts)
+	for i := range releases {
+		r := &releases[i]
+		if r.PinnedBy = j.history().AnchorOf(c.ID, r.Bundle, r.HeldBy); r.PinnedBy != 0 {
+			r.HeldBy = 0
+		}
+	}
+	return releases, nil
 }
 
 // Unready returns a cause for each of a cluster's assignments that is not ready.

@@ -85,11 +85,15 @@ func (v *review) outdated(now store.Source, underWay []rollout.Rollout) bool {
 		return numbers
 	}
 	return now.History.Head() != then.History.Head() || now.History.Latest != then.History.Latest ||
-		!reflect.DeepEqual(now.History.Pins, then.History.Pins) || now.Reviewed.Stamp > v.fleet.changed.Stamp ||
+		now.History.PinChanges != then.History.PinChanges || !reflect.DeepEqual(now.History.Pins, then.History.Pins) ||
+		now.Reviewed.Stamp > v.fleet.changed.Stamp ||
 		now.Removed || !reflect.DeepEqual(now.Source, then.Source) || !slices.Equal(gated(underWay), gated(v.underWay))
 }
 
 func (v *review) newRollout(found finding) rollout.Rollout {
+	if _, by := v.stored.History.Lifting(); by != "" && v.stored.Reviewed.PinChanges != v.stored.History.PinChanges {
+		return rollout.Rollout{Kind: found.kind, By: by}
+	}
 	if found.kind == rollout.KindInputs {
 		return rollout.Rollout{Kind: found.kind, By: cmp.Or(v.fleet.changed.By, rollout.Automatic)}
 	}
@@ -147,7 +151,10 @@ func (v *review) changedInputs(ctx context.Context) (string, error) {
 		return "", err
 	}
 	var changed []string
-	for _, r := range v.fleet.resources {
+	if anchor, _ := history.Lifting(); anchor != 0 {
+		changed = append(changed, "the end of the pin of "+v.Source.ID.Rollout(anchor).String())
+	}
+	for _, r := range v.fleet.Resources {
 		if r.Stamp != before.Resources[r.Key()].Stamp {
 			changed = append(changed, string(r.Kind)+" "+r.Name)
 		}

@@ -25,7 +25,7 @@ func (p *Planner) Opens(ctx context.Context, r rollout.Rollout, wave int) (time.
 		return time.Time{}, err
 	}
 	w, planned := j.Workspace, r.Plan.Waves[wave]
-	if !until.IsZero() || planned.MinReady == 0 || len(w.schedules) == 0 || r.Overrides(rollout.OverrideWindow) {
+	if !until.IsZero() || planned.MinReady == 0 || len(w.Schedules) == 0 || r.Overrides(rollout.OverrideWindow) {
 		return until, nil
 	}
 	pending, err := p.Store.MembersThatAre(ctx, r.ID.Wave(wave), rollout.OutcomePending, math.MaxInt32)
@@ -44,7 +44,7 @@ func (p *Planner) Opens(ctx context.Context, r rollout.Rollout, wave int) (time.
 	for _, c := range clusters {
 		if awaited[c.ID] && w.Closed(c) {
 			open--
-			if next, ok := window.NextFiring(w.Now, w.schedules, w.Target(c)); ok && (until.IsZero() || next.Before(until)) {
+			if next, ok := window.NextFiring(w.Now, w.Schedules, w.Target(c)); ok && (until.IsZero() || next.Before(until)) {
 				until = next
 			}
 		}

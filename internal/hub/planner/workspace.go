@@ -17,30 +17,34 @@ import (
 type Workspace struct {
 	Name      string
 	Now       time.Time
-	groups    []target.Group
-	schedules []window.Schedule
+	Groups    []target.Group
+	Schedules []window.Schedule
 	closed    func(target.Cluster) bool
 }
 
 // Workspace reads a workspace.
 func (p *Planner) Workspace(ctx context.Context, name string) (Workspace, error) {
-	groups, err := store.Groups.List(ctx, &p.Store.Queries, name)
+	return readWorkspace(ctx, &p.Store.Queries, name)
+}
+
+func readWorkspace(ctx context.Context, q *store.Queries, name string) (Workspace, error) {
+	groups, err := store.Groups.List(ctx, q, name)
 	if err != nil {
 		return Workspace{}, fmt.Errorf("read the groups of %s: %w", name, err)
 	}
-	schedules, err := store.Schedules.List(ctx, &p.Store.Queries, name)
+	schedules, err := store.Schedules.List(ctx, q, name)
 	if err != nil {
 		return Workspace{}, fmt.Errorf("read the schedules of %s: %w", name, err)
 	}
 	now := time.Now()
-	return Workspace{Name: name, Now: now, groups: groups, schedules: schedules, closed: window.Closed(now, schedules)}, nil
+	return Workspace{Name: name, Now: now, Groups: groups, Schedules: schedules, closed: window.Closed(now, schedules)}, nil
 }
 
 // Target returns a cluster as targeting and templates see it.
 func (w Workspace) Target(c store.Cluster) target.Cluster {
 	return target.Cluster{
 		Workspace: c.Workspace, Name: c.Name, Labels: c.Labels, Annotations: c.Annotations, Values: c.Values,
-		Groups: target.GroupsOf(c.Labels, w.groups),
+		Groups: target.GroupsOf(c.Labels, w.Groups),
 	}
 }
 
@@ -50,7 +54,7 @@ func (w Workspace) Closed(c store.Cluster) bool { return w.closed(w.Target(c)) }
 // inputsOf returns a cluster's own inputs as they are now.
 func (w Workspace) inputsOf(c store.Cluster) rollout.ClusterInputs {
 	return rollout.ClusterInputs{
-		Labels: rollout.Labels{Stamp: c.LabelsStamp, Labels: c.Labels, Annotations: c.Annotations, Groups: target.GroupsOf(c.Labels, w.groups)},
+		Labels: rollout.Labels{Stamp: c.LabelsStamp, Labels: c.Labels, Annotations: c.Annotations, Groups: target.GroupsOf(c.Labels, w.Groups)},
 		Values: rollout.Values{Stamp: c.ValuesStamp, JSON: c.Values},
 	}
 }
@@ -61,7 +65,7 @@ type Fleet struct {
 	// Clusters are in name order.
 	Clusters []store.Cluster
 
-	resources []rollout.Resource
+	Resources []rollout.Resource
 	// changed is the last change that the inputs are sure to hold.
 	changed store.InputChange
 }
@@ -89,7 +93,7 @@ func (p *Planner) readFleet(ctx context.Context, workspace string, f *Fleet) (er
 	if f.Clusters, err = p.Store.Clusters(ctx, workspace); err != nil {
 		return err
 	}
-	if f.resources, err = store.Resources.List(ctx, &p.Store.Queries, workspace); err != nil {
+	if f.Resources, err = store.Resources.List(ctx, &p.Store.Queries, workspace); err != nil {
 		return err
 	}
 	f.Workspace, err = p.Workspace(ctx, workspace)
@@ -103,7 +107,7 @@ func (f *Fleet) staying() []store.Cluster {
 
 // changedSince returns the clusters whose inputs, their own or shared ones, have changed after a stamp.
 func (f *Fleet) changedSince(stamp rollout.Stamp) []store.Cluster {
-	if slices.ContainsFunc(f.resources, func(r rollout.Resource) bool { return r.Stamp > stamp }) {
+	if slices.ContainsFunc(f.Resources, func(r rollout.Resource) bool { return r.Stamp > stamp }) {
 		return f.staying()
 	}
 	return slices.DeleteFunc(f.staying(), func(c store.Cluster) bool { return max(c.LabelsStamp, c.ValuesStamp) <= stamp })
@@ -115,15 +119,15 @@ func (f *Fleet) inputs() *rollout.Inputs {
 	for _, c := range f.Clusters {
 		inputs.Clusters[c.ID] = f.inputsOf(c)
 	}
-	for _, r := range f.resources {
+	for _, r := range f.Resources {
 		inputs.Resources[r.Key()] = r
 	}
 	return inputs
 }
 
 func (f *Fleet) copies() []assignment.Copy {
-	copies := make([]assignment.Copy, len(f.resources))
-	for i, r := range f.resources {
+	copies := make([]assignment.Copy, len(f.Resources))
+	for i, r := range f.Resources {
 		copies[i] = r.Copy
 	}
 	return copies

@@ -15,7 +15,9 @@ type History struct {
 	Versions []Version `json:"versions,omitempty"`
 	// Pins are oldest first.
 	Pins []Pin `json:"pins,omitempty"`
-	// PinChanges counts the changes of pins that reach versions which clusters already run.
+	// Anchors are oldest first.
+	Anchors []Anchor `json:"anchors,omitempty"`
+	// PinChanges counts the changes of pins and anchors that reach versions which clusters already run.
 	PinChanges int `json:"pinChanges,omitempty"`
 	// Floor is the oldest version that can be undone. Of those before it, only what clusters need is kept.
 	Floor int `json:"floor,omitempty"`
@@ -31,6 +33,10 @@ func (h History) Clone() History {
 	}
 	for i := range h.Pins {
 		h.Pins[i].Lifts = slices.Clone(h.Pins[i].Lifts)
+	}
+	h.Anchors = slices.Clone(h.Anchors)
+	for i := range h.Anchors {
+		h.Anchors[i].Lifts = slices.Clone(h.Anchors[i].Lifts)
 	}
 	return h
 }
@@ -107,6 +113,32 @@ func (h History) clearedBefore(c target.Cluster, number int) Position {
 		}
 	}
 	return cleared
+}
+
+// Passed reports whether a cluster's wave had, by a version, passed what that one brings: its revision, or any if it has none.
+func (h History) Passed(c target.Cluster, number int) bool {
+	v, passed := h.Version(number), h.Version(h.clearedBefore(c, number+1).Revision)
+	return passed.HasRevision() && (!v.HasRevision() || passed.Revision.Content == v.Revision.Content)
+}
+
+// LastWith returns the newest version that ran with a commit before any undo of it, or zero.
+// One that no wave has passed counts only if there is no other.
+func (h History) LastWith(isCommit func(string) bool) (last int) {
+	var brought Version
+	for _, v := range h.Versions {
+		if len(v.Waves) == 0 || (last != 0 && !slices.ContainsFunc(v.Waves, func(w Clearance) bool { return w.Passed })) {
+			continue
+		}
+		if v.HasRevision() {
+			brought = v
+		}
+		undone := slices.ContainsFunc(h.Pins, func(p Pin) bool { return p.Of == brought.Number && p.Undo < v.Number })
+		// Some waves run an older commit under the inputs that follow an unfinished rollout.
+		if brought.HasRevision() && isCommit(brought.Revision.Commit) && !undone && (v.HasRevision() || brought.ClearsAll()) {
+			last = v.Number
+		}
+	}
+	return last
 }
 
 // Should returns where a cluster belongs: at what a rollout has given it, else at what its wave is cleared for.

@@ -17,9 +17,16 @@ const (
 	KindCatchUp Kind = "catch-up"
 	// KindUndo pins what an earlier rollout changed.
 	KindUndo Kind = "undo"
+	// KindRollback anchors releases at a version that their waves have passed.
+	KindRollback Kind = "rollback"
+	// KindPin anchors releases as they are.
+	KindPin Kind = "pin"
 	// KindRemove removes the source.
 	KindRemove Kind = "remove"
 )
+
+// Anchors reports whether a rollout of the kind leaves an Anchor.
+func (k Kind) Anchors() bool { return k == KindRollback || k == KindPin }
 
 // Traits are all in which the kinds of rollout differ.
 type Traits struct {
@@ -67,7 +74,7 @@ func traitsOf(kind Kind, narrowed bool) Traits {
 		return Traits{Gated: !narrowed, Reach: ReachAny}
 	case KindCatchUp:
 		return Traits{Background: true}
-	case KindUndo, KindRemove:
+	case KindUndo, KindRollback, KindPin, KindRemove:
 		return Traits{Urgent: true}
 	default:
 		return Traits{}

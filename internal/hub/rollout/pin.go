@@ -47,6 +47,8 @@ type Lift struct {
 	InputsOnly bool `json:"inputsOnly,omitempty"`
 	// AskedBy is the retry or the deploy with which a person lifted all of the pin, if one did.
 	AskedBy int `json:"askedBy,omitempty"`
+	// By is who has lifted an anchor.
+	By string `json:"by,omitempty"`
 }
 
 // HasCluster reports whether the area takes in any bundle of a cluster.
@@ -138,8 +140,7 @@ func (p *Pin) LiftInputs(cluster string, bundles []string, from int) {
 	if i < 0 {
 		i, p.Lifts = len(p.Lifts), append(p.Lifts, Lift{Area: Area{Bundles: bundles}, From: from, InputsOnly: true})
 	}
-	at, _ := slices.BinarySearch(p.Lifts[i].Clusters, cluster)
-	p.Lifts[i].Clusters = slices.Insert(slices.Clone(p.Lifts[i].Clusters), at, cluster)
+	p.Lifts[i].Clusters = withID(slices.Clone(p.Lifts[i].Clusters), cluster)
 }
 
 // Reaches reports whether the pin may hold anything in a version.

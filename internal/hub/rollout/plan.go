@@ -26,6 +26,8 @@ type Plan struct {
 	Objection string `json:"objection,omitempty"`
 	// Slips counts the warnings of ignored input that are new in its revision. They need approval too.
 	Slips int `json:"slips,omitempty"`
+	// Untested are as Version.Untested. They need approval too.
+	Untested []string `json:"untested,omitempty"`
 	// LastGate comes after the last wave, and before the removals.
 	LastGate Gate `json:"lastGate,omitzero"`
 	// Removals lists the first few.
@@ -104,6 +106,9 @@ func (p Plan) Doubts() string {
 	}
 	if p.Slips > 0 {
 		doubts = append(doubts, Count(p.Slips, "new warning")+" that some input is ignored")
+	}
+	if len(p.Untested) > 0 {
+		doubts = append(doubts, "changing "+strings.Join(p.Untested, ", ")+", which pins keep from all of an earlier wave")
 	}
 	return strings.Join(doubts, ", and of ")
 }

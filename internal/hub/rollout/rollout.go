@@ -68,9 +68,12 @@ type Rollout struct {
 	// Source is the source as it was when the rollout was asked for.
 	Source  source.Source `json:"source"`
 	Insists Insistence    `json:"insists,omitempty"`
-	// Of and Scope say what a retry or an undo is of.
+	// Of is what a retry or an undo is of, or a rollback returns to. Scope narrows those, and a pin.
 	Of    int   `json:"of,omitempty"`
 	Scope Scope `json:"scope,omitzero"`
+	// Terms are those of its anchor. AsOf is the last undo that counts in the version to which a rollback returns.
+	Terms Terms `json:"terms,omitzero"`
+	AsOf  int   `json:"asOf,omitempty"`
 	// Forget makes a source's removal leave its releases running.
 	Forget bool `json:"forget,omitempty"`
 
@@ -120,6 +123,11 @@ type Scope struct {
 
 // Narrowed reports whether the scope leaves anything out.
 func (s Scope) Narrowed() bool { return len(s.Clusters)+len(s.Bundles) > 0 || s.Failed }
+
+// HasCluster reports whether the scope takes in a cluster.
+func (s Scope) HasCluster(name string) bool {
+	return len(s.Clusters) == 0 || slices.Contains(s.Clusters, name)
+}
 
 // Closed is a wave that waits for its window.
 type Closed struct {

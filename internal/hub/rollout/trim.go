@@ -37,13 +37,31 @@ func (h *History) Trim(floor int) {
 			h.Pins = slices.DeleteFunc(h.Pins, func(other Pin) bool { return other.Undo == p.Undo })
 			continue
 		}
-		needed[p.Of] = true
-		h.markWayBack(needed, p.Of)
-		for _, had := range p.positions() {
-			needed[had.Revision], needed[had.Inputs] = true, true
-		}
+		h.markPin(needed, p)
+	}
+	h.Anchors = slices.DeleteFunc(h.Anchors, func(a Anchor) bool { return a.outlived(needed) })
+	for _, a := range h.Anchors {
+		h.markAnchor(needed, a)
 	}
 	h.Versions = slices.DeleteFunc(h.Versions, func(v Version) bool { return !needed[v.Number] })
+}
+
+func (h History) markPin(needed map[int]bool, p Pin) {
+	needed[p.Of] = true
+	h.markWayBack(needed, p.Of)
+	for _, had := range p.positions() {
+		needed[had.Revision], needed[had.Inputs] = true, true
+	}
+}
+
+func (h History) markAnchor(needed map[int]bool, a Anchor) {
+	h.markWayBack(needed, a.Version+1)
+	for _, berth := range a.Had {
+		needed[berth.At.Revision], needed[berth.At.Inputs] = true, true
+	}
+	for _, p := range a.Pins {
+		h.markPin(needed, p)
+	}
 }
 
 // markWayBack marks the versions at which a cluster can be just before this number: the

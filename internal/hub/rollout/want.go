@@ -69,8 +69,10 @@ type Want struct {
 	// Bundles are ordered by name.
 	Bundles []Wanted
 	// Held has the bundles that pins keep from what the position would give them,
-	// also by leaving them out. Each comes with the undos that made those pins.
+	// also by leaving them out. Each comes with the rollouts that made those pins, anchors included.
 	Held map[string][]int
+	// Anchored names those of them that anchors keep.
+	Anchored []string
 }
 
 // With returns a copy in which a bundle takes the place of the one with its name.
@@ -94,11 +96,22 @@ func (w Want) Due(from Record) []Wanted {
 // Want returns what a cluster should run at a position.
 func (h History) Want(library Library, c Cluster, at Position) (Want, error) {
 	r := reader{History: h, library: library, cluster: c}
+	want, err := r.undone(at)
+	for _, a := range h.Anchors {
+		if err == nil && at.Revision != 0 {
+			want, err = r.anchor(want, a, at)
+		}
+	}
+	return want, err
+}
+
+// undone returns what a position gives under the pins of undos.
+func (r reader) undone(at Position) (Want, error) {
 	plain, err := r.assign(at, nil)
 	if err != nil {
 		return Want{}, err
 	}
-	if !slices.ContainsFunc(h.Pins, func(p Pin) bool { return p.Reaches(at.Revision) || p.Reaches(at.Inputs) }) {
+	if !slices.ContainsFunc(r.Pins, func(p Pin) bool { return p.Reaches(at.Revision) || p.Reaches(at.Inputs) }) {
 		return Want{Bundles: plain}, nil
 	}
 

@@ -35,6 +35,8 @@ type Release struct {
 	Commit string
 	// HeldBy is the undo that keeps it from the source's newer version, if one does.
 	HeldBy int
+	// PinnedBy is the pin or the rollback that holds it, if one does.
+	PinnedBy int
 }
 
 // Releases returns every release that runs or should run, ordered by bundle. One is ready

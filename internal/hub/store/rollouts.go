@@ -29,10 +29,37 @@ func (q *Queries) Rollout(ctx context.Context, ref rollout.ID) (rollout.Rollout,
 
 // Rollouts returns the newest rollouts of a source, or of its whole workspace if it has no name.
 func (q *Queries) Rollouts(ctx context.Context, src rollout.SourceID, limit int) ([]rollout.Rollout, error) {
-	if src.Name == "" {
-		return rollouts.list(ctx, q, `WHERE workspace = $1 AND NOT pruned ORDER BY started_at DESC, number DESC LIMIT $2`, src.Workspace, limit)
+	return q.RolloutsWhere(ctx, src, RolloutFilter{}, limit)
+}
+
+// RolloutFilter lets through the rollouts that started within two times, and have a cluster in their plan. Zero fields let all through.
+type RolloutFilter struct {
+	Cluster      string
+	Since, Until time.Time
+}
+
+// RolloutsWhere is Rollouts with a filter.
+func (q *Queries) RolloutsWhere(ctx context.Context, src rollout.SourceID, filter RolloutFilter, limit int) ([]rollout.Rollout, error) {
+	where, order, args := `WHERE workspace = $1 AND NOT pruned`, `started_at DESC, number DESC`, []any{src.Workspace, limit}
+	add := func(condition string, arg any) {
+		args = append(args, arg)
+		where += " AND " + fmt.Sprintf(condition, len(args))
 	}
-	return rollouts.list(ctx, q, `WHERE workspace = $1 AND source = $2 AND NOT pruned ORDER BY number DESC LIMIT $3`, src.Workspace, src.Name, limit)
+	if src.Name != "" {
+		add(`source = $%d`, src.Name)
+		order = `number DESC`
+	}
+	if !filter.Since.IsZero() {
+		add(`started_at >= $%d`, filter.Since.UnixMilli())
+	}
+	if !filter.Until.IsZero() {
+		add(`started_at <= $%d`, filter.Until.UnixMilli())
+	}
+	if filter.Cluster != "" {
+		add(`EXISTS (SELECT 1 FROM members m WHERE m.workspace = rollouts.workspace AND m.source = rollouts.source
+			AND m.number = rollouts.number AND m.cluster_name = $%d)`, filter.Cluster)
+	}
+	return rollouts.list(ctx, q, where+` ORDER BY `+order+` LIMIT $2`, args...)
 }
 
 // LatestRollouts returns a source's newest rollouts, catch-ups aside.

@@ -20,14 +20,25 @@ const workspace = " /api/v1/workspaces/{workspace}"
 //nolint:gosec // Paths, not secrets.
 const (
 	AddCluster    Route = "POST" + workspace + "/clusters"                       // NewCluster → JoinToken
-	ListClusters  Route = "GET" + workspace + "/clusters"                        // → []Cluster
+	ListClusters  Route = "GET" + workspace + "/clusters"                        // → []Cluster. Query: selector.
+	GetCluster    Route = "GET" + workspace + "/clusters/{cluster}"              // → ClusterDetail
 	ClusterToken  Route = "POST" + workspace + "/clusters/{cluster}/token"       // NewJoinToken → JoinToken
 	LabelCluster  Route = "POST" + workspace + "/clusters/{cluster}/labels"      // Relabel → Relabelled
-	PauseCluster  Route = "POST" + workspace + "/clusters/{cluster}/pause"       // Pause
+	PauseCluster  Route = "POST" + workspace + "/clusters/{cluster}/pause"       // PauseSome → PausedClusters
 	RemoveCluster Route = "POST" + workspace + "/clusters/{cluster}/remove"      // Remove → ClusterRemoved
 	ApproveClaims Route = "POST" + workspace + "/claims/approve"                 // Admit → Admitted
 	DenyClaims    Route = "POST" + workspace + "/clusters/{cluster}/claims/deny" // Deny → []Claim
 	RevokeAgent   Route = "POST" + workspace + "/clusters/{cluster}/revoke"      // Doing so twice is no error.
+
+	// These change all the clusters that a selector matches, or none.
+	LabelClusters Route = "POST" + workspace + "/clusters/labels" // Relabel → Relabelled
+	PauseClusters Route = "POST" + workspace + "/clusters/pause"  // PauseSome → PausedClusters
+
+	ListWorkspaces  Route = "GET /api/v1/workspaces"         // → []Workspace
+	ListGroups      Route = "GET" + workspace + "/groups"    // → []Group
+	ListSchedules   Route = "GET" + workspace + "/schedules" // → []Schedule
+	ExportWorkspace Route = "GET" + workspace + "/export"    // → Export
+	DeleteObjects   Route = "POST" + workspace + "/delete"   // Delete → []ObjectRef
 
 	SetCredential    Route = "PUT" + workspace + "/credentials/{credential}" // credential.Credential
 	ListCredentials  Route = "GET" + workspace + "/credentials"              // → []Credential
@@ -37,12 +48,17 @@ const (
 	DeploySource Route = "POST" + workspace + "/sources/{source}/deploy" // Deploy → Rollout
 	PlanSource   Route = "POST" + workspace + "/sources/{source}/plan"   // Preview → Plan
 	ListSources  Route = "GET" + workspace + "/sources"                  // → []Source
+	GetSource    Route = "GET" + workspace + "/sources/{source}"         // → SourceDetail
 	SyncSource   Route = "POST" + workspace + "/sources/{source}/sync"   // → Rollout
 	PauseSource  Route = "POST" + workspace + "/sources/{source}/pause"  // Pause
 	RemoveSource Route = "POST" + workspace + "/sources/{source}/remove" // Remove → Rollout
 
+	RollBackSource Route = "POST" + workspace + "/sources/{source}/rollback" // Rollback → Rollout
+	PinSource      Route = "POST" + workspace + "/sources/{source}/pin"      // NewPin → Rollout
+	UnpinSource    Route = "POST" + workspace + "/sources/{source}/unpin"    // Unpin → Unpinned
+
 	// ListRollouts returns []Rollout, newest first, without Causes, Offline or Clusters.
-	// Query: source, limit (default 20).
+	// Query: source, cluster, since and until (RFC 3339, of the start), limit (default 20).
 	ListRollouts Route = "GET" + workspace + "/rollouts"
 	// FindRollout returns the source's newest Rollout, catch-ups aside. With the
 	// query commit, it is the newest of that commit or a later one. 404 means none yet.
@@ -88,6 +104,26 @@ func (r Route) With(args ...any) (method, path string) {
 	return method, path
 }
 
+// Query returns the names of the route's query parameters.
+func (r Route) Query() []string {
+	switch r {
+	case ListClusters:
+		return []string{"selector"}
+	case ListRollouts:
+		return []string{"source", "cluster", "since", "until", "limit"}
+	case FindRollout:
+		return []string{"commit", "clusters"}
+	case GetRollout:
+		return []string{"clusters"}
+	case GetStatus:
+		return []string{"cluster", "bundle", "source", "selector"}
+	case ListAudit, ListHubAudit:
+		return []string{"limit", "before"}
+	default:
+		return nil
+	}
+}
+
 // TimeLimit is how long the hub works on a request before it answers 504.
 func (r Route) TimeLimit() time.Duration {
 	switch r {
@@ -104,6 +140,9 @@ func (r Route) TimeLimit() time.Duration {
 type Pause struct {
 	Paused bool `json:"paused"`
 }
+
+// Resumes reports whether it ends a pause.
+func (p Pause) Resumes() bool { return !p.Paused }
 
 // Remove removes a cluster or a source. Its workloads keep running unless Uninstall is set.
 type Remove struct {

@@ -35,6 +35,40 @@ type Cluster struct {
 	Claims []Claim `json:"claims,omitempty"`
 }
 
+// ClusterDetail is all that may be shown of one cluster.
+type ClusterDetail struct {
+	Cluster
+	Annotations map[string]string `json:"annotations,omitempty"`
+	// ValueKeys are the top keys of its template values. The values are for an admin's export.
+	ValueKeys []string `json:"valueKeys,omitempty"`
+	Groups    []string `json:"groups,omitempty"`
+	// Schedules are those that match it. Closed means that none of them is open.
+	Schedules []string        `json:"schedules,omitempty"`
+	Closed    bool            `json:"closed,omitempty"`
+	Sources   []ClusterSource `json:"sources"`
+}
+
+// ClusterSource is a source that has releases on a cluster.
+type ClusterSource struct {
+	Name string `json:"name"`
+	// Wave is empty if the source declares none.
+	Wave     string `json:"wave,omitempty"`
+	Releases int    `json:"releases"`
+}
+
+// PauseSome pauses or resumes the cluster that the path names, or else those that Selector matches.
+type PauseSome struct {
+	Pause
+	Selector string `json:"selector,omitempty"`
+	Reason   string `json:"reason,omitempty"`
+}
+
+// PausedClusters is the answer to a PauseSome.
+type PausedClusters struct {
+	Pause
+	Clusters []string `json:"clusters"`
+}
+
 // Claim is a machine that asks, with an enrolment token, to be a cluster that the hub has already.
 type Claim struct {
 	Cluster string `json:"cluster"`
@@ -92,10 +126,12 @@ type JoinToken struct {
 	Expires time.Time `json:"expires"`
 }
 
-// Relabel changes a cluster's labels.
+// Relabel changes the labels of the cluster that the path names, or else of those that Selector matches.
 type Relabel struct {
-	Set   map[string]string `json:"set,omitempty"`
-	Unset []string          `json:"unset,omitempty"`
+	Selector string            `json:"selector,omitempty"`
+	Reason   string            `json:"reason,omitempty"`
+	Set      map[string]string `json:"set,omitempty"`
+	Unset    []string          `json:"unset,omitempty"`
 	// Confirm repeats the Removals of an earlier answer. Nothing changes while
 	// the new labels would remove a release that is not in it.
 	Confirm []ReleaseRef `json:"confirm,omitempty"`
@@ -105,8 +141,10 @@ type Relabel struct {
 
 // Relabelled says which releases the new labels change, and whether they were set.
 type Relabelled struct {
-	Done     bool              `json:"done"`
+	Done bool `json:"done"`
+	// Labels are those of a cluster that was named. Clusters are those that a selector has matched.
 	Labels   map[string]string `json:"labels,omitempty"`
+	Clusters []string          `json:"clusters,omitempty"`
 	Removals []ReleaseRef      `json:"removals,omitempty"`
 	Upgrades []ReleaseRef      `json:"upgrades,omitempty"`
 	Installs []ReleaseRef      `json:"installs,omitempty"`
@@ -114,8 +152,10 @@ type Relabelled struct {
 	Rollouts []StartedRollout `json:"rollouts,omitempty"`
 }
 
-// ReleaseRef names a release on a cluster that the context gives.
+// ReleaseRef names a release.
 type ReleaseRef struct {
+	// Cluster is empty where the request has named it.
+	Cluster string             `json:"cluster,omitempty"`
 	Source  string             `json:"source"`
 	Bundle  string             `json:"bundle"`
 	Release assignment.Release `json:"release"`
@@ -151,5 +191,7 @@ type ReleaseStatus struct {
 	Commit string `json:"commit,omitempty"`
 	// HeldBy is the number of the undo that keeps the release from the source's newer version, if one does.
 	HeldBy int `json:"heldBy,omitempty"`
+	// PinnedBy is the number of the pin or the rollback that holds the release, if one does.
+	PinnedBy int `json:"pinnedBy,omitempty"`
 	wire.ReleaseStatus
 }

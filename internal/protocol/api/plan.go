@@ -30,6 +30,8 @@ type Plan struct {
 	// NeedsApproval says why the rollout would wait for a person before its first wave, if it would.
 	NeedsApproval string     `json:"needsApproval,omitempty"`
 	Waves         []PlanWave `json:"waves"`
+	// Pins are the source's. The releases that they hold stay as they are.
+	Pins []Pin `json:"pins,omitempty"`
 	// Offline names the clusters that are offline, and so have no diff.
 	Offline []string `json:"offline,omitempty"`
 	// Groups has the clusters on which anything would change, those alike together.

@@ -24,6 +24,9 @@ const (
 	KindCatchUp RolloutKind = "catch-up"
 	KindRetry   RolloutKind = "retry"
 	KindUndo    RolloutKind = "undo"
+	// KindRollback returns releases to a kept version, and KindPin holds them as they are. Both leave a Pin.
+	KindRollback RolloutKind = "rollback"
+	KindPin      RolloutKind = "pin"
 	// KindRemove removes the source.
 	KindRemove RolloutKind = "remove"
 )
@@ -61,7 +64,7 @@ type Rollout struct {
 	// Commit is a Git commit or a chart's version.
 	Commit  string `json:"commit,omitempty"`
 	Subject string `json:"subject,omitempty"`
-	// Of is the rollout that this one retries or undoes.
+	// Of is the rollout that this one retries, undoes or rolls back to.
 	Of int `json:"of,omitempty"`
 	// UndoneBy is the latest undo of this one. An automatic undo is named here
 	// by the time that this one has ended.
@@ -71,6 +74,8 @@ type Rollout struct {
 	By      string    `json:"by"`
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
+	// Reason is what was given for a rollback or a pin.
+	Reason string `json:"reason,omitempty"`
 	// PausedBy is set while it is paused.
 	PausedBy string `json:"pausedBy,omitempty"`
 	// URL is the workflow's page in the Temporal UI.

@@ -41,6 +41,30 @@ type Source struct {
 	ProblemSince time.Time `json:"problemSince,omitzero"`
 	// Latest is the newest rollout, catch-ups aside, without Clusters. It has Causes and Offline only if it failed.
 	Latest *Rollout `json:"latest,omitempty"`
+	Pins   []Pin    `json:"pins,omitempty"`
+}
+
+// SourceDetail is all that may be shown of one source.
+type SourceDetail struct {
+	Source
+	Labels    map[string]string `json:"labels,omitempty"`
+	ChangedBy string            `json:"changedBy,omitempty"`
+	// Settings are by path, such as rollout.waves[production].approval. They hold no secret and no chart's values.
+	Settings map[string]string `json:"settings"`
+	// Versions are those that a rollback can name, newest first.
+	Versions []Version `json:"versions"`
+}
+
+// Version is what one rollout has brought.
+type Version struct {
+	Rollout int `json:"rollout"`
+	// Commit is empty for an upload, and if only inputs have changed.
+	Commit  string    `json:"commit,omitempty"`
+	Subject string    `json:"subject,omitempty"`
+	Started time.Time `json:"started"`
+	// Passed names the waves whose gates it has passed.
+	Passed   []string `json:"passed"`
+	UndoneBy int      `json:"undoneBy,omitempty"`
 }
 
 // Apply creates or replaces objects. It deletes none.

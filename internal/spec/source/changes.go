@@ -38,6 +38,15 @@ func Changes(from, to Spec) []Change {
 	return changes
 }
 
+// Shown returns what may be shown of each setting that is given, by its path.
+func (s Spec) Shown() map[string]string {
+	shown := map[string]string{}
+	for name, setting := range settingsOf(s) {
+		shown[name] = setting.shown
+	}
+	return shown
+}
+
 // setting is one that is given.
 type setting struct {
 	// value is compared, and shown is what may be shown of it.

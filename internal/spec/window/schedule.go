@@ -49,8 +49,8 @@ func (s Schedule) trigger() (*quartz.CronTrigger, error) {
 	return trigger, nil
 }
 
-// open is false for a schedule that is invalid or never fires again.
-func (s Schedule) open(now time.Time) bool {
+// Open is false for a schedule that is invalid or never fires again.
+func (s Schedule) Open(now time.Time) bool {
 	trigger, err := s.trigger()
 	if err != nil {
 		return false
@@ -59,15 +59,27 @@ func (s Schedule) open(now time.Time) bool {
 	return err == nil && fired <= now.UnixNano()
 }
 
+// Opens returns when the schedule next fires, or zero if it never does.
+func (s Schedule) Opens(now time.Time) time.Time {
+	trigger, err := s.trigger()
+	if err != nil {
+		return time.Time{}
+	}
+	fires, err := trigger.NextFireTime(now.UnixNano())
+	if err != nil {
+		return time.Time{}
+	}
+	return time.Unix(0, fires).UTC()
+}
+
 // NextFiring returns when one of a cluster's schedules next opens, if any ever does.
 func NextFiring(now time.Time, schedules []Schedule, cluster target.Cluster) (next time.Time, ok bool) {
 	for _, s := range schedules {
-		trigger, err := s.trigger()
-		if err != nil || !target.Any(s.Targets, cluster) {
+		if !target.Any(s.Targets, cluster) {
 			continue
 		}
-		if fires, err := trigger.NextFireTime(now.UnixNano()); err == nil && (!ok || fires < next.UnixNano()) {
-			next, ok = time.Unix(0, fires).UTC(), true
+		if opens := s.Opens(now); !opens.IsZero() && (!ok || opens.Before(next)) {
+			next, ok = opens, true
 		}
 	}
 	return next, ok
@@ -78,7 +90,7 @@ func NextFiring(now time.Time, schedules []Schedule, cluster target.Cluster) (ne
 func Closed(now time.Time, schedules []Schedule) func(target.Cluster) bool {
 	var open, closed []target.Target
 	for _, s := range schedules {
-		if s.open(now) {
+		if s.Open(now) {
 			open = append(open, s.Targets...)
 		} else {
 			closed = append(closed, s.Targets...)

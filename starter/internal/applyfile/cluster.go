@@ -50,24 +50,28 @@ func readCluster(e *entry) api.Object {
 	return api.Object{Cluster: cluster}
 }
 
+type groupSpec struct {
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+}
+
 func readGroup(e *entry) api.Object {
-	var o withSpec[struct {
-		Selector *metav1.LabelSelector `json:"selector"`
-	}]
+	var o withSpec[groupSpec]
 	e.decode(&o, nil)
 	e.validate(func(string) string { return "spec.selector" }, target.Criteria{ClusterSelector: o.Spec.Selector}.Validate())
 	return api.Object{Group: &target.Group{Name: e.name, Labels: o.Metadata.Labels, Selector: o.Spec.Selector}}
 }
 
+type scheduleSpec struct {
+	Schedule string            `json:"schedule"`
+	Duration duration.Duration `json:"duration"`
+	Location string            `json:"location,omitempty"`
+	Targets  struct {
+		Clusters []target.Target `json:"clusters,omitempty"`
+	} `json:"targets"`
+}
+
 func readSchedule(e *entry) api.Object {
-	var o withSpec[struct {
-		Schedule string            `json:"schedule"`
-		Duration duration.Duration `json:"duration"`
-		Location string            `json:"location"`
-		Targets  struct {
-			Clusters []target.Target `json:"clusters"`
-		} `json:"targets"`
-	}]
+	var o withSpec[scheduleSpec]
 	e.decode(&o, nil)
 	schedule := &window.Schedule{Name: e.name, Cron: o.Spec.Schedule, Duration: o.Spec.Duration, Location: o.Spec.Location, Targets: o.Spec.Targets.Clusters}
 	if schedule.Location == "" || strings.EqualFold(schedule.Location, "Local") {

@@ -41,7 +41,9 @@ func Transient(err error) bool {
 
 // request is one call of a route.
 type request struct {
-	route api.Route
+	// verbatim leaves control characters in the answer.
+	verbatim bool
+	route    api.Route
 	// path fills the placeholders that follow the workspace.
 	path  []any
 	query url.Values
@@ -75,7 +77,9 @@ func (c *Client) send(ctx context.Context, r request, answer any) error {
 	if err := c.link.Call(ctx, method, path, r.body, answer); err != nil {
 		return c.explain(ctx, err)
 	}
-	clean(reflect.ValueOf(answer))
+	if !r.verbatim {
+		clean(reflect.ValueOf(answer))
+	}
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -15,9 +16,14 @@ func (c *Client) AddCluster(ctx context.Context, cluster api.NewCluster) (api.Jo
 	return fetch[api.JoinToken](ctx, c, request{route: api.AddCluster, body: cluster})
 }
 
-// Clusters calls api.ListClusters.
-func (c *Client) Clusters(ctx context.Context) ([]api.Cluster, error) {
-	return list[api.Cluster](ctx, c, request{route: api.ListClusters})
+// Clusters calls api.ListClusters. An empty selector matches all.
+func (c *Client) Clusters(ctx context.Context, selector string) ([]api.Cluster, error) {
+	return list[api.Cluster](ctx, c, request{route: api.ListClusters, query: url.Values{"selector": {selector}}})
+}
+
+// Cluster calls api.GetCluster.
+func (c *Client) Cluster(ctx context.Context, cluster string) (api.ClusterDetail, error) {
+	return fetch[api.ClusterDetail](ctx, c, request{route: api.GetCluster, path: []any{cluster}})
 }
 
 // ClusterToken calls api.ClusterToken.
@@ -25,14 +31,21 @@ func (c *Client) ClusterToken(ctx context.Context, cluster string, token api.New
 	return fetch[api.JoinToken](ctx, c, request{route: api.ClusterToken, path: []any{cluster}, body: token})
 }
 
-// LabelCluster calls api.LabelCluster.
-func (c *Client) LabelCluster(ctx context.Context, cluster string, relabel api.Relabel) (api.Relabelled, error) {
-	return fetch[api.Relabelled](ctx, c, request{route: api.LabelCluster, path: []any{cluster}, body: relabel})
+// LabelClusters calls api.LabelCluster, or with no name api.LabelClusters.
+func (c *Client) LabelClusters(ctx context.Context, cluster string, relabel api.Relabel) (api.Relabelled, error) {
+	return fetch[api.Relabelled](ctx, c, oneOrSome(cluster, api.LabelCluster, api.LabelClusters, relabel))
 }
 
-// PauseCluster calls api.PauseCluster.
-func (c *Client) PauseCluster(ctx context.Context, cluster string, paused bool) error {
-	return c.send(ctx, request{route: api.PauseCluster, path: []any{cluster}, body: api.Pause{Paused: paused}}, nil)
+// PauseClusters calls api.PauseCluster, or with no name api.PauseClusters.
+func (c *Client) PauseClusters(ctx context.Context, cluster string, pause api.PauseSome) (api.PausedClusters, error) {
+	return fetch[api.PausedClusters](ctx, c, oneOrSome(cluster, api.PauseCluster, api.PauseClusters, pause))
+}
+
+func oneOrSome(cluster string, one, some api.Route, body any) request {
+	if cluster == "" {
+		return request{route: some, body: body}
+	}
+	return request{route: one, path: []any{cluster}, body: body}
 }
 
 // RemoveCluster calls api.RemoveCluster.
@@ -101,6 +114,11 @@ func (c *Client) Sources(ctx context.Context) ([]api.Source, error) {
 	return list[api.Source](ctx, c, request{route: api.ListSources})
 }
 
+// Source calls api.GetSource.
+func (c *Client) Source(ctx context.Context, source string) (api.SourceDetail, error) {
+	return fetch[api.SourceDetail](ctx, c, request{route: api.GetSource, path: []any{source}})
+}
+
 // SyncSource calls api.SyncSource.
 func (c *Client) SyncSource(ctx context.Context, source string) (api.Rollout, error) {
 	return fetch[api.Rollout](ctx, c, request{route: api.SyncSource, path: []any{source}})
@@ -116,9 +134,35 @@ func (c *Client) RemoveSource(ctx context.Context, source string, remove api.Rem
 	return fetch[api.Rollout](ctx, c, request{route: api.RemoveSource, path: []any{source}, body: remove})
 }
 
-// Rollouts calls api.ListRollouts. An empty source means all.
-func (c *Client) Rollouts(ctx context.Context, source string, limit int) ([]api.Rollout, error) {
-	query := url.Values{"source": {source}, "limit": {strconv.Itoa(limit)}}
+// RollBack calls api.RollBackSource.
+func (c *Client) RollBack(ctx context.Context, source string, rollback api.Rollback) (api.Rollout, error) {
+	return fetch[api.Rollout](ctx, c, request{route: api.RollBackSource, path: []any{source}, body: rollback})
+}
+
+// Pin calls api.PinSource.
+func (c *Client) Pin(ctx context.Context, source string, pin api.NewPin) (api.Rollout, error) {
+	return fetch[api.Rollout](ctx, c, request{route: api.PinSource, path: []any{source}, body: pin})
+}
+
+// Unpin calls api.UnpinSource.
+func (c *Client) Unpin(ctx context.Context, source string, unpin api.Unpin) (api.Unpinned, error) {
+	return fetch[api.Unpinned](ctx, c, request{route: api.UnpinSource, path: []any{source}, body: unpin})
+}
+
+// RolloutFilter narrows a list of rollouts. Zero fields let everything through.
+type RolloutFilter struct {
+	Source, Cluster string
+	Since, Until    time.Time
+}
+
+// Rollouts calls api.ListRollouts.
+func (c *Client) Rollouts(ctx context.Context, f RolloutFilter, limit int) ([]api.Rollout, error) {
+	query := url.Values{"source": {f.Source}, "cluster": {f.Cluster}, "limit": {strconv.Itoa(limit)}}
+	for name, at := range map[string]time.Time{"since": f.Since, "until": f.Until} {
+		if !at.IsZero() {
+			query.Set(name, at.Format(time.RFC3339Nano))
+		}
+	}
 	return list[api.Rollout](ctx, c, request{route: api.ListRollouts, query: query})
 }
 

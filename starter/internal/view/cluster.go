@@ -16,11 +16,12 @@ func Cluster(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.So
 	slices.SortStableFunc(releases, func(a, b api.ReleaseStatus) int { return rank(a.State) - rank(b.State) })
 	var rows [][]string
 	for _, r := range releases {
-		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), join(" ", short(r.Commit), when(r.HeldBy != 0, "(undone)")), ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
+		commit := join(" ", short(r.Commit), when(r.HeldBy != 0, "(undone)"), when(r.PinnedBy != 0, "(pinned)"))
+		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), commit, ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
 	}
-	table := "It has no releases.\n"
+	releasesTable := "It has no releases.\n"
 	if len(rows) > 0 {
-		table = l.Table([]string{"BUNDLE", "STATE", "REV", "COMMIT", "SINCE", "RELEASE"}, rows)
+		releasesTable = l.Table([]string{"BUNDLE", "STATE", "REV", "COMMIT", "SINCE", "RELEASE"}, rows)
 	}
 	return sections(
 		record(l,
@@ -30,7 +31,8 @@ func Cluster(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.So
 			field{"Kubernetes", c.KubernetesVersion},
 			field{"Agent", c.AgentVersion},
 		),
-		table,
+		releasesTable,
+		pins(l, now, pinsOn(c, sources)...),
 		arrange([]api.ClusterStatus{c}).troubles(l)+Warnings(l, c)+sourceTroubles(l, now, sourcesOf(c, sources), c),
 	)
 }
@@ -44,7 +46,8 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 				field{"Bundle", l.Paint(screen.Strong, r.Bundle)},
 				field{"Cluster", c.Name + " (" + join(", last seen ", clusterState(l, c.Cluster), lastSeen(now, c.Cluster)) + ")"},
 				field{"Source", join(" at ", r.Source, short(r.Commit))},
-				field{"Held by", when(r.HeldBy != 0, "the undo "+api.Rollout{Source: r.Source, Number: r.HeldBy}.Name())},
+				field{"Held by", when(r.HeldBy != 0, "the undo "+rolloutName(r.Source, r.HeldBy))},
+				field{"Pinned by", when(r.PinnedBy != 0, rolloutName(r.Source, r.PinnedBy))},
 				field{"Release", when(r.Release.Name != "", join(", revision ", r.Release.String(), revision(r)))},
 				field{"State", join(": ", stateName(l, r.State), string(r.Reason))},
 				field{"Why", r.Message},
@@ -56,7 +59,7 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 			titled(l, heldTitle(r.Reason), diff(l, "  ", r.Diff)),
 		)
 	}
-	return sections(append(blocks, sourceTroubles(l, now, sourcesOf(c, sources), c))...)
+	return sections(append(blocks, pins(l, now, pinsOn(c, sources)...), sourceTroubles(l, now, sourcesOf(c, sources), c))...)
 }
 
 func heldTitle(reason wire.Reason) string {
@@ -67,6 +70,17 @@ func heldTitle(reason wire.Reason) string {
 }
 
 func revision(r api.ReleaseStatus) string { return when(r.Revision > 0, strconv.Itoa(r.Revision)) }
+
+// pinsOn returns sources with only the pins that hold a release of the cluster.
+func pinsOn(c api.ClusterStatus, sources []api.Source) []api.Source {
+	sources = slices.Clone(sources)
+	for i, s := range sources {
+		sources[i].Pins = slices.DeleteFunc(slices.Clone(s.Pins), func(p api.Pin) bool {
+			return !slices.ContainsFunc(c.Releases, func(r api.ReleaseStatus) bool { return r.Source == s.Name && r.PinnedBy == p.Rollout })
+		})
+	}
+	return sources
+}
 
 func sourcesOf(c api.ClusterStatus, sources []api.Source) []api.Source {
 	return slices.DeleteFunc(slices.Clone(sources), func(s api.Source) bool {

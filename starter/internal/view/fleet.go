@@ -153,7 +153,7 @@ func arrange(clusters []api.ClusterStatus) fleet {
 // of marks and a summary that fits, and then what needs attention.
 func Fleet(l screen.Look, now time.Time, status api.Status) string {
 	f := arrange(status.Clusters)
-	return sections(f.headline(l), f.overview(l), f.troubles(l)+Warnings(l, f.clusters...)+sourceTroubles(l, now, status.Sources, status.Clusters...))
+	return sections(f.headline(l), f.overview(l), pins(l, now, status.Sources...), f.troubles(l)+Warnings(l, f.clusters...)+sourceTroubles(l, now, status.Sources, status.Clusters...))
 }
 
 func (f fleet) headline(l screen.Look) string {

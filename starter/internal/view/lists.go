@@ -59,20 +59,24 @@ func Credentials(l screen.Look, credentials []api.Credential) string {
 func Sources(l screen.Look, now time.Time, sources []api.Source) string {
 	var rows [][]string
 	for _, s := range sources {
-		mode := "once"
-		switch {
-		case s.Paused:
-			mode = l.Paint(screen.Notice, "paused")
-		case s.Follow:
-			mode = "follows"
-		}
 		var latest, state, commit string
 		if r := s.Latest; r != nil {
 			latest, state, commit = r.Name(), rolloutState(l, r.State), commitOf(*r)
 		}
-		rows = append(rows, []string{s.Name, mode, latest, state, commit, short(s.Ref), s.From})
+		rows = append(rows, []string{s.Name, mode(l, s), latest, state, commit, short(s.Ref), s.From})
 	}
-	return sections(l.Table([]string{"NAME", "MODE", "ROLLOUT", "STATE", "COMMIT", "REF", "FROM"}, rows), sourceProblems(l, now, sources))
+	return sections(l.Table([]string{"NAME", "MODE", "ROLLOUT", "STATE", "COMMIT", "REF", "FROM"}, rows), pins(l, now, sources...), sourceProblems(l, now, sources))
+}
+
+func mode(l screen.Look, s api.Source) string {
+	switch {
+	case s.Paused:
+		return l.Paint(screen.Notice, "paused")
+	case s.Follow:
+		return "follows"
+	default:
+		return "once"
+	}
 }
 
 func sourceProblems(l screen.Look, now time.Time, sources []api.Source) string {
@@ -96,13 +100,13 @@ func Rollouts(l screen.Look, now time.Time, rollouts []api.Rollout) string {
 	return l.Table([]string{"NAME", "KIND", "STATE", "COMMIT", "STARTED", "STEP"}, rows)
 }
 
-// Releases lists releases on one cluster.
+// Releases lists releases.
 func Releases(l screen.Look, releases []api.ReleaseRef) string {
 	var rows [][]string
 	for _, r := range releases {
-		rows = append(rows, []string{r.Release.String(), r.Bundle, r.Source})
+		rows = append(rows, []string{r.Release.String(), r.Bundle, r.Source, r.Cluster})
 	}
-	return indented(l, func(l screen.Look) string { return l.Table([]string{"RELEASE", "BUNDLE", "SOURCE"}, rows) })
+	return indented(l, func(l screen.Look) string { return l.Table([]string{"RELEASE", "BUNDLE", "SOURCE", "CLUSTER"}, rows) })
 }
 
 // Applied says what became of each object.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
@@ -27,6 +28,13 @@ func PlanMarkdown(p api.Plan) string {
 			list.WriteString("- " + code(c.String()) + when(c.Loses, " (a loss)") + "\n")
 		}
 		blocks = append(blocks, "#### Settings\n", list.String())
+	}
+	if len(p.Pins) > 0 {
+		var list strings.Builder
+		for _, pin := range p.Pins {
+			list.WriteString("- " + code(rolloutName(p.Source, pin.Rollout)+": "+pinLine(time.Now().UTC(), pin)) + "\n")
+		}
+		blocks = append(blocks, "#### Pins\n", list.String())
 	}
 	if len(p.Waves) > 0 {
 		var list strings.Builder

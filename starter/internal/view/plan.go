@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
@@ -18,7 +19,7 @@ func Plan(l screen.Look, p api.Plan) string {
 		waves.WriteString(l.Hang(fmt.Sprintf("  %d. ", i+1), w.Name+": "+cmp.Or(Names(w.Clusters), "no clusters")))
 		waves.WriteString(when(len(w.Gates) > 0, l.Hang("     ", strings.Join(w.Gates, "; "))))
 	}
-	blocks := []string{settings(l, p.Settings), titled(l, "Waves", waves.String())}
+	blocks := []string{settings(l, p.Settings), titled(l, "Waves", waves.String()), pins(l, time.Now(), api.Source{Name: p.Source, Pins: p.Pins})}
 	for _, group := range p.Groups {
 		var b strings.Builder
 		b.WriteString(l.Hang(l.Paint(screen.Strong, "On")+" ", strings.Join(group.Clusters, ", ")))

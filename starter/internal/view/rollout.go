@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,11 +19,12 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 	}
 	fields := []field{
 		{"Rollout", l.Paint(screen.Strong, r.Name())},
-		{"Kind", join(" of ", string(r.Kind), other(r.Of))},
+		{"Kind", join(cmp.Or(when(r.Kind == api.KindRollback, " to "), " of "), string(r.Kind), other(r.Of))},
 		{"State", join(": ", rolloutState(l, r.State), r.Step)},
 		{"Gate", r.GateID},
 		{subjectLabel(r), join(" ", commitOf(r), r.Subject)},
 		{"Started", join(" by ", moment(now, r.Started), r.By)},
+		{"Reason", r.Reason},
 		{"Paused by", r.PausedBy},
 		{"Took", when(!r.Ended.IsZero(), span(r.Ended.Sub(r.Started)))},
 		{"Releases", planned(r.Changes)},
@@ -183,6 +185,9 @@ func result(l screen.Look, r api.Rollout) string {
 	}
 	// It is the last line of a deploy that failed, and must not pass for that one's.
 	undoOf := when(r.Kind == api.KindUndo, fmt.Sprintf("(the undo of %s/%d)", r.Source, r.Of))
+	if r.Kind == api.KindPin && r.State == api.RolloutSucceeded {
+		r.Step = "the releases are pinned"
+	}
 	headline := l.Paint(rolloutTone(r.State), join(" ", r.Name(), undoOf, verb, state))
 	if rest, repeats := strings.CutPrefix(r.Step, state); repeats {
 		return headline + rest

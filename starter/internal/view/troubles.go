@@ -108,7 +108,7 @@ func mended(r api.Rollout, clusters []api.ClusterStatus) bool {
 			if release.Source != r.Source || c.State != api.ClusterOnline {
 				continue
 			}
-			if ready = release.State.Ready() && (release.Commit == r.Commit || r.Commit == "" || release.HeldBy != 0); !ready {
+			if ready = release.State.Ready() && (release.Commit == r.Commit || r.Commit == "" || release.HeldBy+release.PinnedBy != 0); !ready {
 				return false
 			}
 		}

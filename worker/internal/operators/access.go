@@ -27,16 +27,21 @@ func forbidden(format string, args ...any) error {
 // path names. A route whose path names none must check the scope itself.
 // Nothing is cached, so a revocation holds on every worker at once.
 func (a *API) admit(r *http.Request, role api.Role) (request, error) {
-	if web.Bearer(r) == "" {
+	secret := web.Bearer(r)
+	// A token as `token create` prints it also says where the hub is.
+	if printed, err := api.DecodeConfig(secret); err == nil {
+		secret = printed.Token
+	}
+	if secret == "" {
 		return request{}, unauthorized("the request has no token: an admin makes one with `slipway token create`")
 	}
-	token, err := a.Store.TokenBySecret(r.Context(), web.Bearer(r))
+	token, err := a.Store.TokenBySecret(r.Context(), secret)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return request{}, unauthorized("the token was revoked, or is not this hub's: get one from `slipway token create` or `slipway-worker admin-config`")
 	case err != nil:
 		return request{}, err
-	case token.Expired(time.Now()) && token.Hash != store.Hash(web.Bearer(r)):
+	case token.Expired(time.Now()) && token.Hash != store.Hash(secret):
 		return request{}, unauthorized("the token %s was rotated, and this secret ended at %s: use the new one", token.Name, stamp(token.Expires))
 	case token.Expired(time.Now()):
 		return request{}, unauthorized("the token %s expired at %s: an admin renews it with `slipway token rotate %[1]s`", token.Name, stamp(token.Expires))

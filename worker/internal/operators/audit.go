@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,6 +36,8 @@ var actions = map[api.Route]string{
 	api.SyncSource: "source sync", api.PauseSource: "source pause", api.RemoveSource: "source remove",
 	api.ApproveRollout: "rollout approve", api.PauseRollout: "rollout pause", api.AbortRollout: "rollout abort",
 	api.RetryRollout: "rollout retry", api.UndoRollout: "rollout undo",
+	api.RollBackSource: "rollback", api.PinSource: "pin", api.UnpinSource: "unpin", api.DeleteObjects: "delete",
+	api.LabelClusters: "cluster label", api.PauseClusters: "cluster pause",
 	api.CreateToken: "token create", api.RotateToken: "token rotate", api.RevokeToken: "token revoke",
 }
 
@@ -91,8 +94,8 @@ func announce(route api.Route, r request, in any) []store.AuditEntry {
 		names = append(names, in.Name)
 	case api.NewToken:
 		names = append(names, in.Name)
-	case api.Pause:
-		if !in.Paused {
+	case interface{ Resumes() bool }:
+		if in.Resumes() {
 			entry.Action = strings.Replace(entry.Action, "pause", "resume", 1)
 		}
 	case api.Apply:
@@ -165,11 +168,35 @@ func describeRequest(in any) string {
 	case api.Apply:
 		return when(in.DryRun, "dry run")
 	case api.Relabel:
-		return when(in.DryRun, "dry run")
+		// The answer for several clusters has no labels.
+		return withReason(in.Reason, in.Selector, when(in.Selector != "", describeAim(in, "")), when(in.DryRun, "dry run"))
+	case api.PauseSome:
+		return withReason(in.Reason, in.Selector)
+	case api.Rollback:
+		goal := when(in.Rollout != 0, strconv.Itoa(in.Rollout)) + in.Commit + when(!in.Time.IsZero(), stamp(in.Time))
+		return withReason(in.Reason, "to "+goal, describeReleases(in.Releases))
+	case api.NewPin:
+		return withReason(in.Reason, describeReleases(in.Releases), when(in.TTL != 0, "for "+in.TTL.String()))
+	case api.Unpin:
+		return withReason(in.Reason, describeReleases(in.Releases))
+	case api.Delete:
+		var objects []string
+		for _, o := range in.Objects {
+			objects = append(objects, string(o.Kind)+" "+o.Name)
+		}
+		return withReason(in.Reason, append(objects, when(in.DryRun, "dry run"))...)
 	case api.Rotation:
 		return "overlap " + in.Overlap.String()
 	}
 	return ""
+}
+
+func withReason(reason string, asked ...string) string {
+	return phrase(": ", phrase(", ", asked...), reason)
+}
+
+func describeReleases(r api.Releases) string {
+	return phrase(" ", strings.Join(r.Clusters, ","), r.Selector, strings.Join(r.Bundles, ","))
 }
 
 // describeAim stands in for describeAnswer until there is an answer.
@@ -203,7 +230,9 @@ func describeAnswer(out any, workspace string) string {
 	case api.Rollout:
 		return phrase("; ", "started "+out.Name(), describeSettings(out.Settings, workspace))
 	case api.Relabelled:
-		return phrase("; ", labels.Set(out.Labels).String(), when(!out.Done, "not set"))
+		return phrase("; ", labels.Set(out.Labels).String(), strings.Join(out.Clusters, ", "), when(!out.Done, "not set"))
+	case api.PausedClusters:
+		return when(len(out.Clusters) > 1, strings.Join(out.Clusters, ", "))
 	case api.Admitted:
 		return describeAnswer(out.Approved, workspace)
 	case []api.Claim:

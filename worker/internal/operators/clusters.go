@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -15,7 +13,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -64,7 +61,7 @@ func checkLabels(labels map[string]string) error {
 }
 
 func (a *API) listClusters(ctx context.Context, r request) ([]api.Cluster, error) {
-	clusters, err := a.Store.Clusters(ctx, r.workspace)
+	clusters, err := matchingClusters(ctx, &a.Store.Queries, r.workspace, nil, r.URL.Query().Get("selector"))
 	if err != nil {
 		return nil, err
 	}
@@ -128,74 +125,20 @@ func cutOff(ctx context.Context, tx *store.Tx, c *store.Cluster) error {
 	return tx.PutReport(ctx, *c, wire.Report{})
 }
 
-func (a *API) pauseCluster(ctx context.Context, r request, in api.Pause) (none, error) {
-	return none{}, a.changeCluster(ctx, r, func(_ *store.Tx, c *store.Cluster) error {
-		c.Paused, c.PausedByHand = in.Paused, in.Paused
-		return nil
-	})
-}
-
-// labelCluster sets labels only once the caller has seen what they would remove. That is the removals' approval.
-func (a *API) labelCluster(ctx context.Context, r request, in api.Relabel) (api.Relabelled, error) {
-	name := r.PathValue("cluster")
-	planned, err := a.Store.Cluster(ctx, r.workspace, name)
-	if err := cmp.Or(orMissing(err, "cluster", name, r.workspace), checkLabels(in.Set)); err != nil {
-		return api.Relabelled{}, err
-	}
-	labels := map[string]string{}
-	maps.Copy(labels, planned.Labels)
-	maps.Copy(labels, in.Set)
-	maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(in.Unset, key) })
-	out := api.Relabelled{Labels: labels, Done: true}
-	if maps.Equal(labels, planned.Labels) {
-		return out, nil
-	}
-
-	planned.Labels = labels
-	steps, err := a.Planner.Relabelled(ctx, planned)
-	if err != nil {
-		return out, err
-	}
-	approved := map[string][]assignment.Release{}
-	for _, source := range slices.Sorted(maps.Keys(steps)) {
-		for _, step := range steps[source] {
-			ref := api.ReleaseRef{Source: source, Bundle: step.Bundle, Release: step.Release}
-			switch step.Action {
-			case rollout.Remove:
-				out.Removals, out.Done = append(out.Removals, ref), out.Done && slices.Contains(in.Confirm, ref)
-				approved[source] = append(approved[source], step.Release)
-			case rollout.Upgrade:
-				out.Upgrades = append(out.Upgrades, ref)
-			case rollout.Install:
-				out.Installs = append(out.Installs, ref)
-			case rollout.Unchanged, rollout.Broken:
-			}
-		}
-	}
-	if out.Done = out.Done && !in.DryRun; !out.Done {
-		return out, nil
-	}
-	began := time.Now()
-	err = a.changeCluster(ctx, r, func(tx *store.Tx, c *store.Cluster) (err error) {
-		if c.ID != planned.ID || c.LabelsStamp != planned.LabelsStamp {
-			return conflict("the cluster %s has just been changed by someone else: try again", name)
-		}
-		c.Labels = labels
-		if c.LabelsStamp, err = tx.NextStamp(ctx, r.workspace, r.by); err != nil {
-			return err
-		}
-		for source, releases := range approved {
-			if err := tx.ApproveRemovals(ctx, c.ID, source, releases); err != nil {
+func (a *API) pauseClusters(ctx context.Context, r request, in api.PauseSome) (out api.PausedClusters, err error) {
+	defer a.Loops.Sweep(r.workspace)
+	err = a.Store.Update(ctx, func(tx *store.Tx) error {
+		chosen, err := r.chosen(ctx, &tx.Queries, in.Selector)
+		out = api.PausedClusters{Pause: in.Pause, Clusters: clusterNames(chosen)}
+		for _, c := range chosen {
+			c.Paused, c.PausedByHand, c.ChangedBy = in.Paused, in.Paused, r.by
+			if err := tx.PutCluster(ctx, c); err != nil {
 				return err
 			}
 		}
-		return nil
+		return err
 	})
-	if err != nil {
-		return out, err
-	}
-	out.Rollouts = a.rollOutInputs(ctx, r.workspace, began)
-	return out, nil
+	return out, err
 }
 
 func (a *API) removeCluster(ctx context.Context, r request, in api.Remove) (out api.ClusterRemoved, err error) {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
@@ -32,7 +30,7 @@ func (a *API) approveClaims(ctx context.Context, r request, in api.Admit) (out a
 	}
 	err = a.Store.Update(ctx, func(tx *store.Tx) error {
 		out = api.Admitted{Approved: []api.Claim{}, Held: []api.Claim{}}
-		clusters, err := chosenClusters(ctx, &tx.Queries, r.workspace, in)
+		clusters, err := matchingClusters(ctx, &tx.Queries, r.workspace, in.Clusters, in.Selector)
 		if err != nil {
 			return err
 		}
@@ -59,26 +57,6 @@ func (a *API) approveClaims(ctx context.Context, r request, in api.Admit) (out a
 		return nil
 	})
 	return out, err
-}
-
-func chosenClusters(ctx context.Context, q *store.Queries, workspace string, in api.Admit) ([]store.Cluster, error) {
-	if len(in.Clusters) == 0 {
-		selector, err := labels.Parse(in.Selector)
-		if err != nil {
-			return nil, bad("the selector is not valid: %v", err)
-		}
-		all, err := q.Clusters(ctx, workspace)
-		return slices.DeleteFunc(all, func(c store.Cluster) bool { return !selector.Matches(labels.Set(c.Labels)) }), err
-	}
-	var chosen []store.Cluster
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(in.Clusters))) {
-		c, err := q.Cluster(ctx, workspace, name)
-		if err != nil {
-			return nil, orMissing(err, "cluster", name, workspace)
-		}
-		chosen = append(chosen, c)
-	}
-	return chosen, nil
 }
 
 // approvable returns the claim that an approval means, or why that is in doubt.

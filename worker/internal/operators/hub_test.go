@@ -222,7 +222,8 @@ func (h *hub) fail(source string) {
 	require.NoError(h.t, h.store.Update(ctx, func(tx *store.Tx) error {
 		return errors.Join(
 			tx.ChangeSource(ctx, id, func(src *store.Source) error {
-				src.History.Add(rollout.Version{Number: 1})
+				src.History.Add(rollout.Version{Number: 1, Waves: []rollout.Clearance{{Name: "all"}}})
+				src.History.AddAnchor(rollout.Anchor{Rollout: 1})
 				return nil
 			}),
 			tx.ChangeRollout(ctx, id.Rollout(1), func(r *rollout.Rollout) error {

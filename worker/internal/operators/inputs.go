@@ -20,11 +20,8 @@ const reviewWait = 10 * time.Second
 // rollOutInputs has a workspace's changed inputs rolled out, and returns the rollouts that do so.
 // Since is when the change was begun. It cannot fail its caller, whose change is stored.
 func (a *API) rollOutInputs(ctx context.Context, workspace string, since time.Time) []api.StartedRollout {
-	defer a.Loops.Sweep(workspace)
-	bounded, cancel := context.WithTimeout(ctx, reviewWait)
-	defer cancel()
 	var started []api.StartedRollout
-	for _, id := range a.Loops.Review(bounded, workspace) {
+	for _, id := range a.review(ctx, workspace) {
 		// The sweep may have been the one to start it.
 		latest, _ := a.Store.LatestRollouts(ctx, id, 1)
 		if len(latest) > 0 && latest[0].Kind == rollout.KindInputs && !latest[0].Started.Before(since.Truncate(time.Millisecond)) {
@@ -32,6 +29,14 @@ func (a *API) rollOutInputs(ctx context.Context, workspace string, since time.Ti
 		}
 	}
 	return started
+}
+
+// review starts the rollouts that a workspace's changes call for, and returns the sources that it has looked at in time.
+func (a *API) review(ctx context.Context, workspace string) []rollout.SourceID {
+	defer a.Loops.Sweep(workspace)
+	bounded, cancel := context.WithTimeout(ctx, reviewWait)
+	defer cancel()
+	return a.Loops.Review(bounded, workspace)
 }
 
 // stamp returns the one stamp of all that the transaction changes in a workspace's inputs.

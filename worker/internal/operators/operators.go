@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -52,16 +53,32 @@ type route struct {
 
 // Route adds the routes.
 func (a *API) Route(mux *web.Mux) {
-	for _, route := range []route{
+	for _, route := range a.routes() {
+		route.limits.Time = route.pattern.TimeLimit()
+		mux.Handle(string(route.pattern), web.Within(route.limits, a.handler(route)))
+	}
+	mux.Handle(string(api.Webhook), web.Within(webhookLimits, a.webhook))
+}
+
+func (a *API) routes() []route {
+	return []route{
 		{api.AddCluster, api.RoleAdmin, small, takes(a.addCluster)},
 		{api.ListClusters, api.RoleViewer, small, gives(a.listClusters)},
+		{api.GetCluster, api.RoleViewer, small, gives(a.getCluster)},
 		{api.ClusterToken, api.RoleAdmin, small, takes(a.clusterToken)},
-		{api.LabelCluster, api.RoleAdmin, small, takes(a.labelCluster)},
-		{api.PauseCluster, api.RoleAdmin, small, takes(a.pauseCluster)},
+		{api.LabelCluster, api.RoleAdmin, small, takes(a.labelClusters)},
+		{api.LabelClusters, api.RoleAdmin, large, takes(a.labelClusters)},
+		{api.PauseCluster, api.RoleAdmin, small, takes(a.pauseClusters)},
+		{api.PauseClusters, api.RoleAdmin, small, takes(a.pauseClusters)},
 		{api.RemoveCluster, api.RoleAdmin, small, takes(a.removeCluster)},
 		{api.ApproveClaims, api.RoleAdmin, small, takes(a.approveClaims)},
 		{api.DenyClaims, api.RoleAdmin, small, takes(a.denyClaims)},
 		{api.RevokeAgent, api.RoleAdmin, small, gives(a.revokeAgent)},
+		{api.ListWorkspaces, api.RoleViewer, small, gives(a.listWorkspaces)},
+		{api.ListGroups, api.RoleViewer, small, gives(a.listGroups)},
+		{api.ListSchedules, api.RoleViewer, small, gives(a.listSchedules)},
+		{api.ExportWorkspace, api.RoleAdmin, small, gives(a.export)},
+		{api.DeleteObjects, api.RoleAdmin, small, takes(a.deleteObjects)},
 		{api.SetCredential, api.RoleAdmin, small, takes(a.setCredential)},
 		{api.ListCredentials, api.RoleDeployer, small, gives(a.listCredentials)},
 		{api.RemoveCredential, api.RoleAdmin, small, gives(a.removeCredential)},
@@ -69,9 +86,13 @@ func (a *API) Route(mux *web.Mux) {
 		{api.DeploySource, api.RoleDeployer, small, takes(a.deploy)},
 		{api.PlanSource, api.RoleDeployer, small, takes(a.preview)},
 		{api.ListSources, api.RoleViewer, small, gives(a.listSources)},
+		{api.GetSource, api.RoleViewer, small, gives(a.getSource)},
 		{api.SyncSource, api.RoleDeployer, small, gives(a.sync)},
 		{api.PauseSource, api.RoleDeployer, small, takes(a.pauseSource)},
 		{api.RemoveSource, api.RoleDeployer, small, takes(a.removeSource)},
+		{api.RollBackSource, api.RoleDeployer, small, takes(a.rollBack)},
+		{api.PinSource, api.RoleDeployer, small, takes(a.pin)},
+		{api.UnpinSource, api.RoleDeployer, small, takes(a.unpin)},
 		{api.ListRollouts, api.RoleViewer, small, gives(a.listRollouts)},
 		{api.FindRollout, api.RoleViewer, small, gives(a.findRollout)},
 		{api.GetRollout, api.RoleViewer, small, gives(a.getRollout)},
@@ -88,11 +109,7 @@ func (a *API) Route(mux *web.Mux) {
 		{api.RevokeToken, api.RoleAdmin, small, gives(a.revokeToken)},
 		{api.ListAudit, api.RoleAdmin, small, gives(a.listAudit)},
 		{api.ListHubAudit, api.RoleAdmin, small, gives(a.listAudit)},
-	} {
-		route.limits.Time = route.pattern.TimeLimit()
-		mux.Handle(string(route.pattern), web.Within(route.limits, a.handler(route)))
 	}
-	mux.Handle(string(api.Webhook), web.Within(webhookLimits, a.webhook))
 }
 
 // request is an authenticated request.
@@ -126,6 +143,8 @@ func (r request) limit() (int, error) {
 type endpoint struct {
 	decode func(*http.Request) (any, error)
 	run    func(ctx context.Context, r request, in any) (any, error)
+	// in and out are what it takes and returns, for the API's description.
+	in, out reflect.Type
 }
 
 // none is the answer of a route that has nothing to say.
@@ -135,6 +154,7 @@ func gives[Out any](fn func(context.Context, request) (Out, error)) endpoint {
 	return endpoint{
 		decode: func(*http.Request) (any, error) { return none{}, nil },
 		run:    func(ctx context.Context, r request, _ any) (any, error) { return fn(ctx, r) },
+		in:     reflect.TypeFor[none](), out: reflect.TypeFor[Out](),
 	}
 }
 
@@ -146,6 +166,7 @@ func takes[In, Out any](fn func(context.Context, request, In) (Out, error)) endp
 			return in, err
 		},
 		run: func(ctx context.Context, r request, in any) (any, error) { return fn(ctx, r, in.(In)) },
+		in:  reflect.TypeFor[In](), out: reflect.TypeFor[Out](),
 	}
 }
 

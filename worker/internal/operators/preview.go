@@ -35,6 +35,11 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	}
 
 	out := api.Plan{Source: src.Name, Commit: got.Commit, Settings: settings, Waves: []api.PlanWave{}}
+	if stored, err := existing(ctx, &a.Store.Queries, r.source()); err == nil {
+		if out.Pins, err = a.pinViews(ctx, stored); err != nil {
+			return out, err
+		}
+	}
 	var clusters []*previewed
 	diffs := a.newDiffs(r.workspace, src, in.Diff)
 	defer diffs.drop(ctx)

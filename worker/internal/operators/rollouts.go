@@ -33,7 +33,11 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 		return nil, err
 	}
 	ref := rollout.SourceID{Workspace: r.workspace, Name: r.URL.Query().Get("source")}
-	rollouts, err := a.Store.Rollouts(ctx, ref, limit)
+	filter, err := a.rolloutFilter(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	rollouts, err := a.Store.RolloutsWhere(ctx, ref, filter, limit)
 	if err == nil && len(rollouts) == 0 && ref.Name != "" {
 		_, err = existing(ctx, &a.Store.Queries, ref)
 	}
@@ -42,6 +46,19 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 		views[i], err = a.summary(ctx, rollouts[i])
 	}
 	return views, err
+}
+
+func (a *API) rolloutFilter(ctx context.Context, r request) (filter store.RolloutFilter, err error) {
+	query := r.URL.Query()
+	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
+		if text := query.Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
+			return filter, bad("%s must be a time like 2027-01-31T09:00:00Z", name)
+		}
+	}
+	if filter.Cluster = query.Get("cluster"); filter.Cluster != "" {
+		_, err = a.Store.Cluster(ctx, r.workspace, filter.Cluster)
+	}
+	return filter, orMissing(err, "cluster", filter.Cluster, r.workspace)
 }
 
 func (a *API) getRollout(ctx context.Context, r request) (api.Rollout, error) {

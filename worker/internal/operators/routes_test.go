@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
 // caller is a kind of secret that a request may present. One that is a token has this name.
@@ -91,6 +92,7 @@ func newScene(t *testing.T) *scene {
 		return tx.AskDiff(t.Context(), edge.ID, "asked", []digest.Digest{digest.Of(s.archive)}, edge.JoinIssued)
 	})
 	h.fail("failed")
+	h.ok(h.apply(h.root, api.Object{Workspace: home, Group: &target.Group{Name: "spare"}}))
 	return s
 }
 
@@ -129,12 +131,17 @@ var unrecorded = []api.Route{checkIn, diff, renew}
 func expectations() map[api.Route]expectation {
 	hidden := map[caller]int{outsider: http.StatusNotFound}
 	return map[api.Route]expectation{
-		api.ListClusters: {open: viewers, try: with(nil)},
-		api.ListSources:  {open: viewers, try: with(nil)},
-		api.ListRollouts: {open: viewers, try: with(nil)},
-		api.FindRollout:  {open: viewers, try: with(nil, "web")},
-		api.GetRollout:   {open: viewers, try: with(nil, "web", 1)},
-		api.GetStatus:    {open: viewers, try: with(nil)},
+		api.ListClusters:   {open: viewers, try: with(nil)},
+		api.ListSources:    {open: viewers, try: with(nil)},
+		api.ListRollouts:   {open: viewers, try: with(nil)},
+		api.FindRollout:    {open: viewers, try: with(nil, "web")},
+		api.GetRollout:     {open: viewers, try: with(nil, "web", 1)},
+		api.GetStatus:      {open: viewers, try: with(nil)},
+		api.GetCluster:     {open: viewers, try: with(nil, "edge")},
+		api.GetSource:      {open: viewers, try: with(nil, "failed")},
+		api.ListGroups:     {open: viewers, try: with(nil)},
+		api.ListSchedules:  {open: viewers, try: with(nil)},
+		api.ListWorkspaces: {open: append([]caller{outsider}, viewers...), try: with(nil)},
 
 		api.ListCredentials: {open: deployers, try: with(nil)},
 		api.UploadFolder: {open: deployers, records: "upload", try: func(s *scene, route api.Route, secret string) answer {
@@ -155,7 +162,14 @@ func expectations() map[api.Route]expectation {
 		api.AbortRollout:   {open: deployers, records: "rollout abort web/1", try: with(nil, "web", 1)},
 		api.RetryRollout:   {open: deployers, records: "rollout retry failed/1", try: with(api.Scope{}, "failed", 1)},
 		api.UndoRollout:    {open: deployers, records: "rollout undo failed/1", try: with(api.Scope{}, "failed", 1)},
+		api.RollBackSource: {open: deployers, records: "rollback failed", try: with(api.Rollback{Rollout: 1}, "failed")},
+		api.PinSource:      {open: deployers, records: "pin failed", try: with(api.NewPin{Reason: "a sale"}, "failed")},
+		api.UnpinSource:    {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
 
+		api.ExportWorkspace:  {open: admins, try: with(nil)},
+		api.DeleteObjects:    {open: admins, records: "delete", try: with(api.Delete{Objects: []api.ObjectRef{{Kind: api.KindGroup, Name: "spare"}}})},
+		api.LabelClusters:    {open: admins, records: "cluster label", try: with(api.Relabel{Selector: "!env", Set: map[string]string{"env": "prod"}})},
+		api.PauseClusters:    {open: admins, records: "cluster resume", try: with(api.PauseSome{Selector: "!env"})},
 		api.AddCluster:       {open: admins, records: "cluster add other", try: with(api.NewCluster{Name: "other"})},
 		api.ClusterToken:     {open: admins, records: "cluster token edge", try: with(api.NewJoinToken{}, "edge")},
 		api.LabelCluster:     {open: admins, records: "cluster label edge", try: with(api.Relabel{Set: map[string]string{"env": "prod"}}, "edge")},
@@ -249,6 +263,7 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 				before := s.audit()
 				got := e.try(s, route, s.secrets[who])
 				require.Contains(t, []int{http.StatusOK, http.StatusSwitchingProtocols}, got.status, "%s: %s", who, got.body)
+				checkDescribed(t, route, got)
 				if e.records != "" {
 					s.checkRecord(since(before, s.audit()), who, e.records)
 				}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -137,10 +138,21 @@ func existing(ctx context.Context, q *store.Queries, ref rollout.SourceID) (stor
 	return src, orMissing(err, "source", ref.Name, ref.Workspace)
 }
 
+// sameJSON overlooks the order of keys, which raw JSON keeps and YAML does not.
 func sameJSON(a, b any) bool {
-	x, errX := json.Marshal(a)
-	y, errY := json.Marshal(b)
-	return errX == nil && errY == nil && bytes.Equal(x, y)
+	decoded := func(v any) (out any, err error) {
+		data, err := json.Marshal(v)
+		if err != nil {
+			return nil, err
+		}
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		err = decoder.Decode(&out)
+		return out, err
+	}
+	x, errX := decoded(a)
+	y, errY := decoded(b)
+	return errX == nil && errY == nil && reflect.DeepEqual(x, y)
 }
 
 func (a *API) sync(ctx context.Context, r request) (api.Rollout, error) {
@@ -191,24 +203,33 @@ func (a *API) listSources(ctx context.Context, r request) ([]api.Source, error) 
 	}
 	views := []api.Source{}
 	for _, src := range slices.DeleteFunc(sources, func(s store.Source) bool { return s.Removed }) {
-		view := api.Source{
-			Name: src.Name, From: from(src.Spec), Ref: src.Spec.Ref(), Follow: src.Spec.Follow, Paused: src.Spec.Paused,
-			Problem: src.Poll.Problem, ProblemSince: src.Poll.ProblemSince,
-		}
-		latest, err := a.latest(ctx, src.ID)
-		if latest != nil {
-			if view.Latest = new(api.Rollout); latest.State == rollout.Failed {
-				*view.Latest, err = a.detail(ctx, *latest, false)
-			} else {
-				*view.Latest, err = a.summary(ctx, *latest)
-			}
-		}
+		view, err := a.sourceView(ctx, src)
 		if err != nil {
 			return nil, err
 		}
 		views = append(views, view)
 	}
 	return views, nil
+}
+
+func (a *API) sourceView(ctx context.Context, src store.Source) (view api.Source, err error) {
+	view = api.Source{
+		Name: src.Name, From: from(src.Spec), Ref: src.Spec.Ref(), Follow: src.Spec.Follow, Paused: src.Spec.Paused,
+		Problem: src.Poll.Problem, ProblemSince: src.Poll.ProblemSince,
+	}
+	if view.Pins, err = a.pinViews(ctx, src); err != nil {
+		return view, err
+	}
+	latest, err := a.latest(ctx, src.ID)
+	if latest == nil {
+		return view, err
+	}
+	if view.Latest = new(api.Rollout); latest.State == rollout.Failed {
+		*view.Latest, err = a.detail(ctx, *latest, false)
+	} else {
+		*view.Latest, err = a.summary(ctx, *latest)
+	}
+	return view, err
 }
 
 // from says where a source's bundles come from.

@@ -28,9 +28,9 @@ type holding struct {
 func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 	query := r.URL.Query()
 	name, bundle, source := query.Get("cluster"), query.Get("bundle"), query.Get("source")
-	selector, err := labels.Parse(query.Get("selector"))
+	selector, err := parseSelector(query.Get("selector"))
 	if err != nil {
-		return api.Status{}, bad("the selector is not valid: %v", err)
+		return api.Status{}, err
 	}
 	sources, err := a.listSources(ctx, r)
 	if err != nil {
@@ -119,7 +119,9 @@ func (s statuses) of(ctx context.Context, c store.Cluster, held map[string]holdi
 			return nil, err
 		}
 		for _, release := range releases {
-			views = append(views, api.ReleaseStatus{Source: name, Commit: release.Commit, HeldBy: release.HeldBy, ReleaseStatus: release.ReleaseStatus})
+			views = append(views, api.ReleaseStatus{
+				Source: name, Commit: release.Commit, HeldBy: release.HeldBy, PinnedBy: release.PinnedBy, ReleaseStatus: release.ReleaseStatus,
+			})
 		}
 	}
 	return views, nil

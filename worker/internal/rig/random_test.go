@@ -105,7 +105,8 @@ type sequence struct {
 
 var bundleNames = []string{"cache", "db", "web"}
 
-func (s *sequence) run() {
+// begin joins three clusters or more, and deploys to them.
+func (s *sequence) begin() {
 	s.loseResults = true
 	waves := s.history.policy.waves()
 	for _, w := range waves {
@@ -119,7 +120,10 @@ func (s *sequence) run() {
 	if !s.oneIn(8) {
 		s.approveUntilDone(time.Second)
 	}
+}
 
+func (s *sequence) run() {
+	s.begin()
 	for i := range 10 + s.random.IntN(11) {
 		// Each step has numbers of its own, so that leaving one out changes the others little.
 		s.random = rand.New(rand.NewPCG(s.seed, uint64(i+1)))

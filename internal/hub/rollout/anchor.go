@@ -1,0 +1,205 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+)
+
+// Anchor is the pin that a person makes with `pin` or `rollback`. Unlike an undo's
+// Pin, it holds a whole version, and no commit lifts it.
+type Anchor struct {
+	// Rollout is the one that made it.
+	Rollout int `json:"rollout"`
+	Terms
+	// Area is where it holds, apart from the Exempt bundles.
+	Area   Area     `json:"area,omitzero"`
+	Exempt []string `json:"exempt,omitempty"`
+
+	// Version bounds the position of a cluster that Had does not list: it is the newest up to this that its wave has passed.
+	Version int     `json:"version"`
+	Had     []Berth `json:"had,omitempty"`
+	// Pins are those of the undos that count at these positions. They are copies, so that no later undo or retry moves what is held.
+	Pins  []Pin  `json:"pins,omitempty"`
+	Lifts []Lift `json:"lifts,omitempty"`
+}
+
+// Terms say who has asked for an anchor, why, and for how long.
+type Terms struct {
+	By     string `json:"by"`
+	Reason string `json:"reason,omitempty"`
+	// Until is zero if it never expires.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Berth is the position at which an anchor holds some clusters.
+type Berth struct {
+	At Position `json:"at"`
+	// Clusters are IDs, in order.
+	Clusters []string `json:"clusters"`
+}
+
+// Keep holds a cluster at a position.
+func (a *Anchor) Keep(cluster string, at Position) {
+	i := slices.IndexFunc(a.Had, func(b Berth) bool { return b.At == at })
+	if i < 0 {
+		i, a.Had = len(a.Had), append(a.Had, Berth{At: at})
+	}
+	a.Had[i].Clusters = withID(a.Had[i].Clusters, cluster)
+}
+
+// LeaveOut takes some bundles of one cluster out of an anchor that is being made.
+func (a *Anchor) LeaveOut(cluster string, bundles []string) {
+	i := slices.IndexFunc(a.Lifts, func(l Lift) bool { return slices.Equal(l.Bundles, bundles) })
+	if i < 0 {
+		i, a.Lifts = len(a.Lifts), append(a.Lifts, Lift{Area: Area{Bundles: bundles}})
+	}
+	a.Lifts[i].Clusters = withID(a.Lifts[i].Clusters, cluster)
+}
+
+func withID(ids []string, id string) []string {
+	at, _ := slices.BinarySearch(ids, id)
+	return slices.Insert(ids, at, id)
+}
+
+// PositionOf returns where an anchor holds a cluster.
+func (h History) PositionOf(a Anchor, c Cluster) Position {
+	for _, berth := range a.Had {
+		if _, listed := slices.BinarySearch(berth.Clusters, c.ID); listed {
+			return berth.At
+		}
+	}
+	return h.clearedBefore(c.Cluster, a.Version+1)
+}
+
+// holdsUnless reports whether the anchor takes in a release, and has no lift of it that counts.
+func (a Anchor) holdsUnless(counts func(Lift) bool, cluster, bundle string) bool {
+	lifted := slices.ContainsFunc(a.Lifts, func(l Lift) bool { return l.has(cluster, bundle) && counts(l) })
+	return a.Area.has(cluster, bundle) && !slices.Contains(a.Exempt, bundle) && !lifted
+}
+
+// Holds reports whether the anchor keeps a release from the next version.
+func (a Anchor) Holds(cluster, bundle string) bool {
+	return a.holdsUnless(func(Lift) bool { return true }, cluster, bundle)
+}
+
+// anyCluster is the ID of no cluster, and so stands for all those that an anchor does not name.
+const anyCluster = ""
+
+// HoldsIn reports whether it Holds any release within an area.
+func (a Anchor) HoldsIn(area Area) bool {
+	among := func(names, others []string, standIn string) []string {
+		if names = slices.Concat(names, others); len(names) == 0 {
+			return []string{standIn}
+		}
+		return names
+	}
+	bundles := among(a.Area.Bundles, area.Bundles, anyBundle)
+	return slices.ContainsFunc(among(a.Area.Clusters, area.Clusters, anyCluster), func(cluster string) bool {
+		return slices.ContainsFunc(bundles, func(bundle string) bool { return area.has(cluster, bundle) && a.Holds(cluster, bundle) })
+	})
+}
+
+// InForce reports whether it Holds anything.
+func (a Anchor) InForce() bool { return a.HoldsIn(Area{}) }
+
+// Expired reports whether it is in force past its time.
+func (a Anchor) Expired(now time.Time) bool {
+	return !a.Until.IsZero() && !now.Before(a.Until) && a.InForce()
+}
+
+// covers reports whether the anchor has all of another's releases.
+func (a Anchor) covers(other Anchor) bool {
+	within := func(inner, outer []string, has func(string) bool) bool {
+		return len(outer) == 0 || (len(inner) > 0 && !slices.ContainsFunc(inner, func(name string) bool { return !has(name) }))
+	}
+	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) &&
+		within(other.Area.Clusters, a.Area.Clusters, a.Area.HasCluster) && within(other.Area.Bundles, a.Area.Bundles, a.Area.HasBundle)
+}
+
+// AddAnchor makes an anchor hold at once. It replaces the older ones that it covers, and outranks the others.
+func (h *History) AddAnchor(a Anchor) {
+	h.Anchors = append(slices.DeleteFunc(h.Anchors, a.covers), a)
+	h.PinChanges++
+}
+
+// LiftAnchors lets the next version bring what some anchors hold within an area, and returns the rollouts of those that held anything
+// there. So what they kept back goes through the gates, which have not seen it.
+func (h *History) LiftAnchors(which func(Anchor) bool, area Area, by string) (lifted []int) {
+	for i, a := range h.Anchors {
+		if which(a) && a.HoldsIn(area) {
+			h.Anchors[i].Lifts = append(h.Anchors[i].Lifts, Lift{Area: area, From: h.Next(), By: by})
+			lifted = append(lifted, a.Rollout)
+			h.PinChanges++
+		}
+	}
+	return lifted
+}
+
+// Lifting returns the last anchor that the next version is the first to be free of, and who has lifted it.
+func (h History) Lifting() (rollout int, by string) {
+	for _, a := range h.Anchors {
+		for _, l := range a.Lifts {
+			if l.From == h.Next() {
+				rollout, by = a.Rollout, l.By
+			}
+		}
+	}
+	return rollout, by
+}
+
+// AnchorOf returns the rollout whose anchor is on a release, or zero. A lifted
+// one still is while it keeps the release back, which heldBy then says.
+func (h History) AnchorOf(cluster, bundle string, heldBy int) int {
+	for _, a := range slices.Backward(h.Anchors) {
+		if a.Rollout == heldBy || a.Holds(cluster, bundle) {
+			return a.Rollout
+		}
+	}
+	return 0
+}
+
+// outlived reports whether none of these versions is one in which the anchor holds anything.
+func (a Anchor) outlived(versions map[int]bool) bool {
+	for number := range versions {
+		if number != 0 && slices.ContainsFunc(a.Lifts, func(l Lift) bool { return number < l.From }) {
+			return false
+		}
+	}
+	return !a.InForce()
+}
+
+// anchor returns want with the bundles that an anchor holds at a position in place of its own.
+func (r reader) anchor(want Want, a Anchor, at Position) (Want, error) {
+	if !a.Area.HasCluster(r.cluster.ID) {
+		return want, nil
+	}
+	then, err := History{Versions: r.Versions, Pins: a.Pins, Floor: r.Floor}.Want(r.library, r.cluster, r.PositionOf(a, r.cluster))
+	if err != nil {
+		return Want{}, err
+	}
+	_, groupOf := r.groups()
+	holds := func(w Wanted) bool {
+		// An undo of the version that a lift came with brings the anchor back.
+		reached := func(l Lift) bool {
+			undoesLift := func(p Pin, _ int, _ Position) bool { return p.Of >= l.From }
+			return l.From <= r.follow(groupOf(w.Bundle), at.Inputs, func(p Position) int { return p.Inputs }, undoesLift)
+		}
+		return a.holdsUnless(reached, r.cluster.ID, w.Bundle)
+	}
+	held := slices.DeleteFunc(then.Bundles, func(w Wanted) bool { return !holds(w) })
+	free := slices.DeleteFunc(slices.Clone(want.Bundles), func(w Wanted) bool {
+		// A bundle that was renamed since must not take the release from under the anchor.
+		sameRelease := func(h Wanted) bool { return w.Problem == nil && h.Assignment.Release == w.Assignment.Release }
+		return holds(w) || slices.ContainsFunc(held, sameRelease)
+	})
+	bundles := oneForEachRelease(append(free, held...))
+	for _, bundle := range Differences(want.Bundles, bundles) {
+		if want.Held == nil {
+			want.Held = map[string][]int{}
+		}
+		want.Held[bundle] = slices.Concat(want.Held[bundle], groupOf(bundle).undos, []int{a.Rollout})
+		want.Anchored = append(want.Anchored, bundle)
+	}
+	want.Bundles = bundles
+	return want, nil
+}
