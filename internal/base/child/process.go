@@ -45,6 +45,8 @@ func start(name string, memory int64) (*process, error) {
 	p.alive, p.kill = context.WithCancelCause(context.Background())
 	p.cmd = exec.CommandContext(p.alive, path, flag, name, strconv.FormatInt(memory, 10))
 	p.cmd.Args[0] = os.Args[0]
+	// A child is in use for seconds, and collecting the little garbage of its start would be a third of that start's cost.
+	p.cmd.Env = append(os.Environ(), collector+"=off")
 	p.cmd.Stderr = &p.output
 	// A process that the work started may outlive it, and hold its output open.
 	p.cmd.WaitDelay = time.Second

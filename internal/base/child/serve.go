@@ -13,6 +13,9 @@ import (
 // flag starts a child's arguments. The job's name and the limit on memory follow it.
 const flag = "--child"
 
+// collector is the variable that sets the pace of Go's garbage collector.
+const collector = "GOGC"
+
 // Serve returns at once, unless this process was started as the job's child.
 // Then it works until its parent ends or lets it go, and exits.
 func (j Job[In, Out]) Serve() {
@@ -21,6 +24,9 @@ func (j Job[In, Out]) Serve() {
 	}
 	memory, err := strconv.ParseInt(os.Args[3], 10, 64)
 	exitOn(err)
+	exitOn(os.Unsetenv(collector))
+	// Its heap is mostly what the linked packages set up, which the default pace would scan after every few requests.
+	debug.SetGCPercent(200)
 	// The collector works harder near the limit, so that garbage does not count against the work.
 	debug.SetMemoryLimit(memory / 4 * 3)
 	limitSelf(memory)

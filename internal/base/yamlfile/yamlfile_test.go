@@ -238,7 +238,7 @@ func FuzzRead(f *testing.F) {
 }
 
 func TestAMisspeltKeyIsReportedThoughItHasAnAnchor(t *testing.T) {
-	problems := doc("verison: &v one\nname: *v\n").DecodeLenient(new(sample))
+	problems := doc("versionn: &v one\nname: *v\n").DecodeLenient(new(sample))
 	require.Len(t, problems, 1)
 	assert.Equal(t, `did you mean "version"?`, problems[0].Fix)
 }

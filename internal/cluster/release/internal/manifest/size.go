@@ -14,6 +14,8 @@ const (
 	maxObject = 3 << 20
 	// nodeSize is about what a value takes in a decoded object, besides its text.
 	nodeSize = 64
+	// cannotSwell is the most text that no nesting takes beyond maxRendered. Only an anchor could, so it need not be parsed here.
+	cannotSwell = 4 << 10
 )
 
 // excess says what is too large about a rendering that takes so many bytes to send, if anything is.
@@ -22,9 +24,13 @@ func (r *Rendered) excess(encoded int) string {
 	if encoded > maxRendered {
 		return whole
 	}
+	streams := []string{r.CRDs, r.Manifest, r.HookManifest()}
+	if text := strings.Join(streams, ""); len(text) <= cannotSwell && !strings.Contains(text, "&") {
+		return ""
+	}
 	var total size
 	var object string
-	for _, stream := range []string{r.CRDs, r.Manifest, r.HookManifest()} {
+	for _, stream := range streams {
 		// The parent reports a fault, and stops reading at the same place.
 		_, _ = parse(stream, func(source string, o *unstructured.Unstructured) error {
 			before := total.text
