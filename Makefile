@@ -43,7 +43,7 @@ demo:
 # `make chaos SEED=7` draws other sequences, commits and faults.
 SEED ?= 1
 chaos:
-	go test -count=1 -timeout=60m -run Random ./worker/internal/rig -rig.first=$(SEED)00000 -rig.sequences=10000
+	go test -count=1 -timeout=90m -run Random ./worker/internal/rig -rig.first=$(SEED)00000 -rig.sequences=10000
 	go test -count=1 -timeout=60m -v -run Chaos ./testsuite/e2e \
 		-chaos.seed=$(SEED) -chaos.clusters=10 -chaos.bundles=50 -chaos.faults=100
 

@@ -57,7 +57,7 @@ func parseGoal(source, text string, now time.Time) (api.Rollback, error) {
 	if strings.Contains(text, "/") {
 		of, number, err := parseRolloutName(text)
 		if err == nil && of != source {
-			err = usagef("%s is not a rollout of the source %s: to take a version from one source to another, deploy its commit", text, source)
+			err = usagef("%s is not a rollout of the source %s: `slipway promote` takes a version from one source to another", text, source)
 		}
 		return api.Rollback{Rollout: number}, err
 	}

@@ -3,6 +3,7 @@ package starter
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -179,5 +180,5 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 
 // bringsVersion reports whether a rollout is of a kind that can be retried and undone.
 func bringsVersion(r api.Rollout) bool {
-	return r.Kind == api.KindDeploy || r.Kind == api.KindFollow || r.Kind == api.KindInputs || r.Kind == api.KindRetry
+	return slices.Contains([]api.RolloutKind{api.KindDeploy, api.KindFollow, api.KindPromote, api.KindInputs, api.KindRetry}, r.Kind)
 }

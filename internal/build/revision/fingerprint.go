@@ -55,7 +55,7 @@ func (r *Revision) essence() essence {
 func shaping(s source.Spec) source.Spec {
 	// Where the bundles come from. The bundles themselves show what came.
 	s.Repo, s.Branch, s.Revision, s.Upload, s.Folder = "", "", "", "", ""
-	s.Chart, s.Paths, s.Bundles = nil, nil, nil
+	s.Chart, s.From, s.Paths, s.Bundles = nil, nil, nil, nil
 	// How they are fetched.
 	s.ClientSecretName, s.HelmSecretName, s.HelmRepoURLRegex, s.WebhookSecret = "", "", "", ""
 	s.CABundle, s.InsecureSkipTLSVerify = nil, false

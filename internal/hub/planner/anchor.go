@@ -43,6 +43,9 @@ func (j *Job) planAnchor(ctx context.Context, f *Fleet) (*Draft, error) {
 		}
 		moves = nil
 	}
+	if j.Rollout.Kind == rollout.KindRollback {
+		j.history().RollBackTo(anchor.Version)
+	}
 	j.history().AddAnchor(anchor)
 	return d, j.deliverMoves(ctx, d, moves, anchor.Area)
 }

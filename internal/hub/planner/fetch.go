@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -21,8 +22,8 @@ type Fetched struct {
 // Fetch builds and saves the revision that some settings give a source now. fetch.Problems words its error.
 func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.Source) (Fetched, error) {
 	began := time.Now()
-	got, err := p.Fetcher.Fetch(ctx, src.ID.Workspace, settings)
-	fetched := Fetched{Revision: rollout.Revision{Commit: got.Commit, Fetched: began.UnixMilli()}, Subject: got.Subject}
+	got, promoted, err := p.Build(ctx, src, settings)
+	fetched := Fetched{Revision: rollout.Revision{Commit: got.Commit, Fetched: began.UnixMilli(), Promoted: promoted}, Subject: got.Subject}
 	if err != nil {
 		return fetched, err
 	}
@@ -33,4 +34,19 @@ func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.S
 	}
 	fetched.Revision.Digest, err = p.Fetcher.Save(ctx, src.ID.Workspace, got.Revision)
 	return fetched, err
+}
+
+// Build is Fetch without the saving. It also returns the promotion that the revision comes from, if it does.
+func (p *Planner) Build(ctx context.Context, src store.Source, settings source.Source) (fetch.Fetched, rollout.Promotion, error) {
+	if settings.Spec.From == nil {
+		got, err := p.Fetcher.Fetch(ctx, src.ID.Workspace, settings)
+		return got, rollout.Promotion{}, err
+	}
+	revision, subject, err := p.promotedRevision(ctx, src)
+	if err != nil {
+		return fetch.Fetched{}, rollout.Promotion{}, err
+	}
+	got, err := p.Fetcher.Promote(ctx, src.ID.Workspace, revision.Digest, settings)
+	got.Subject = subject
+	return got, revision.Promoted, err
 }

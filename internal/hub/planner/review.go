@@ -29,6 +29,9 @@ type review struct {
 // Review starts a rollout if a change of the workspace's inputs alters a source's assignments, and returns it.
 // It costs nothing if the source has been reviewed since the last change.
 func (p *Planner) Review(ctx context.Context, f *Fleet, src store.Source) (started *rollout.Rollout, err error) {
+	if started, err = p.followUpstream(ctx, src); started != nil || err != nil {
+		return started, err
+	}
 	if src, err = p.expire(ctx, src, f.Now); err != nil {
 		return nil, err
 	}
@@ -195,7 +198,10 @@ func (v *review) take(ctx context.Context) (bool, error) {
 	switch v.Rollout.Kind { //nolint:exhaustive // No other kind speaks for a person.
 	case rollout.KindRetry:
 		history.LiftAsked(v.Rollout.ID.Number, v.olderPins(history.TakesBack(history.Version(v.Rollout.Of))))
-	case rollout.KindDeploy:
+	case rollout.KindDeploy, rollout.KindPromote:
+		if v.Rollout.By == rollout.Automatic {
+			break
+		}
 		// A deploy of a new commit may be a pipeline's. One of a commit that the hub has seen asks for all of it.
 		history.LiftAsked(v.Rollout.ID.Number, v.olderPins(func(p rollout.Pin) bool {
 			return history.Latest.Repeats(last) || history.Latest.Repeats(history.Version(p.Of).Revision)

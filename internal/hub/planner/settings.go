@@ -112,8 +112,11 @@ func restart(ctx context.Context, tx *store.Tx, src store.Source, to source.Sour
 func needsFetch(ctx context.Context, tx *store.Tx, src store.Source, to source.Source) (bool, error) {
 	what := func(s source.Source) source.Source {
 		s.Spec.Paused, s.Spec.PollingInterval, s.Spec.DisablePolling, s.Spec.WebhookSecret = false, 0, false, ""
-		s.Spec.Rollout = source.Rollout{}
+		s.Spec.Rollout, s.Spec.From = source.Rollout{}, nil
 		return s
+	}
+	if to.Spec.From != nil && src.History.Latest.Digest == "" {
+		return false, nil // It has nothing to roll out before its first promotion.
 	}
 	if !alike(what(src.Source), what(to)) {
 		return true, nil

@@ -9,6 +9,8 @@ const (
 	KindDeploy Kind = "deploy"
 	// KindFollow brings what a poll, a webhook, `apply` or `source sync` finds new.
 	KindFollow Kind = "follow"
+	// KindPromote brings a version that has succeeded in another source.
+	KindPromote Kind = "promote"
 	// KindInputs brings a change of the workspace's [Inputs].
 	KindInputs Kind = "inputs"
 	// KindRetry tries an earlier rollout again, and lifts the pins of its undos.
@@ -33,7 +35,7 @@ type Traits struct {
 	// Gated means that it brings a new version through the source's waves and their gates.
 	// A source has one such rollout at work at a time. The others run beside it, and open no gate.
 	Gated bool
-	// Fetches means that its revision comes from the source's remote.
+	// Fetches means that its revision comes from the source's remote, or its upstream.
 	Fetches bool
 	// OnlyChanged leaves out the clusters whose assignments stay as they are.
 	OnlyChanged bool
@@ -64,7 +66,7 @@ const (
 // traitsOf is the one table of the kinds.
 func traitsOf(kind Kind, narrowed bool) Traits {
 	switch kind {
-	case KindDeploy:
+	case KindDeploy, KindPromote:
 		return Traits{Gated: true, Fetches: true, Reach: ReachOnline}
 	case KindFollow:
 		return Traits{Gated: true, Fetches: true, Trusts: true, Reach: ReachOnline}

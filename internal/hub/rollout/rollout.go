@@ -71,7 +71,9 @@ type Rollout struct {
 	// Of is what a retry or an undo is of, or a rollback returns to. Scope narrows those, and a pin.
 	Of    int   `json:"of,omitempty"`
 	Scope Scope `json:"scope,omitzero"`
-	// Terms are those of its anchor. AsOf is the last undo that counts in the version to which a rollback returns.
+	// Promotes is set if its revision is a version of another source.
+	Promotes Promotion `json:"promotes,omitzero"`
+	// Terms are those of its anchor or its promotion. AsOf is the last undo that counts in the version to which a rollback returns.
 	Terms Terms `json:"terms,omitzero"`
 	AsOf  int   `json:"asOf,omitempty"`
 	// Forget makes a source's removal leave its releases running.

@@ -35,25 +35,33 @@ func (v Version) Untested(trials []Trial) []string {
 		wave := v.WaveOf(t.cluster)
 		byWave[wave] = append(byWave[wave], t)
 	}
-	skipped, untested := map[string]bool{}, map[string]bool{}
+	var skipped, untested []string
 	for _, wave := range byWave {
-		kept := map[string]bool{}
 		for _, t := range wave {
-			for _, bundle := range t.kept {
-				kept[bundle] = true
-			}
 			for _, bundle := range t.altered {
-				if skipped[bundle] {
-					untested[bundle] = true
+				if slices.Contains(skipped, bundle) && !slices.Contains(untested, bundle) {
+					untested = append(untested, bundle)
 				}
 			}
 		}
-		for _, t := range wave {
-			for _, bundle := range t.tried {
-				delete(kept, bundle)
-			}
-		}
-		maps.Copy(skipped, kept)
+		skipped = append(skipped, Untried(wave)...)
 	}
-	return slices.Sorted(maps.Keys(untested))
+	slices.Sort(untested)
+	return untested
+}
+
+// Untried names the bundles that anchors keep from some clusters, and that none of the others runs.
+func Untried(trials []Trial) []string {
+	kept := map[string]bool{}
+	for _, t := range trials {
+		for _, bundle := range t.kept {
+			kept[bundle] = true
+		}
+	}
+	for _, t := range trials {
+		for _, bundle := range t.tried {
+			delete(kept, bundle)
+		}
+	}
+	return slices.Sorted(maps.Keys(kept))
 }

@@ -15,6 +15,8 @@ type Revision struct {
 	Commit  string        `json:"commit,omitempty"`
 	// Fetched is in Unix milliseconds, and so comparable with generations.
 	Fetched int64 `json:"fetched"`
+	// Promoted is set if another source has fetched it.
+	Promoted Promotion `json:"promoted,omitzero"`
 }
 
 // Repeats reports whether it is the same commit as another, or for an upload the same files.
@@ -39,6 +41,10 @@ type Version struct {
 	Superseded bool `json:"superseded,omitempty"`
 	// UndoneBy is the undo that took all of it back.
 	UndoneBy int `json:"undoneBy,omitempty"`
+	// RolledBack means that a rollback has gone back past it, on any cluster.
+	RolledBack bool `json:"rolledBack,omitempty"`
+	// Untried are the bundles that anchors kept from all its clusters.
+	Untried []string `json:"untried,omitempty"`
 }
 
 // Clearance says whether a wave's clusters, present or future, may have a version.

@@ -32,6 +32,9 @@ type Source struct {
 	Reviewed Reviewed `json:"reviewed,omitzero"`
 	// Heirs are those of the releases that it has dropped.
 	Heirs []rollout.Heir `json:"heirs,omitempty"`
+	// Promoting is the version that it was last asked to take from its upstream, and NewestPromoted the highest ever.
+	Promoting      rollout.Promotion `json:"promoting,omitzero"`
+	NewestPromoted int               `json:"newestPromoted,omitempty"`
 	// Refetched is when a cluster that was ahead last made the hub fetch it.
 	Refetched time.Time `json:"refetched,omitzero"`
 	Poll      Poll      `json:"poll,omitzero"`

@@ -53,9 +53,10 @@ const (
 	PauseSource  Route = "POST" + workspace + "/sources/{source}/pause"  // Pause
 	RemoveSource Route = "POST" + workspace + "/sources/{source}/remove" // Remove → Rollout
 
-	RollBackSource Route = "POST" + workspace + "/sources/{source}/rollback" // Rollback → Rollout
-	PinSource      Route = "POST" + workspace + "/sources/{source}/pin"      // NewPin → Rollout
-	UnpinSource    Route = "POST" + workspace + "/sources/{source}/unpin"    // Unpin → Unpinned
+	RollBackSource  Route = "POST" + workspace + "/sources/{source}/rollback" // Rollback → Rollout
+	PromoteToSource Route = "POST" + workspace + "/sources/{source}/promote"  // Promote → Rollout
+	PinSource       Route = "POST" + workspace + "/sources/{source}/pin"      // NewPin → Rollout
+	UnpinSource     Route = "POST" + workspace + "/sources/{source}/unpin"    // Unpin → Unpinned
 
 	// ListRollouts returns []Rollout, newest first, without Causes, Offline or Clusters.
 	// Query: source, cluster, since and until (RFC 3339, of the start), limit (default 20).

@@ -18,6 +18,8 @@ const (
 	KindDeploy RolloutKind = "deploy"
 	// KindFollow rolls out what a poll, a webhook, `apply` or `source sync` finds new.
 	KindFollow RolloutKind = "follow"
+	// KindPromote rolls out a version that has succeeded in another source.
+	KindPromote RolloutKind = "promote"
 	// KindInputs rolls out a change of clusters' values, labels or groups, or of downstreamResources.
 	KindInputs RolloutKind = "inputs"
 	// KindCatchUp brings clusters that are new, back or in another wave to what passed their wave.
@@ -66,6 +68,8 @@ type Rollout struct {
 	Subject string `json:"subject,omitempty"`
 	// Of is the rollout that this one retries, undoes or rolls back to.
 	Of int `json:"of,omitempty"`
+	// Promotes names the rollout of another source whose version it takes, such as staging/7.
+	Promotes string `json:"promotes,omitempty"`
 	// UndoneBy is the latest undo of this one. An automatic undo is named here
 	// by the time that this one has ended.
 	UndoneBy int `json:"undoneBy,omitempty"`
@@ -74,7 +78,7 @@ type Rollout struct {
 	By      string    `json:"by"`
 	Started time.Time `json:"started"`
 	Ended   time.Time `json:"ended,omitzero"`
-	// Reason is what was given for a rollback or a pin.
+	// Reason is what was given for a rollback, a pin or a promotion.
 	Reason string `json:"reason,omitempty"`
 	// PausedBy is set while it is paused.
 	PausedBy string `json:"pausedBy,omitempty"`

@@ -28,10 +28,18 @@ type Deploy struct {
 	Agreed bool `json:"agreed,omitempty"`
 }
 
+// Promote takes a version of the source that a source names in its from.
+type Promote struct {
+	Source string `json:"source"`
+	// Rollout is the one that brought the version. Zero means the newest that can be promoted.
+	Rollout int    `json:"rollout,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+}
+
 // Source is what may be shown of a source.
 type Source struct {
 	Name string `json:"name"`
-	// From is a Git URL, a chart, or "upload".
+	// From is a Git URL, a chart, "upload", or such as "source staging".
 	From   string `json:"from"`
 	Ref    string `json:"ref,omitempty"`
 	Follow bool   `json:"follow,omitempty"`

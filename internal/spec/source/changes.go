@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -79,6 +80,15 @@ func settingsOf(s Spec) settings {
 		ServiceAccount string `json:"serviceAccount,omitempty"`
 	}{s.ServiceAccount}, keepEqual)
 	all.addPolicy(s.Rollout)
+	if s.From != nil {
+		all.addFields("from.", struct {
+			Auto bool `json:"auto,omitempty"`
+		}{s.From.Auto}, unguarded)
+		all.addFields("from.", struct {
+			Soak duration.Duration `json:"soak,omitempty"`
+		}{s.From.Soak}, keepSet)
+		s.From = nil
+	}
 
 	s.Repo, s.Upload, s.Folder, s.Chart, s.CABundle, s.ServiceAccount, s.Rollout = "", "", "", nil, nil, "", Rollout{}
 	all.addFields("", s, unguarded)
@@ -91,6 +101,8 @@ func (s Spec) origin() (value, shown string) {
 	switch {
 	case s.Repo != "":
 		return RepoName(s.Repo), credential.Redact(s.Repo)
+	case s.From != nil:
+		return "source " + s.From.Source, "the source " + s.From.Source
 	case s.Upload != "":
 		return "upload", "an uploaded folder"
 	default:

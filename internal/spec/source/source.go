@@ -25,7 +25,7 @@ type Source struct {
 	Spec   Spec              `json:"spec"`
 }
 
-// Spec has exactly one of Repo, Upload and Chart.
+// Spec has exactly one of Repo, Upload, Chart and From.
 type Spec struct {
 	// Repo is a Git URL.
 	Repo string `json:"repo,omitempty"`
@@ -40,6 +40,8 @@ type Spec struct {
 	// Chart makes the source one bundle with no files, named as the source is.
 	// It is a JSON object in the shape of a fleet.yaml.
 	Chart json.RawMessage `json:"chart,omitempty"`
+	// From makes the source take the versions of another.
+	From *Upstream `json:"from,omitempty"`
 
 	// Paths are globs of the folders to scan. Empty means the root.
 	Paths []string `json:"paths,omitempty"`

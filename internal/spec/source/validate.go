@@ -43,13 +43,16 @@ func (f *faults) nested(field string, err error) {
 func (s Spec) Validate() error {
 	var f faults
 	origins := 0
-	for _, set := range []bool{s.Repo != "", s.Upload != "", len(s.Chart) > 0} {
+	for _, set := range []bool{s.Repo != "", s.Upload != "", len(s.Chart) > 0, s.From != nil} {
 		if set {
 			origins++
 		}
 	}
 	if origins != 1 {
-		f.add("repo", "give exactly one of repo and chart")
+		f.add("repo", "give exactly one of repo, chart and from")
+	}
+	if s.From != nil {
+		s.validateUpstream(&f)
 	}
 	if len(s.Chart) > 0 {
 		_, err := s.ChartRef()

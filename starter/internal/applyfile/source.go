@@ -16,7 +16,10 @@ type followingSpec struct {
 }
 
 func (s followingSpec) spec() source.Spec {
-	s.Spec.Follow = s.Follow == nil || *s.Follow
+	// A source with an upstream has no remote to follow.
+	if s.Spec.Follow = s.From == nil; s.Follow != nil {
+		s.Spec.Follow = *s.Follow
+	}
 	return s.Spec
 }
 

@@ -139,6 +139,11 @@ func (c *Client) RollBack(ctx context.Context, source string, rollback api.Rollb
 	return fetch[api.Rollout](ctx, c, request{route: api.RollBackSource, path: []any{source}, body: rollback})
 }
 
+// Promote calls api.PromoteToSource.
+func (c *Client) Promote(ctx context.Context, source string, promote api.Promote) (api.Rollout, error) {
+	return fetch[api.Rollout](ctx, c, request{route: api.PromoteToSource, path: []any{source}, body: promote})
+}
+
 // Pin calls api.PinSource.
 func (c *Client) Pin(ctx context.Context, source string, pin api.NewPin) (api.Rollout, error) {
 	return fetch[api.Rollout](ctx, c, request{route: api.PinSource, path: []any{source}, body: pin})

@@ -19,7 +19,7 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 	}
 	fields := []field{
 		{"Rollout", l.Paint(screen.Strong, r.Name())},
-		{"Kind", join(cmp.Or(when(r.Kind == api.KindRollback, " to "), " of "), string(r.Kind), other(r.Of))},
+		{"Kind", join(cmp.Or(when(r.Kind == api.KindRollback, " to "), " of "), string(r.Kind), other(r.Of), r.Promotes)},
 		{"State", join(": ", rolloutState(l, r.State), r.Step)},
 		{"Gate", r.GateID},
 		{subjectLabel(r), join(" ", commitOf(r), r.Subject)},

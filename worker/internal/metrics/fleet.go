@@ -46,7 +46,7 @@ var (
 	prunedDesc = prometheus.NewDesc("slipway_prune_last_success_timestamp_seconds",
 		"When a worker last finished pruning the store, or 0 if none has. It is left out if pruning is off.", nil, nil)
 
-	rolloutKinds = []api.RolloutKind{api.KindDeploy, api.KindFollow, api.KindInputs, api.KindCatchUp, api.KindRetry, api.KindUndo, api.KindRollback, api.KindPin, api.KindRemove}
+	rolloutKinds = []api.RolloutKind{api.KindDeploy, api.KindFollow, api.KindPromote, api.KindInputs, api.KindCatchUp, api.KindRetry, api.KindUndo, api.KindRollback, api.KindPin, api.KindRemove}
 	openStates   = []api.RolloutState{api.RolloutPending, api.RolloutRunning, api.RolloutAwaitingApproval, api.RolloutPaused}
 	finalStates  = []api.RolloutState{api.RolloutSucceeded, api.RolloutFailed, api.RolloutAborted, api.RolloutSuperseded}
 )

@@ -72,6 +72,13 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 				}
 			}
 		}
+		for i, o := range in.Objects {
+			if o.Source != nil && out.Objects[i].Result != api.Unchanged {
+				if err := checkUpstreams(ctx, &tx.Queries, o.Workspace, *o.Source); err != nil {
+					return err
+				}
+			}
+		}
 		if out.Settings = p.settings; in.DryRun {
 			return errDryRun
 		}

@@ -36,7 +36,7 @@ var actions = map[api.Route]string{
 	api.SyncSource: "source sync", api.PauseSource: "source pause", api.RemoveSource: "source remove",
 	api.ApproveRollout: "rollout approve", api.PauseRollout: "rollout pause", api.AbortRollout: "rollout abort",
 	api.RetryRollout: "rollout retry", api.UndoRollout: "rollout undo",
-	api.RollBackSource: "rollback", api.PinSource: "pin", api.UnpinSource: "unpin", api.DeleteObjects: "delete",
+	api.PromoteToSource: "promote", api.RollBackSource: "rollback", api.PinSource: "pin", api.UnpinSource: "unpin", api.DeleteObjects: "delete",
 	api.LabelClusters: "cluster label", api.PauseClusters: "cluster pause",
 	api.CreateToken: "token create", api.RotateToken: "token rotate", api.RevokeToken: "token revoke",
 }
@@ -175,6 +175,8 @@ func describeRequest(in any) string {
 	case api.Rollback:
 		goal := when(in.Rollout != 0, strconv.Itoa(in.Rollout)) + in.Commit + when(!in.Time.IsZero(), stamp(in.Time))
 		return withReason(in.Reason, "to "+goal, describeReleases(in.Releases))
+	case api.Promote:
+		return withReason(in.Reason, "from "+in.Source+when(in.Rollout != 0, "/"+strconv.Itoa(in.Rollout)))
 	case api.NewPin:
 		return withReason(in.Reason, describeReleases(in.Releases), when(in.TTL != 0, "for "+in.TTL.String()))
 	case api.Unpin:

@@ -234,3 +234,27 @@ func (h *hub) fail(source string) {
 		)
 	}))
 }
+
+// prove adds a source whose first rollout has succeeded, and one that takes its versions.
+func (h *hub) prove(upstream, downstream string) {
+	h.t.Helper()
+	named := func(name string, spec source.Spec) store.Source {
+		return store.Source{ID: rollout.SourceID{Workspace: home, Name: name}, Source: source.Source{Name: name, Spec: spec}}
+	}
+	ctx, first := h.t.Context(), named(upstream, gitSpec())
+	if _, err := h.store.Source(ctx, first.ID); err == nil {
+		return
+	}
+	first.History.Add(rollout.Version{Number: 1, Revision: rollout.Revision{Digest: "made-up"}, Waves: []rollout.Clearance{{Passed: true}}, Complete: true})
+	h.update(func(tx *store.Tx) error {
+		r, err := tx.AddRollout(ctx, &first, rollout.Rollout{Kind: rollout.KindDeploy, Version: 1, Plan: &rollout.Plan{Waves: []rollout.Wave{{Size: 1}}}})
+		return errors.Join(err,
+			tx.PutMembers(ctx, r.ID, []rollout.Member{{Outcome: rollout.OutcomeReady}}),
+			tx.ChangeRollout(ctx, r.ID, func(r *rollout.Rollout) error {
+				r.Finish(rollout.End{State: rollout.Succeeded}, time.Now())
+				return nil
+			}),
+			tx.PutSource(ctx, named(downstream, source.Spec{From: &source.Upstream{Source: upstream}})),
+		)
+	})
+}

@@ -91,6 +91,7 @@ func (a *API) routes() []route {
 		{api.PauseSource, api.RoleDeployer, small, takes(a.pauseSource)},
 		{api.RemoveSource, api.RoleDeployer, small, takes(a.removeSource)},
 		{api.RollBackSource, api.RoleDeployer, small, takes(a.rollBack)},
+		{api.PromoteToSource, api.RoleDeployer, small, takes(a.promote)},
 		{api.PinSource, api.RoleDeployer, small, takes(a.pin)},
 		{api.UnpinSource, api.RoleDeployer, small, takes(a.unpin)},
 		{api.ListRollouts, api.RoleViewer, small, gives(a.listRollouts)},

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,7 +29,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	if err != nil {
 		return api.Plan{}, err
 	}
-	got, err := a.Planner.Fetcher.Fetch(ctx, r.workspace, src)
+	got, err := a.buildPreview(ctx, r.source(), src)
 	if err != nil {
 		problems, _ := fetch.Problems(err)
 		return api.Plan{}, refuseAll(problems)
@@ -73,6 +74,20 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 		out.Waves = append(out.Waves, api.PlanWave{Name: wave.Name, Clusters: wave.Clusters, Gates: gates(wave, planned.DeclaredWave(i))})
 	}
 	return out, nil
+}
+
+// buildPreview fetches a source. For one with an upstream, it takes the newest version that could be promoted.
+func (a *API) buildPreview(ctx context.Context, id rollout.SourceID, settings source.Source) (fetch.Fetched, error) {
+	src := store.Source{ID: id}
+	if from := settings.Spec.From; from != nil {
+		newest, found, err := a.Planner.NewestProven(ctx, rollout.SourceID{Workspace: id.Workspace, Name: from.Source}, 0, 0)
+		if err != nil || !found {
+			return fetch.Fetched{}, cmp.Or(err, fmt.Errorf("no version of the source %s can be promoted", from.Source))
+		}
+		src.Promoting = rollout.Promotion{Source: from.Source, Version: newest.ID.Number}
+	}
+	got, _, err := a.Planner.Build(ctx, src, settings)
+	return got, err
 }
 
 func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (source.Source, []api.SettingChange, error) {

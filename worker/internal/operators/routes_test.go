@@ -163,8 +163,13 @@ func expectations() map[api.Route]expectation {
 		api.RetryRollout:   {open: deployers, records: "rollout retry failed/1", try: with(api.Scope{}, "failed", 1)},
 		api.UndoRollout:    {open: deployers, records: "rollout undo failed/1", try: with(api.Scope{}, "failed", 1)},
 		api.RollBackSource: {open: deployers, records: "rollback failed", try: with(api.Rollback{Rollout: 1}, "failed")},
-		api.PinSource:      {open: deployers, records: "pin failed", try: with(api.NewPin{Reason: "a sale"}, "failed")},
-		api.UnpinSource:    {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
+		api.PromoteToSource: {open: deployers, records: "promote prod", try: func(s *scene, route api.Route, secret string) answer {
+			// Only here, since other routes would open its revision, which is made up.
+			s.prove("proven", "prod")
+			return s.call(secret, route, api.Promote{Source: "proven"}, home, "prod")
+		}},
+		api.PinSource:   {open: deployers, records: "pin failed", try: with(api.NewPin{Reason: "a sale"}, "failed")},
+		api.UnpinSource: {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
 
 		api.ExportWorkspace:  {open: admins, try: with(nil)},
 		api.DeleteObjects:    {open: admins, records: "delete", try: with(api.Delete{Objects: []api.ObjectRef{{Kind: api.KindGroup, Name: "spare"}}})},

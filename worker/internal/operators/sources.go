@@ -79,6 +79,9 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 	if err := checkSource(source.Source{Name: ref.Name, Spec: in.Spec}); err != nil {
 		return api.Rollout{}, err
 	}
+	if in.Spec.From != nil {
+		return api.Rollout{}, bad("a source with from is applied, and then promoted to")
+	}
 	if err := a.checkTargets(ctx, r.workspace, in.Spec.Targets); err != nil {
 		return api.Rollout{}, err
 	}
@@ -234,6 +237,9 @@ func (a *API) sourceView(ctx context.Context, src store.Source) (view api.Source
 
 // from says where a source's bundles come from.
 func from(spec source.Spec) string {
+	if spec.From != nil {
+		return "source " + spec.From.Source
+	}
 	if spec.Upload != "" {
 		return "upload"
 	}

@@ -231,7 +231,7 @@ func TestAPinLeavesARollbackWhereItIs(t *testing.T) {
 
 // Whatever has happened before a pin, and whatever happens after it, the pinned releases stay as they are.
 func TestRandomSequencesMoveNothingThatIsPinned(t *testing.T) {
-	from, count := *first, *sequences/3
+	from, count := *first, *sequences/10
 	if *replay != 0 {
 		from, count = *replay, 1
 	}

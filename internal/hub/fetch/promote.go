@@ -1,0 +1,20 @@
+package fetch
+
+import (
+	"context"
+
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// Promote is Fetch for a source that takes a saved revision. It reaches no remote.
+func (f *Fetcher) Promote(ctx context.Context, workspace string, root digest.Digest, to source.Source) (Fetched, error) {
+	// Not the cached one, which others share.
+	rev, err := revision.Load(ctx, root, func(ctx context.Context, d digest.Digest) ([]byte, error) { return f.store.Blob(ctx, workspace, d) })
+	if err != nil {
+		return Fetched{}, err
+	}
+	rev.Sandbox = f.Sandbox
+	return Fetched{Revision: rev, Commit: rev.Commit}, rev.Promote(to)
+}

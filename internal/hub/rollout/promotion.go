@@ -1,0 +1,70 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Promotion names a version of another source.
+type Promotion struct {
+	Source  string `json:"source"`
+	Version int    `json:"version"`
+}
+
+func (p Promotion) String() string { return fmt.Sprintf("%s/%d", p.Source, p.Version) }
+
+// Unproven says why a rollout's version may not be promoted, or nothing if it may. Ready counts the clusters that it made ready.
+func (h History) Unproven(r Rollout, ready int) string {
+	v := h.Version(r.ID.Number)
+	brought := h.Version(h.HeadAt(v.Number).Revision)
+	switch {
+	case !r.Traits().Gated || r.Version == 0:
+		return "it brought no version of its own"
+	case r.State != Succeeded:
+		return "it has not succeeded"
+	case v.Number == 0, !brought.HasRevision():
+		return "the hub no longer keeps it"
+	case !v.ClearsAll(), !brought.ClearsAll():
+		return "not every wave has passed its commit"
+	case ready == 0:
+		return "no cluster became ready with it"
+	default:
+		return h.TakenBack(v.Number)
+	}
+}
+
+// TakenBack says how a version's revision was kept from its own clusters, or nothing if it was not.
+func (h History) TakenBack(number int) string {
+	v, brought := h.Version(number), h.Version(h.HeadAt(number).Revision)
+	undone := func(p Pin) bool { return h.Version(p.Of).HasRevision() && p.Reaches(number) }
+	switch {
+	case slices.ContainsFunc(h.Pins, undone):
+		return "it was undone, or holds something that was"
+	case brought.RolledBack:
+		return "it was rolled back"
+	case len(v.Untried) > 0:
+		return "pins kept " + strings.Join(v.Untried, ", ") + " from all its clusters"
+	default:
+		return ""
+	}
+}
+
+// RollBackTo notes that a person has gone back past the revisions after a version.
+func (h *History) RollBackTo(number int) {
+	kept := h.Version(h.HeadAt(number).Revision).Revision.Content
+	for i, v := range h.Versions {
+		if v.Number > number && v.HasRevision() && v.Revision.Content != kept {
+			h.Versions[i].RolledBack = true
+		}
+	}
+}
+
+// Soaked reports whether a version that succeeded at a time has run for so long: until now, or until the next began.
+func Soaked(succeeded, replaced, now time.Time, soak time.Duration) bool {
+	if !replaced.IsZero() && soak > 0 {
+		now = replaced
+	}
+	return now.Sub(succeeded) >= soak
+}

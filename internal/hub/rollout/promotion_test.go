@@ -1,0 +1,45 @@
+package rollout_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+)
+
+func TestWhatMayBePromoted(t *testing.T) {
+	var w world
+	why := func(number int) string {
+		r := rollout.Rollout{ID: rollout.ID{Number: number}, Kind: rollout.KindFollow, Version: number, State: rollout.Succeeded}
+		return w.Unproven(r, 1)
+	}
+	good, halted := w.roll("db=1 web=1", 2), w.roll("db=1 web=2", 1)
+	inputs := w.roll("", 2)
+	assert.Empty(t, why(good))
+	assert.Contains(t, why(halted), "not every wave")
+	assert.Contains(t, why(inputs), "not every wave", "its commit is the halted one")
+
+	bad := w.roll("db=1 web=3", 2)
+	w.undo(bad, "web")
+	carrying := w.roll("db=2 web=3", 2)
+	w.LiftChanged([]string{"web"})
+	mended := w.roll("db=2 web=4", 2)
+	assert.Contains(t, why(bad), "undone")
+	assert.Contains(t, why(carrying), "undone", "the undone bundle never ran in it")
+	assert.Empty(t, why(mended))
+
+	w.RollBackTo(good)
+	assert.Contains(t, why(mended), "rolled back")
+	assert.Empty(t, why(good))
+}
+
+func TestAVersionThatWasSoonReplacedHasNotSoaked(t *testing.T) {
+	start := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	later := start.Add(24 * time.Hour)
+	assert.True(t, rollout.Soaked(start, time.Time{}, later, time.Hour))
+	assert.False(t, rollout.Soaked(start, time.Time{}, start.Add(time.Minute), time.Hour))
+	assert.False(t, rollout.Soaked(start, start.Add(time.Minute), later, time.Hour))
+	assert.True(t, rollout.Soaked(start, start.Add(time.Hour), later, time.Hour))
+}
