@@ -3,6 +3,7 @@ package activities
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"go.temporal.io/sdk/temporal"
@@ -13,6 +14,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // successors is how many of a source's newest rollouts are searched for one of the same commit.
@@ -33,11 +35,18 @@ func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) e
 	if event.Kind == "" || !receiver.Wants(event) {
 		return nil
 	}
-	if receiver.GitHub != nil || receiver.GitLab != nil {
+	if receiver.SetsStatus() {
 		latest, err := h.store.LatestRollouts(ctx, r.ID.SourceID, successors)
 		if err != nil || !speaksForCommit(r, notice.Event, latest) {
 			return err
 		}
+	} else if event.Kind == notify.Failed || event.Kind == notify.Succeeded {
+		// A rollout that succeeds within its maxFailed is all that tells of those failures.
+		failures, err := h.failuresOf(ctx, r)
+		if err != nil {
+			return err
+		}
+		event = event.Naming(failures)
 	}
 	credentials, err := store.Credentials.List(ctx, &h.store.Queries, r.ID.Workspace)
 	if err != nil {
@@ -52,6 +61,54 @@ func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) e
 	}
 	_, permanent := fetch.Problems(err)
 	return temporal.NewApplicationErrorWithOptions(err.Error(), "NotifyFailed", temporal.ApplicationErrorOptions{NonRetryable: permanent})
+}
+
+// failuresOf returns what failed in a rollout that has ended. Failing that, it returns what kept the rollout from any cluster.
+func (h *hub) failuresOf(ctx context.Context, r rollout.Rollout) ([]notify.Affected, error) {
+	if r.Plan == nil {
+		return brokenBundles(r.Problems), nil
+	}
+	failures, err := h.membersThatAre(ctx, r, rollout.OutcomeFailed)
+	if err == nil && len(failures) == 0 && r.State == rollout.Failed {
+		failures, err = h.membersThatAre(ctx, r, rollout.OutcomeOffline)
+	}
+	return causesOf(failures), err
+}
+
+func (h *hub) membersThatAre(ctx context.Context, r rollout.Rollout, outcome rollout.Outcome) ([]rollout.Member, error) {
+	var all []rollout.Member
+	for wave := range r.Plan.Waves {
+		members, err := h.store.MembersThatAre(ctx, r.ID.Wave(wave), outcome, math.MaxInt32)
+		if err != nil {
+			return nil, fmt.Errorf("read the failures of %s: %w", r.ID, err)
+		}
+		all = append(all, members...)
+	}
+	return all, nil
+}
+
+// causesOf takes only the reason of each cause. Its message can quote values.
+func causesOf(members []rollout.Member) []notify.Affected {
+	var all []notify.Affected
+	for _, m := range members {
+		if len(m.Causes) == 0 {
+			all = append(all, notify.Affected{Cluster: m.Cluster, Cause: string(m.Outcome)})
+		}
+		for _, cause := range m.Causes {
+			all = append(all, notify.Affected{Cluster: m.Cluster, Bundle: cause.Bundle, Cause: string(cause.Reason)})
+		}
+	}
+	return slices.Compact(all)
+}
+
+func brokenBundles(problems []problem.Problem) []notify.Affected {
+	var all []notify.Affected
+	for _, p := range problems {
+		if p.Severity == problem.Error && p.Bundle != "" {
+			all = append(all, notify.Affected{Bundle: p.Bundle, Cause: string(wire.ReasonBadBundle)})
+		}
+	}
+	return slices.Compact(all)
 }
 
 // noteDelivery keeps, in the rollout's record, a warning for each receiver whose last message could not be sent.

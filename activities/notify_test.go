@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/notify"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
@@ -52,4 +53,15 @@ func TestASupersededRolloutClosesItsCommitsStatus(t *testing.T) {
 	} {
 		assert.Equal(t, test.want, speaksForCommit(old, flow.EventEnded, []rollout.Rollout{old, test.other}), name)
 	}
+}
+
+func TestAFailureIsNamedWithoutItsText(t *testing.T) {
+	const value = "it quotes a value"
+	assert.Equal(t, []notify.Affected{{Cluster: "a", Bundle: "web", Cause: "RenderFailed"}, {Cluster: "b", Cause: "Offline"}}, causesOf([]rollout.Member{
+		{Cluster: "a", Outcome: rollout.OutcomeFailed, Causes: []rollout.Cause{{Bundle: "web", Reason: "RenderFailed", Message: value, Diff: value}}},
+		{Cluster: "b", Outcome: rollout.OutcomeOffline},
+	}))
+	broken := problem.Problem{Severity: problem.Error, Bundle: "web", Message: value}
+	assert.Equal(t, []notify.Affected{{Bundle: "web", Cause: "BadBundle"}},
+		brokenBundles([]problem.Problem{broken, broken, {Severity: problem.Warning, Bundle: "db"}}))
 }

@@ -1,4 +1,4 @@
-// Package notify tells other systems how a rollout is going: a signed JSON
+// Package notify tells other systems of rollouts and incidents: a signed JSON
 // webhook, Slack, and commit statuses on GitHub and GitLab.
 package notify
 
@@ -13,20 +13,21 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
-const (
-	timeout   = 30 * time.Second
-	maxAnswer = 1 << 20
-)
+// Timeout bounds one attempt to send.
+const Timeout = 30 * time.Second
 
-// Kind is what happened to a rollout.
+const maxAnswer = 1 << 20
+
+// Kind is what happened.
 type Kind string
 
-// The kinds of event.
+// The events of a rollout.
 const (
 	Started            Kind = "started"
 	WaitingForApproval Kind = "waitingForApproval"
@@ -50,19 +51,28 @@ var kinds = map[Kind]struct{ phrase, gitHub, gitLab string }{
 type Event struct {
 	Kind      Kind   `json:"kind"`
 	Workspace string `json:"workspace"`
-	Source    string `json:"source"`
-	Rollout   int64  `json:"rollout"`
+	// Source and Rollout are empty in the event of an incident, which may concern many sources.
+	Source  string `json:"source,omitempty"`
+	Rollout int64  `json:"rollout,omitempty"`
 	// Commit is a full hash. It and Repo are empty for a source that is not in Git.
 	Commit  string `json:"commit,omitempty"`
 	Repo    string `json:"repo,omitempty"`
 	Summary string `json:"summary,omitempty"`
 	Link    string `json:"link,omitempty"`
+	// Time tells an incident's event from an earlier one that reads the same.
+	Time time.Time `json:"time,omitzero"`
+	// Affected holds the first maxAffected of Count.
+	Count    int        `json:"count,omitempty"`
+	Affected []Affected `json:"affected,omitempty"`
 }
 
 // Receiver has exactly one of Webhook, Slack, GitHub and GitLab.
 type Receiver struct {
-	// Events are the kinds to send. Empty means all.
-	Events  []Kind        `json:"events,omitempty"`
+	// Events are the kinds to send. Empty means all those of rollouts, and no incident.
+	Events []Kind `json:"events,omitempty"`
+	// After is how long an incident must last before it is sent. Nil means 5 minutes.
+	After *duration.Duration `json:"after,omitempty"`
+
 	Webhook *Webhook      `json:"webhook,omitempty"`
 	Slack   *Slack        `json:"slack,omitempty"`
 	GitHub  *CommitStatus `json:"github,omitempty"`
@@ -111,9 +121,16 @@ func (r Receiver) String() string {
 // Validate reports the first fault as a problem.Problem, whose Field is relative to the receiver.
 func (r Receiver) Validate() error {
 	for _, kind := range r.Events {
-		if _, ok := kinds[kind]; !ok {
-			return invalid("events", fmt.Sprintf("%q is not a kind of event", kind), "use started, waitingForApproval, succeeded, failed, undone or superseded")
+		switch _, ofRollout := kinds[kind]; {
+		case !ofRollout && !kind.Incident():
+			return invalid("events", fmt.Sprintf("%q is not a kind of event to ask for", kind),
+				"use started, waitingForApproval, succeeded, failed, undone, superseded, offline, drifted or releaseFailed")
+		case kind.Incident() && r.SetsStatus():
+			return invalid("events", fmt.Sprintf("%s is about no commit, so it cannot be a commit status", kind), "send it to a webhook or to slack")
 		}
+	}
+	if r.After != nil && !slices.ContainsFunc(r.Events, Kind.Incident) {
+		return invalid("after", "applies to none of the receiver's events", "add offline, drifted or releaseFailed to events")
 	}
 	switch channels := r.channels(); {
 	case len(channels) != 1:
@@ -126,22 +143,28 @@ func (r Receiver) Validate() error {
 	return nil
 }
 
+// SetsStatus reports whether the receiver is a commit status.
+func (r Receiver) SetsStatus() bool { return r.GitHub != nil || r.GitLab != nil }
+
 // Wants reports whether Send would send the event. A commit status needs a commit.
 func (r Receiver) Wants(e Event) bool {
-	if (r.GitHub != nil || r.GitLab != nil) && (e.Commit == "" || e.Repo == "") {
+	if words, ok := incidentKinds[e.Kind]; ok {
+		return slices.Contains(r.Events, words.askedAs)
+	}
+	if r.SetsStatus() && (e.Commit == "" || e.Repo == "") {
 		return false
 	}
 	return len(r.Events) == 0 || slices.Contains(r.Events, e.Kind)
 }
 
-// Send makes one attempt, of at most 30 seconds, to deliver an event that the
+// Send makes one attempt, of at most Timeout, to deliver an event that the
 // receiver wants. An error quotes no secret, and is a problem.Problem if
 // retrying cannot help.
 func Send(ctx context.Context, r Receiver, e Event, creds credential.Set) error {
 	if err := r.Validate(); err != nil || !r.Wants(e) {
 		return err
 	}
-	if _, ok := kinds[e.Kind]; !ok {
+	if e.Kind.webhookType() == "" {
 		return invalid("", fmt.Sprintf("%q is not a kind of event", e.Kind), "")
 	}
 	ch := r.channels()[0]
@@ -149,18 +172,22 @@ func Send(ctx context.Context, r Receiver, e Event, creds credential.Set) error 
 	if !ok {
 		return invalid(ch.field+".credential", fmt.Sprintf("there is no credential %q", ch.credential), "add it with `slipway credential set`")
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	e.Repo = credential.Redact(e.Repo)
 	return outbound.About(ch.field, ch.send(ctx, e, c))
 }
 
-// sentence is the event in one line, with subject standing for the rollout.
+// sentence is a rollout's event in one line, with subject standing for the rollout.
 func (e Event) sentence(subject string) string {
 	text := subject + " " + kinds[e.Kind].phrase
 	if e.Summary != "" {
 		text += ": " + e.Summary
 	}
+	return oneLine(text)
+}
+
+func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }), " ")
 }
 

@@ -208,8 +208,11 @@ func TestValidate(t *testing.T) {
 	for text, want := range map[string]string{
 		`{}`:                                   "exactly one of",
 		`{slack: {credential: c}, github: {}}`: "exactly one of",
-		`{slack: {credential: c}, events: [failure]}`: `events: "failure" is not a kind`,
-		`gitlab: {}`: "gitlab.credential",
+		`{slack: {credential: c}, events: [failure]}`:         `events: "failure" is not a kind`,
+		`{slack: {credential: c}, events: [online]}`:          `events: "online" is not a kind`,
+		`{github: {credential: c}, events: [offline]}`:        "events: offline is about no commit",
+		`{slack: {credential: c}, after: 1m}`:                 "after: applies to none",
+		`gitlab: {}`:                                          "gitlab.credential",
 		`slack: {credential: "https://a/s3cr3t"}`:             "slack.credential",
 		`webhook: {credential: c, url: "a"}`:                  "webhook.url: is not",
 		`webhook: {credential: c, url: "https://u:s3cr3t@a"}`: "webhook.url: holds",

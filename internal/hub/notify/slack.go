@@ -28,11 +28,7 @@ func sendToSlack(ctx context.Context, e Event, c credential.Credential) error {
 	if c.SlackURL == "" {
 		return lacks(c, "slackURL")
 	}
-	subject := fmt.Sprintf("Rollout %d of %s/%s", e.Rollout, e.Workspace, e.Source)
-	if e.Commit != "" {
-		subject += fmt.Sprintf(" (%.7s)", e.Commit)
-	}
-	text := slackText.Replace(cut(e.sentence(subject), 3000))
+	text := slackText.Replace(cut(slackLine(e), 3000))
 	if e.Link != "" {
 		text += "\n<" + slackText.Replace(e.Link) + ">"
 	}
@@ -41,4 +37,15 @@ func sendToSlack(ctx context.Context, e Event, c credential.Credential) error {
 		return err
 	}
 	return deliver(req, c, nil)
+}
+
+func slackLine(e Event) string {
+	if _, ok := incidentKinds[e.Kind]; ok {
+		return oneLine("In the workspace " + e.Workspace + ", " + e.Summary)
+	}
+	subject := fmt.Sprintf("Rollout %d of %s/%s", e.Rollout, e.Workspace, e.Source)
+	if e.Commit != "" {
+		subject += fmt.Sprintf(" (%.7s)", e.Commit)
+	}
+	return e.sentence(subject)
 }

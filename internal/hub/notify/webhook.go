@@ -15,7 +15,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
-// Webhook receives {"type": "rollout.KIND", "data": Event}, signed as the
+// Webhook receives {"type": TYPE, "data": Event}, signed as the
 // Standard Webhooks specification says. A retry has the same webhook-id.
 type Webhook struct {
 	URL string `json:"url"`
@@ -46,7 +46,7 @@ func (w *Webhook) send(ctx context.Context, e Event, c credential.Credential) er
 	req, body, err := newPost(ctx, w.URL, struct {
 		Type string `json:"type"`
 		Data Event  `json:"data"`
-	}{"rollout." + string(e.Kind), e})
+	}{e.Kind.webhookType(), e})
 	if err != nil {
 		return err
 	}
@@ -55,6 +55,14 @@ func (w *Webhook) send(ctx context.Context, e Event, c credential.Credential) er
 	req.Header.Set("Webhook-Timestamp", timestamp)
 	req.Header.Set("Webhook-Signature", sign(key, id, timestamp, body))
 	return deliver(req, c, credential.Set{c}.Lookup)
+}
+
+// webhookType is empty for a kind that does not exist.
+func (k Kind) webhookType() string {
+	if _, ok := kinds[k]; ok {
+		return "rollout." + string(k)
+	}
+	return incidentKinds[k].webhookType
 }
 
 // signingKey takes the specification's whsec_BASE64, or any other text as it is.

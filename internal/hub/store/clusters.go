@@ -71,11 +71,25 @@ type Agent struct {
 	CA                digest.Digest `json:"ca,omitempty"`
 }
 
-var clusters = table[Cluster]{
-	name: "clusters", key: "id", rest: "workspace, name, join_hash, credential_hash, last_seen, body",
-	fields: func(q *Queries, c *Cluster) []any {
-		return []any{&c.ID, &c.Workspace, &c.Name, &c.JoinHash, &c.CredentialHash, millis{&c.LastSeen}, q.document(c, cellOf("clusters.body", &c.ID))}
-	},
+const presenceColumns = "workspace, name, join_hash, credential_hash, last_seen"
+
+func presenceFields(_ *Queries, c *Cluster) []any {
+	return []any{&c.ID, &c.Workspace, &c.Name, &c.JoinHash, &c.CredentialHash, millis{&c.LastSeen}}
+}
+
+var (
+	presences = table[Cluster]{name: "clusters", key: "id", rest: presenceColumns, fields: presenceFields}
+	clusters  = table[Cluster]{
+		name: "clusters", key: "id", rest: presenceColumns + ", body",
+		fields: func(q *Queries, c *Cluster) []any {
+			return append(presenceFields(q, c), q.document(c, cellOf("clusters.body", &c.ID)))
+		},
+	}
+)
+
+// Presences returns a workspace's clusters with only their names, hashes and LastSeen. It decrypts nothing.
+func (q *Queries) Presences(ctx context.Context, workspace string) ([]Cluster, error) {
+	return presences.list(ctx, q, `WHERE workspace = $1`, workspace)
 }
 
 // Clusters returns a workspace's clusters in name order.

@@ -165,7 +165,7 @@ func TestResealingOpensEverySealedColumn(t *testing.T) {
 			tx.PutMember(ctx, rollout.Member{ID: rollout.MemberID{Rollout: r.ID, Index: 7}}), tx.PutAssigned(ctx, rollout.Unassigned(c.ID, shop)),
 			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}), tx.AskDiff(ctx, c.ID, "1", nil, moment),
 			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
-			tx.Audit(ctx, &AuditEntry{}),
+			tx.Audit(ctx, &AuditEntry{}), tx.PutJournal(ctx, Journal{Workspace: "default", Receiver: "r"}, []Message{{}}),
 		)
 	})
 	r.switchKeys(t)

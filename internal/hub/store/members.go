@@ -69,8 +69,13 @@ func (q *Queries) Tallies(ctx context.Context, r rollout.Rollout) ([]rollout.Tal
 	return tallies, err
 }
 
-// PutMember creates or replaces a member.
-func (tx *Tx) PutMember(ctx context.Context, m rollout.Member) error { return members.put(ctx, tx, m) }
+// PutMember creates or replaces a member. The releases that failed it become the rollout's to tell of.
+func (tx *Tx) PutMember(ctx context.Context, m rollout.Member) error {
+	if err := members.put(ctx, tx, m); err != nil {
+		return err
+	}
+	return tx.attributeFailures(ctx, m)
+}
 
 // SetOutcome changes a member's outcome and nothing else.
 func (tx *Tx) SetOutcome(ctx context.Context, p rollout.MemberID, outcome rollout.Outcome) error {

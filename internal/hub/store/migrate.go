@@ -14,9 +14,9 @@ import (
 )
 
 // knownFormat is the version of the last migration.
-const knownFormat = 4
+const knownFormat = 5
 
-// migrations are those that change only the schema. One that changes sealed values is Go, and listed in migrate.
+// migrations are those that change only the schema. One that reads or changes sealed values is Go, and listed in migrate.
 //
 //go:embed migrations/*.sql
 var migrations embed.FS
@@ -27,7 +27,7 @@ func migrate(ctx context.Context, dialect goose.Dialect, db *sql.DB, keys *seal.
 	if err != nil {
 		return err
 	}
-	options = append(options, goose.WithGoMigrations(sealedMigration(2, keys, migrateToVersions)))
+	options = append(options, goose.WithGoMigrations(sealedMigration(2, keys, migrateToVersions), sealedMigration(5, keys, migrateToIncidents)))
 	provider, err := goose.NewProvider(dialect, db, files, options...)
 	if err != nil {
 		return err

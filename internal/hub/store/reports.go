@@ -71,7 +71,7 @@ func (q *Queries) Reported(ctx context.Context, src rollout.SourceID) (map[strin
 	return byCluster, err
 }
 
-// PutReport replaces all that a cluster has reported.
+// PutReport replaces all that a cluster has reported, and brings its incidents up to date.
 func (tx *Tx) PutReport(ctx context.Context, c Cluster, report wire.Report) error {
 	before, err := troubles.list(ctx, &tx.Queries, `WHERE cluster_id = $1`, c.ID)
 	if err != nil {
@@ -95,5 +95,5 @@ func (tx *Tx) PutReport(ctx context.Context, c Cluster, report wire.Report) erro
 			return err
 		}
 	}
-	return nil
+	return tx.noteIncidents(ctx, c, report)
 }

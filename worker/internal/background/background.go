@@ -1,6 +1,6 @@
 // Package background is what a worker does with nobody asking: it polls the
-// sources that follow, rolls out changed inputs, starts catch-ups, and sees that every rollout in the
-// store has a workflow. It runs outside Temporal, so that a fleet at rest adds
+// sources that follow, rolls out changed inputs, starts catch-ups, sees that every rollout in the
+// store has a workflow, and tells receivers of incidents. It runs outside Temporal, so that a fleet at rest adds
 // nothing to any history. Any number of workers may run it at once.
 package background
 
@@ -29,8 +29,8 @@ type Loops struct {
 	temporal client.Client
 	log      *zap.Logger
 
-	sweepSoon, pollSoon chan struct{}
-	mu                  sync.Mutex
+	sweepSoon, pollSoon, sendSoon chan struct{}
+	mu                            sync.Mutex
 	// asked holds the workspaces that Sweep has named.
 	asked map[string]bool
 }
@@ -39,7 +39,8 @@ type Loops struct {
 func New(p *planner.Planner, temporal client.Client, log *zap.Logger) *Loops {
 	return &Loops{
 		store: p.Store, planner: p, temporal: temporal, log: log,
-		sweepSoon: make(chan struct{}, 1), pollSoon: make(chan struct{}, 1), asked: map[string]bool{},
+		sweepSoon: make(chan struct{}, 1), pollSoon: make(chan struct{}, 1), sendSoon: make(chan struct{}, 1),
+		asked: map[string]bool{},
 	}
 }
 
@@ -48,6 +49,8 @@ func (l *Loops) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	loops.Go(func() { l.sweepLoop(ctx) })
 	loops.Go(func() { l.pollLoop(ctx) })
+	loops.Go(func() { l.incidentLoop(ctx) })
+	loops.Go(func() { l.sendLoop(ctx) })
 	loops.Wait()
 }
 
