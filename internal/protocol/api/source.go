@@ -47,6 +47,8 @@ type Source struct {
 	// Problem says why the last poll failed. What was last rolled out keeps running.
 	Problem      string    `json:"problem,omitempty"`
 	ProblemSince time.Time `json:"problemSince,omitzero"`
+	// Unsent says why its receivers do not take the messages of incidents that wait for them.
+	Unsent []string `json:"unsent,omitempty"`
 	// Latest is the newest rollout, catch-ups aside, without Clusters. It has Causes and Offline only if it failed.
 	Latest *Rollout `json:"latest,omitempty"`
 	Pins   []Pin    `json:"pins,omitempty"`

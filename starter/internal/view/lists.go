@@ -87,6 +87,9 @@ func sourceProblems(l screen.Look, now time.Time, sources []api.Source) string {
 			b.WriteString(l.Hang(l.Paint(screen.Bad, "✗")+" ", "Source "+s.Name+" could not be fetched"+since+"; what it last rolled out keeps running."))
 			b.WriteString(l.Hang("    ", s.Problem))
 		}
+		for _, why := range s.Unsent {
+			b.WriteString(l.Hang(l.Paint(screen.Notice, "•")+" ", "Source "+s.Name+": a notification could not be sent: "+why))
+		}
 	}
 	return b.String()
 }

@@ -223,6 +223,9 @@ func (a *API) sourceView(ctx context.Context, src store.Source) (view api.Source
 	if view.Pins, err = a.pinViews(ctx, src); err != nil {
 		return view, err
 	}
+	if view.Unsent, err = a.Store.Unsent(ctx, src.ID); err != nil {
+		return view, err
+	}
 	latest, err := a.latest(ctx, src.ID)
 	if latest == nil {
 		return view, err
