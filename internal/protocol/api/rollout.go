@@ -154,7 +154,7 @@ const (
 	OutcomeOffline Outcome = "Offline"
 	// OutcomePaused means paused, or outside its schedule.
 	OutcomePaused Outcome = "Paused"
-	// OutcomeStopped means that the rollout ended while the cluster was at work.
+	// OutcomeStopped means that the rollout ended, or lost the cluster, before it had a result.
 	OutcomeStopped Outcome = "Stopped"
 )
 
