@@ -34,7 +34,13 @@ const (
 // and trusts the CAs of home, the credential of the URL that the work began at.
 // It does not repeat a request before the time that a rate limit has named.
 func Client(home credential.Credential, creds credential.Lookup) *http.Client {
-	return &http.Client{Transport: authorizer{home, creds, &rateLimits}, CheckRedirect: checkRedirect}
+	return &http.Client{Transport: authorizer{home: home, creds: creds, limits: &rateLimits}, CheckRedirect: checkRedirect}
+}
+
+// RegistryClient is Client for an OCI registry, whose protocol sends the login itself. A registry
+// counts all of a login's requests together, so a rate limit holds up every one to its host.
+func RegistryClient(home credential.Credential) *http.Client {
+	return &http.Client{Transport: authorizer{home: home, limits: &rateLimits, registry: true}, CheckRedirect: checkRedirect}
 }
 
 // Probe returns a client whose every answer is the server's own, as a check
@@ -57,11 +63,16 @@ type authorizer struct {
 	home   credential.Credential
 	creds  credential.Lookup
 	limits *limits
+	// registry is set by RegistryClient.
+	registry bool
 }
 
 func (a authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 	c := a.creds.For(req.Context(), req.URL.String())
 	key := limitKey{req.URL.String(), a.home, c}
+	if a.registry {
+		key.url = credential.HostPort(req.URL)
+	}
 	if err := a.limits.admit(key, time.Now()); err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
@@ -90,7 +101,12 @@ func (a authorizer) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := transport.RoundTrip(req)
 	if err == nil {
-		a.limits.note(key, resp, time.Now())
+		now := time.Now()
+		wait := askedWait(resp, now)
+		if a.registry && resp.StatusCode == http.StatusTooManyRequests && resp.Header.Get("Retry-After") == "" {
+			wait = max(wait, registryWait)
+		}
+		a.limits.note(key, wait, now)
 	}
 	return resp, err
 }

@@ -102,7 +102,7 @@ func TestARateLimitIsWaitedOut(t *testing.T) {
 		"the quota's close": {200, http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {reset}}, 0},
 	} {
 		var l limits
-		l.note(limitKey{}, &http.Response{StatusCode: tc.status, Header: tc.header}, now)
+		l.note(limitKey{}, askedWait(&http.Response{StatusCode: tc.status, Header: tc.header}, now), now)
 		assert.Equal(t, tc.want > 0, l.admit(limitKey{}, now.Add(tc.want-time.Second)) != nil, name)
 		assert.NoError(t, l.admit(limitKey{}, now.Add(tc.want)), name)
 	}

@@ -16,6 +16,9 @@ import (
 // maxWait keeps one wrong header from stopping a source for long.
 const maxWait = 10 * time.Minute
 
+// registryWait is for a registry that does not say how long to wait, as many do not.
+const registryWait = time.Minute
+
 // rateLimits is the process's, since a poll, a fetch and a notification each make a new client.
 var rateLimits limits
 
@@ -40,8 +43,7 @@ func (l *limits) admit(key limitKey, now time.Time) error {
 	return nil
 }
 
-func (l *limits) note(key limitKey, resp *http.Response, now time.Time) {
-	wait := askedWait(resp, now)
+func (l *limits) note(key limitKey, wait time.Duration, now time.Time) {
 	if wait <= 0 {
 		return
 	}

@@ -1,13 +1,11 @@
 package charts
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -17,18 +15,12 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
-	"oras.land/oras-go/v2/registry/remote/auth"
-	"oras.land/oras-go/v2/registry/remote/errcode"
 
-	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/tree"
-	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/build/oci"
 )
 
-const (
-	maxManifest = 4 << 20
-	maxTags     = 100_000
-)
+const maxManifest = 4 << 20
 
 // chartLayers are Helm's media type, and the one that it had before 3.7.
 var chartLayers = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
@@ -73,22 +65,16 @@ func resolveTag(ctx context.Context, repo *remote.Repository, wanted string) (st
 			return fromTag(wanted), err
 		}
 	}
-	var versions []string
-	listed := 0
-	err := repo.Tags(ctx, "", func(tags []string) error {
-		if listed += max(len(tags), 1); listed > maxTags {
-			return permanent(fmt.Sprintf("it has more than %d tags", maxTags), "give an exact version")
-		}
-		for _, tag := range tags {
-			// Strictly, or a tag such as 20260101 would be the highest version.
-			if _, err := semver.StrictNewVersion(strings.TrimPrefix(fromTag(tag), "v")); err == nil {
-				versions = append(versions, fromTag(tag))
-			}
-		}
-		return nil
-	})
+	tags, err := oci.Tags(ctx, repo)
 	if err != nil {
 		return "", err
+	}
+	var versions []string
+	for _, tag := range tags {
+		// Strictly, or a tag such as 20260101 would be the highest version.
+		if _, err := semver.StrictNewVersion(strings.TrimPrefix(fromTag(tag), "v")); err == nil {
+			versions = append(versions, fromTag(tag))
+		}
 	}
 	return pickVersion(versions, wanted)
 }
@@ -104,30 +90,12 @@ func fromTag(tag string) string {
 	return version
 }
 
-// openRegistry gives the credential to the registry and, as the protocol
-// demands, to the token service that the registry names.
 func (r *Resolver) openRegistry(ctx context.Context, address string) (*remote.Repository, error) {
-	repo, err := remote.NewRepository(toTag(strings.TrimSuffix(strings.TrimPrefix(address, "oci://"), "/")))
+	repo, err := oci.Open(ctx, toTag(strings.TrimSuffix(strings.TrimPrefix(address, "oci://"), "/")), r.creds)
 	if err != nil {
 		return nil, permanent("this is not an OCI reference", "write oci://host/path/chart in lower case, and put any password in a credential")
 	}
-	c := r.creds.For(ctx, "oci://"+repo.Reference.Registry+"/"+repo.Reference.Repository)
-	repo.PlainHTTP = c.PlainHTTP
-	repo.Client = &auth.Client{
-		Client:     outbound.Client(c, nil),
-		Cache:      auth.NewCache(),
-		Credential: auth.StaticCredential(repo.Reference.Registry, registryLogin(c)),
-	}
 	return repo, nil
-}
-
-// registryLogin gives a user's token as the password, for the token service to
-// trade: a registry takes no personal access token as a bearer token.
-func registryLogin(c credential.Credential) auth.Credential {
-	if c.Username == "" && c.Token != "" {
-		return auth.Credential{AccessToken: c.Token}
-	}
-	return auth.Credential{Username: c.Username, Password: cmp.Or(c.Password, c.Token), RefreshToken: c.IdentityToken}
 }
 
 // pull returns the chart's archive, with every digest verified.
@@ -177,18 +145,5 @@ func pullLayer(ctx context.Context, repo *remote.Repository, layer ocispec.Descr
 }
 
 func registryError(err error) error {
-	status := 0
-	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok {
-		status = response.StatusCode
-	}
-	switch {
-	case status == http.StatusNotFound, errors.Is(err, errdef.ErrNotFound):
-		return permanent("the registry has no such chart or version", "check that the URL ends with the chart's name")
-	case status != 0:
-		return outbound.Refusal(status)
-	case errors.Is(err, auth.ErrBasicCredentialNotFound):
-		return outbound.Refusal(http.StatusUnauthorized)
-	default:
-		return outbound.Explain(err)
-	}
+	return oci.Explain(err, permanent("the registry has no such chart or version", "check that the URL ends with the chart's name"))
 }

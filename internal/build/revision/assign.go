@@ -74,6 +74,9 @@ func (r *Revision) Assign(c target.Cluster, resources []assignment.Copy) []Outco
 // context returns what templates see. As in Fleet, a source that is only a chart has no GitRepo.
 func (r *Revision) context(c target.Cluster) *values.Context {
 	context := values.NewContext(c)
+	for _, image := range r.Images {
+		context.Images = append(context.Images, values.Image{Name: image.Name, Ref: image.Ref(), Tag: image.Version()})
+	}
 	if len(r.Source.Spec.Chart) == 0 {
 		context.GitRepo = r.Source.Name
 	}

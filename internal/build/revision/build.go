@@ -23,6 +23,8 @@ const parallelBundles = 4
 // Env is what a build needs besides the files.
 type Env struct {
 	Commit string
+	// Images are the source's, as images.Resolve returns them.
+	Images []source.Image
 	// Charts may be nil if no bundle needs anything fetched.
 	Charts  *charts.Resolver
 	AgeKeys []string
@@ -42,7 +44,7 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 	if err := checkSource(src); err != nil {
 		return nil, err
 	}
-	r := &Revision{Source: src, Commit: env.Commit, Sandbox: env.Sandbox}
+	r := &Revision{Source: src, Commit: env.Commit, Images: env.Images, Sandbox: env.Sandbox}
 	limit := &budget{memory: &r.memory}
 	if env.Sandbox != nil {
 		limit.turn = env.Sandbox.largeTurn
@@ -77,7 +79,7 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 	if err := r.collectWarnings(ctx, limit); err != nil {
 		return nil, err
 	}
-	r.problems = problem.Sort(r.problems)
+	r.problems = problem.Sort(append(r.problems, r.unusedImages()...))
 	return r, nil
 }
 

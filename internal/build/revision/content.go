@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/build/render"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
+	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
 // choice is the part of a variant's options that decides its content.
@@ -25,6 +26,7 @@ type choice struct {
 	OwnValuesListed bool
 	KustomizeDir    string
 	Overlays        []string
+	Images          []source.Image
 }
 
 // content is the rendering of a choice. A problem with no file is one of the
@@ -32,6 +34,7 @@ type choice struct {
 type content struct {
 	digest   digest.Digest
 	secrets  []string
+	images   []string
 	problems []problem.Problem
 	// stopped is why the sandbox did not finish it. It is among the problems too.
 	stopped error
@@ -43,6 +46,8 @@ type rendering struct {
 	Digest   digest.Digest
 	Secrets  []string
 	Problems []problem.Problem
+	// Images names those of the choice that the manifests use.
+	Images []string
 	// Selected answers a request for no more than that.
 	Selected []string
 }
@@ -55,7 +60,7 @@ func (b *resolved) chart(ref bundle.ChartRef) chart {
 }
 
 func (r *Revision) content(ctx context.Context, b *resolved, o bundle.Options) *content {
-	c := choice{Chart: o.Helm.ChartRef(), KustomizeDir: bundle.Clean(o.Kustomize.Dir), Overlays: o.YAML.Overlays}
+	c := choice{Chart: o.Helm.ChartRef(), KustomizeDir: bundle.Clean(o.Kustomize.Dir), Overlays: o.YAML.Overlays, Images: r.Images}
 	if dir := b.chart(c.Chart).Dir; dir != "" {
 		c.OwnValuesListed = slices.ContainsFunc(o.Helm.ValuesFiles, func(name string) bool { return bundle.Clean(name) == path.Join(dir, chartValues) })
 	}
@@ -71,7 +76,7 @@ func (r *Revision) content(ctx context.Context, b *resolved, o bundle.Options) *
 			r.contents.Store(rendered.Digest, r.memory.share(rendered.Data))
 		}
 		r.memory.countValue(rendered.Problems)
-		return &content{digest: rendered.Digest, secrets: rendered.Secrets, problems: rendered.Problems}
+		return &content{digest: rendered.Digest, secrets: rendered.Secrets, images: rendered.Images, problems: rendered.Problems}
 	})
 }
 
@@ -80,6 +85,11 @@ func (b *resolved) encode(c choice) rendering {
 	if problem.FirstError(problems) != nil {
 		return rendering{Problems: problems}
 	}
+	manifests, images, err := setImages(rendered.Manifests, c.Images)
+	if err != nil {
+		return rendering{Problems: append(problems, problem.From(err))}
+	}
+	rendered.Manifests = manifests
 	if err := checkSize(rendered); err != nil {
 		return rendering{Problems: append(problems, problem.From(err))}
 	}
@@ -99,7 +109,7 @@ func (b *resolved) encode(c choice) rendering {
 			secrets = append(secrets, heldInFile(candidates, file)...)
 		}
 	}
-	return rendering{Data: data, Digest: d, Secrets: secrets, Problems: problems}
+	return rendering{Data: data, Digest: d, Secrets: secrets, Images: images, Problems: problems}
 }
 
 func (b *resolved) render(c choice) (assignment.Content, []problem.Problem) {

@@ -9,7 +9,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
-// Fingerprint names the bundles, and the source's settings that shape assignments.
+// Fingerprint names the bundles, the images, and the source's settings that shape assignments.
 // Revisions with one fingerprint give every cluster the same outcomes and strategies.
 // The reverse does not hold: a comment in a fleet.yaml changes the fingerprint.
 //
@@ -29,6 +29,7 @@ func (r *Revision) Fingerprint() digest.Digest {
 // essence is all that Assign and Strategies read of a revision.
 type essence struct {
 	Source  source.Source
+	Images  []source.Image `json:",omitempty"`
 	Bundles []bundleEssence
 }
 
@@ -39,7 +40,7 @@ type bundleEssence struct {
 }
 
 func (r *Revision) essence() essence {
-	e := essence{Source: r.Source}
+	e := essence{Source: r.Source, Images: r.Images}
 	e.Source.Spec = shaping(r.Source.Spec)
 	for _, b := range r.bundles {
 		entry := bundleEssence{Bundle: b, Files: digestsOf(b.renderedFiles())}
@@ -56,6 +57,8 @@ func shaping(s source.Spec) source.Spec {
 	// Where the bundles come from. The bundles themselves show what came.
 	s.Repo, s.Branch, s.Revision, s.Upload, s.Folder = "", "", "", "", ""
 	s.Chart, s.Paths, s.Bundles = nil, nil, nil
+	// Which images are wanted. The revision has those that were found.
+	s.Images = nil
 	// How they are fetched.
 	s.ClientSecretName, s.HelmSecretName, s.HelmRepoURLRegex, s.WebhookSecret = "", "", "", ""
 	s.CABundle, s.InsecureSkipTLSVerify = nil, false

@@ -12,16 +12,23 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
-// packFormat rises when an older hub would misread a packed revision.
-const packFormat = 1
+// The format rises when an older hub would misread a packed revision.
+// A revision takes the lowest that can hold it, and so keeps its digest.
+const (
+	plainFormat  = 1
+	imagesFormat = 2
+)
 
 type packedRoot struct {
 	Format   int               `json:"format"`
 	Source   source.Source     `json:"source"`
 	Commit   string            `json:"commit,omitempty"`
+	Images   []source.Image    `json:"images,omitempty"`
 	Bundles  []packedBundle    `json:"bundles,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 }
+
+func (p packedRoot) understood() bool { return p.Format == plainFormat || p.Format == imagesFormat }
 
 type packedBundle struct {
 	Digest digest.Digest `json:"digest"`
@@ -54,7 +61,10 @@ func (r *Revision) Pack(put func(digest.Digest, []byte) error) (root digest.Dige
 		done[d] = true
 		return d, put(d, data)
 	}
-	packed := packedRoot{Format: packFormat, Source: r.Source, Commit: r.Commit, Problems: r.problems}
+	packed := packedRoot{Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Problems: r.problems}
+	if len(r.Images) > 0 {
+		packed.Format = imagesFormat
+	}
 	for _, b := range r.bundles {
 		entry := packedBundle{Trees: make([]digest.Digest, len(b.trees()))}
 		if entry.Digest, err = pack(b); err != nil {
@@ -98,10 +108,10 @@ func Load(ctx context.Context, root digest.Digest, get func(context.Context, dig
 	if err := read(root, &packed); err != nil {
 		return nil, err
 	}
-	if packed.Format != packFormat {
+	if !packed.understood() {
 		return nil, notUnderstood(root)
 	}
-	r.Source, r.Commit, r.problems = packed.Source, packed.Commit, packed.Problems
+	r.Source, r.Commit, r.Images, r.problems = packed.Source, packed.Commit, packed.Images, packed.Problems
 	shared := map[digest.Digest]tree.Tree{"": nil}
 	for _, entry := range packed.Bundles {
 		b := &resolved{}
@@ -132,7 +142,7 @@ func Parts(root []byte) ([]digest.Digest, error) {
 	if err := json.Unmarshal(root, &packed); err != nil {
 		return nil, fmt.Errorf("read revision %s: %w", digest.Of(root).Short(), err)
 	}
-	if packed.Format != packFormat {
+	if !packed.understood() {
 		return nil, notUnderstood(digest.Of(root))
 	}
 	var parts []digest.Digest

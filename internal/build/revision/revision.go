@@ -18,11 +18,13 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
-// Revision is a source at one commit, with every chart resolved. It is safe for
+// Revision is a source at one commit, with every chart and image resolved. It is safe for
 // concurrent use. It holds decrypted secrets, as does what Pack returns.
 type Revision struct {
 	Source source.Source
 	Commit string
+	// Images are the source's, each with its tag and digest, ordered by name.
+	Images []source.Image
 	// Sandbox is where Assign renders. Build takes it from its Env; after Load, set it before the first use.
 	Sandbox *Sandbox
 

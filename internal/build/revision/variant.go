@@ -30,6 +30,8 @@ type variant struct {
 	// secrets are those of the values files.
 	secrets []string
 	copies  []bundle.DownstreamResource
+	// images names those that were put in the manifests.
+	images []string
 	// locked is set if the values or the chart hold a file that was only outlined.
 	locked bool
 
@@ -69,6 +71,7 @@ func (r *Revision) newVariant(b *resolved, layers []int) *variant {
 	rendered := r.content(context.Background(), b, o)
 	r.memory.countValue(o.Helm)
 	v.add(b, rendered.problems...)
+	v.images = rendered.images
 
 	v.secrets = b.secretsOf(b.fromRoot(o.Helm.ValuesFiles))
 	v.locked = b.anyLocked(slices.Concat(b.fromRoot(o.Helm.ValuesFiles), b.chart(o.Helm.ChartRef()).Decrypted))

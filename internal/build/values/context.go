@@ -12,6 +12,8 @@ import (
 type Context struct {
 	// GitRepo is the name of the source, if that is a repository.
 	GitRepo string
+	// Images are the source's, resolved.
+	Images []Image
 
 	cluster target.Cluster
 	// shared is built on first use, for the templates that change nothing in it.
@@ -57,6 +59,20 @@ func (c *Context) withGitRepo(data map[string]any) map[string]any {
 	}
 	data = maps.Clone(data)
 	data["GitRepo"] = map[string]any{"Name": c.GitRepo, "Namespace": c.cluster.Workspace}
+	return data
+}
+
+// withImages returns a copy of data that has .Images and .ImageTags too, if the source has any.
+func (c *Context) withImages(data map[string]any) map[string]any {
+	if len(c.Images) == 0 {
+		return data
+	}
+	refs, tags := map[string]any{}, map[string]any{}
+	for _, image := range c.Images {
+		refs[image.Name], tags[image.Name] = image.Ref, image.Tag
+	}
+	data = maps.Clone(data)
+	data[imagesField], data[imageTagsField] = refs, tags
 	return data
 }
 

@@ -31,6 +31,8 @@ type program struct {
 	mutates bool
 	// namesGitRepo gives the template .GitRepo. One that prints its whole context, as in ${ toJson . }, must keep its digest.
 	namesGitRepo bool
+	// namesImages does the same for .Images and .ImageTags.
+	namesImages bool
 	// printed are the pipelines whose results are printed.
 	printed []*parse.PipeNode
 	// idle holds runners: binding functions to a budget costs more than most runs.
@@ -62,7 +64,7 @@ func standsAlone(text string) bool {
 }
 
 func compile(field, text string) (*program, error) {
-	p := &program{field: field, text: text, namesGitRepo: strings.Contains(text, "GitRepo")}
+	p := &program{field: field, text: text, namesGitRepo: strings.Contains(text, "GitRepo"), namesImages: imageUse.MatchString(text)}
 	var err error
 	if p.parsed, err = parseTemplate(text); err != nil {
 		return nil, p.explain(err)
@@ -188,14 +190,21 @@ func (p *program) run(c *Context) ([]byte, error) {
 	if p.namesGitRepo {
 		data = c.withGitRepo(data)
 	}
+	if p.namesImages {
+		data = c.withImages(data)
+	}
 	r, ok := p.idle.Get().(*runner)
 	if !ok {
 		r = p.newRunner()
 	}
 	defer p.idle.Put(r)
 	if err := r.execute(data); err != nil {
-		if missing := missingKey.FindStringSubmatch(err.Error()); missing != nil && missing[1] == missing[2] {
-			fields := slices.Sorted(maps.Keys(c.withGitRepo(data)))
+		missing := missingKey.FindStringSubmatch(err.Error())
+		if missing != nil && (missing[1] == imagesField || missing[1] == imageTagsField) {
+			return nil, p.missingImage(missing[2], c.Images)
+		}
+		if missing != nil && missing[1] == missing[2] {
+			fields := slices.Sorted(maps.Keys(c.withImages(c.withGitRepo(data))))
 			explained := p.explain(err)
 			explained.Fix = cmp.Or(problem.Suggest(missing[1], fields), "a template starts from ."+strings.Join(fields, ", ."))
 			return nil, explained

@@ -9,7 +9,7 @@ import (
 // Whoever can choose the place can read the secret there.
 type Exposure struct {
 	Credential string
-	// To is a repository's scheme and host, or a pattern of chart URLs.
+	// To is a repository's scheme and host, or a pattern of chart and image URLs.
 	To string
 }
 

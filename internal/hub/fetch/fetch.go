@@ -14,7 +14,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/charts"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/build/images"
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -35,6 +37,7 @@ type Fetcher struct {
 	store   *store.Store
 	git     Git
 	indexes *charts.Indexes
+	polled  polledImages
 	loaded  *cache.Cache[revisionKey, *revision.Revision]
 }
 
@@ -43,10 +46,12 @@ func New(s *store.Store, git Git) *Fetcher {
 	return &Fetcher{store: s, git: git, indexes: charts.NewIndexes(), loaded: cache.New[revisionKey](cachedRevisionBytes, (*revision.Revision).Size)}
 }
 
-// Fetched is a new revision. Commit is set as soon as it is known, even with an error.
+// Fetched is a new revision. Commit and Images are set as soon as they are known, even with an error.
 type Fetched struct {
 	Revision        *revision.Revision
 	Commit, Subject string
+	// Images lists the resolved images as one comparable text, which NewImages reads.
+	Images string
 }
 
 // Fetch builds the source's revision as it is now. Problems tells whether its error is worth a retry.
@@ -76,21 +81,14 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	if err != nil {
 		return got, err
 	}
-	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
-	return got, a.pattern.explain(err)
-}
-
-// Head returns the commit or chart version that Fetch would get.
-func (f *Fetcher) Head(ctx context.Context, workspace string, spec source.Spec) (string, error) {
-	a, err := f.access(ctx, workspace, spec)
-	switch {
-	case err != nil:
-		return "", err
-	case spec.Repo != "":
-		return f.git.Head(ctx, a.git)
-	default:
-		return a.latestChart(ctx, spec)
+	resolved, err := a.resolveImages(ctx, src.Spec)
+	if err != nil {
+		return got, err
 	}
+	f.polled.forget(rollout.SourceID{Workspace: workspace, Name: src.Name})
+	got.Images = ListImages(resolved)
+	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
+	return got, a.pattern.explain(err)
 }
 
 // Contains reports whether commit is ancestor, or comes after it.
@@ -122,6 +120,11 @@ func (a access) latestChart(ctx context.Context, spec source.Spec) (string, erro
 	return version, a.pattern.explain(err)
 }
 
+func (a access) resolveImages(ctx context.Context, spec source.Spec) ([]source.Image, error) {
+	resolved, err := images.Resolve(ctx, spec.Images, a.lookup)
+	return resolved, a.pattern.explain(err)
+}
+
 // Problems words an error of Fetch or Head for its source's owner. Permanent
 // means that trying again will not help.
 func Problems(err error) (problems []problem.Problem, permanent bool) {
@@ -135,6 +138,7 @@ func Problems(err error) (problems []problem.Problem, permanent bool) {
 type access struct {
 	git     git.Request
 	charts  *charts.Resolver
+	lookup  credential.Lookup
 	pattern *chartPattern
 	ageKeys []string
 }
@@ -156,6 +160,7 @@ func (f *Fetcher) access(ctx context.Context, workspace string, spec source.Spec
 	return access{
 		git:     git.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup},
 		charts:  f.indexes.Resolver(f.git, workspace, lookup),
+		lookup:  lookup,
 		pattern: pattern,
 		ageKeys: credential.Set(all).AgeKeys(),
 	}, nil

@@ -53,7 +53,7 @@ func (b *Bundle) check() []problem.Problem {
 		c.fail("targetCustomizationMode", fmt.Sprintf("%q is not a mode", mode), "use FirstMatch or AllMatches")
 	}
 	if len(config.ImageScans) > 0 {
-		c.ignore("imageScans", "image scans are not acted on", "update image tags with a tool that commits to Git")
+		c.ignore("imageScans", "image scans are not acted on", "list the images under the source's images")
 	}
 	for i, d := range config.DependsOn {
 		c.dependency(fmt.Sprintf("dependsOn[%d]", i), d)

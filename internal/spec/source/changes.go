@@ -79,7 +79,12 @@ func settingsOf(s Spec) settings {
 		ServiceAccount string `json:"serviceAccount,omitempty"`
 	}{s.ServiceAccount}, keepEqual)
 	all.addPolicy(s.Rollout)
+	for _, image := range s.Images {
+		// Without it, a raw or Kustomize bundle goes back to the tag in its files.
+		all.add("images["+image.Name+"]", image.Ref(), keepSet)
+	}
 
+	s.Images = nil
 	s.Repo, s.Upload, s.Folder, s.Chart, s.CABundle, s.ServiceAccount, s.Rollout = "", "", "", nil, nil, "", Rollout{}
 	all.addFields("", s, unguarded)
 	return all

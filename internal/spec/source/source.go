@@ -45,6 +45,8 @@ type Spec struct {
 	Paths []string `json:"paths,omitempty"`
 	// Bundles replaces Paths with an exact list.
 	Bundles []Bundle `json:"bundles,omitempty"`
+	// Images are resolved at each fetch, and are part of the revision.
+	Images []Image `json:"images,omitempty"`
 	// Targets select the clusters. Empty means the group "default".
 	Targets []target.Target `json:"targets,omitempty"`
 

@@ -70,6 +70,9 @@ func (s Spec) Validate() error {
 	if _, err := regexp.Compile(s.HelmRepoURLRegex); err != nil {
 		f.add("helmRepoURLRegex", "%w", err)
 	}
+	if err := ValidateImages(s.Images); err != nil {
+		f = append(f, err)
+	}
 	for i, t := range s.Targets {
 		f.nested(fmt.Sprintf("targets[%d]", i), t.Validate())
 	}

@@ -34,9 +34,12 @@ type Registry struct {
 	blobs map[string][]byte
 	// tags holds each repository's manifests by tag.
 	tags map[string]map[string]ocispec.Descriptor
+	// limited means that it answers 429, with retryAfter unless that is empty.
+	limited    bool
+	retryAfter string
 }
 
-// StartRegistry starts a registry with no charts.
+// StartRegistry starts a registry with no charts or images.
 func StartRegistry(options Options) *Registry {
 	r := &Registry{Server: &Server{options: options}, token: rand.Text(), blobs: map[string][]byte{}, tags: map[string]map[string]ocispec.Descriptor{}}
 	mux := http.NewServeMux()
@@ -80,6 +83,33 @@ func (r *Registry) Push(repository, version string, files Files) string {
 	return url
 }
 
+// Repository returns the full name of a repository such as "acme/web", as a container names it.
+func (r *Registry) Repository(repository string) string {
+	return r.http.Listener.Addr().String() + "/" + repository
+}
+
+// PushImage gives a tag a new image, and returns repository:tag@digest.
+func (r *Registry) PushImage(repository, tag string) string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.tags[repository] == nil {
+		r.tags[repository] = map[string]ocispec.Descriptor{}
+	}
+	manifest := r.store(ocispec.MediaTypeImageManifest, must(json.Marshal(ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2},
+		Config:    r.store(ocispec.MediaTypeImageConfig, must(json.Marshal(ocispec.Image{Author: rand.Text()}))),
+	})))
+	r.tags[repository][tag] = manifest
+	return fmt.Sprintf("%s:%s@%s", r.Repository(repository), tag, manifest.Digest)
+}
+
+// SetLimited begins or ends a time in which the registry answers 429, with retryAfter as that header unless it is empty.
+func (r *Registry) SetLimited(limited bool, retryAfter string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.limited, r.retryAfter = limited, retryAfter
+}
+
 // Digest returns the digest of a tag's manifest.
 func (r *Registry) Digest(repository, tag string) string {
 	r.mu.Lock()
@@ -109,8 +139,14 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 		key = descriptor.Digest.String()
 	}
 	data, found := r.blobs[key]
+	limited, retryAfter := r.limited, r.retryAfter
 	r.mu.Unlock()
 	switch {
+	case limited:
+		if retryAfter != "" {
+			w.Header().Set("Retry-After", retryAfter)
+		}
+		http.Error(w, "too many requests", http.StatusTooManyRequests)
 	case tags != nil && m[2] == "tags":
 		listTags(w, req, m[1], slices.Sorted(maps.Keys(tags)))
 	case tags != nil && found:

@@ -187,7 +187,7 @@ func TestKubectlOutputHoweverItIsSaved(t *testing.T) {
 	for _, text := range []string{string(saved), string(asJSON), crlf, string(wide), "---\n# none\n---\nnull\n---\n" + string(saved)} {
 		objects, problems := read(text)
 		assertObjects(t, string(want), objects)
-		assert.Equal(t, `warning: GitRepo shop: spec.imageScanCommit: is not acted on; Slipway does not scan images
+		assert.Equal(t, `warning: GitRepo shop: spec.imageScanCommit: is not acted on; list the images under spec.images: they roll out with no commit
 warning: Cluster eu-1: kind: this kind of provisioning.cattle.io/v1 is not acted on
 `, regexp.MustCompile(`f:\d+: `).ReplaceAllString(problems, ""))
 	}

@@ -33,8 +33,8 @@ func readSource(e *entry) api.Object {
 var unusedInGitRepo = map[string]string{
 	"spec.helmSecretNameForPaths": "give each chart's URL a credential with 'slipway credential set'",
 	"spec.ociRegistrySecret":      "the hub stores content itself",
-	"spec.imageScanInterval":      "Slipway does not scan images",
-	"spec.imageScanCommit":        "Slipway does not scan images",
+	"spec.imageScanInterval":      "list the images under spec.images, which pollingInterval polls",
+	"spec.imageScanCommit":        "list the images under spec.images: they roll out with no commit",
 }
 
 func readGitRepo(e *entry) api.Object {

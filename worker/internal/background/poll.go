@@ -83,10 +83,10 @@ func (l *Loops) pollTimeout() time.Duration {
 	return min(pollTimeout, max(10*time.Second, 2*l.planner.Timing.Offline()))
 }
 
-// poll asks the remote for its head, and starts a rollout if that is new.
+// poll asks the remotes for the source's head, and starts a rollout if that is new.
 func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	bounded, cancel := context.WithTimeout(ctx, l.pollTimeout())
-	head, failure := l.planner.Fetcher.Head(bounded, claimed.ID.Workspace, claimed.Spec)
+	head, failure := l.planner.Fetcher.Head(bounded, claimed)
 	if failure == nil && head != claimed.Poll.Seen {
 		l.look(bounded, claimed)
 	}
