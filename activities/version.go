@@ -89,8 +89,8 @@ func (h *hub) fetchFailed(ctx context.Context, attempt rollout.Rollout, got plan
 			r.Commit, r.Subject, r.Problems, r.BadInput = commit, got.Subject, problems, permanent
 			return tx.ChangeSource(ctx, r.ID.SourceID, func(src *store.Source) error {
 				if permanent && commit != "" {
-					// Only another commit can mend it.
-					src.Poll = store.Poll{Seen: commit}
+					// Only another commit or image can mend it.
+					src.Poll = store.Poll{Seen: got.Head()}
 				} else if firstAttempt {
 					h.pollAgainLater(src)
 				}

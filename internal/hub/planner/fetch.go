@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -18,11 +19,26 @@ type Fetched struct {
 	Problems []problem.Problem
 }
 
+// Head is what a poll finds until the source has something new.
+func (f Fetched) Head() string { return fetch.HeadOf(f.Revision.Commit, f.Revision.Images) }
+
+// subjectOf says what a fetch brings since the last: a commit, images, or both.
+func subjectOf(got fetch.Fetched, last rollout.Revision) string {
+	switch images := fetch.NewImages(last.Images, got.Images); {
+	case images == "":
+		return got.Subject
+	case got.Commit == last.Commit || got.Subject == "":
+		return images
+	default:
+		return got.Subject + "; " + images
+	}
+}
+
 // Fetch builds and saves the revision that some settings give a source now. fetch.Problems words its error.
 func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.Source) (Fetched, error) {
 	began := time.Now()
 	got, err := p.Fetcher.Fetch(ctx, src.ID.Workspace, settings)
-	fetched := Fetched{Revision: rollout.Revision{Commit: got.Commit, Fetched: began.UnixMilli()}, Subject: got.Subject}
+	fetched := Fetched{Revision: rollout.Revision{Commit: got.Commit, Images: got.Images, Fetched: began.UnixMilli()}, Subject: subjectOf(got, src.History.Latest)}
 	if err != nil {
 		return fetched, err
 	}

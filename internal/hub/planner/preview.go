@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 )
@@ -26,7 +27,7 @@ func (p *Planner) Preview(ctx context.Context, workspace string, rev *revision.R
 	if err != nil {
 		return nil, err
 	}
-	fetched := Fetched{Revision: rollout.Revision{Digest: unsaved, Content: rev.Fingerprint(), Commit: rev.Commit, Fetched: f.Now.UnixMilli()}}
+	fetched := Fetched{Revision: rollout.Revision{Digest: unsaved, Content: rev.Fingerprint(), Commit: rev.Commit, Images: fetch.ListImages(rev.Images), Fetched: f.Now.UnixMilli()}}
 	v, err := p.review(ctx, f, src, r, &fetched)
 	if err != nil {
 		return nil, err

@@ -13,13 +13,15 @@ type Revision struct {
 	// Content is equal for revisions that would give any cluster the same assignments.
 	Content digest.Digest `json:"content"`
 	Commit  string        `json:"commit,omitempty"`
+	// Images is equal for revisions that have the same images.
+	Images string `json:"images,omitempty"`
 	// Fetched is in Unix milliseconds, and so comparable with generations.
 	Fetched int64 `json:"fetched"`
 }
 
-// Repeats reports whether it is the same commit as another, or for an upload the same files.
+// Repeats reports whether it is the same commit and images as another, or for an upload the same files.
 func (r Revision) Repeats(other Revision) bool {
-	return r.Commit == other.Commit && (r.Commit != "" || r.Content == other.Content)
+	return r.Commit == other.Commit && r.Images == other.Images && (r.Commit != "" || r.Content == other.Content)
 }
 
 // Version is what a gated rollout brings, and how far that has come.
