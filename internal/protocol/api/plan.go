@@ -9,9 +9,10 @@ import (
 // Preview asks what a deploy would do. It changes nothing.
 type Preview struct {
 	// Spec is as in Deploy. Without it, the source's own settings are used,
-	// with Ref and Rollout in their place if given.
+	// with Ref, Images and Rollout in their place if given.
 	Spec    *source.Spec    `json:"spec,omitempty"`
 	Ref     string          `json:"ref,omitempty"`
+	Images  []source.Image  `json:"images,omitempty"`
 	Rollout *source.Rollout `json:"rollout,omitempty"`
 	// Named is as in Deploy.
 	Named bool `json:"named,omitempty"`

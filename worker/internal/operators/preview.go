@@ -87,6 +87,7 @@ func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (s
 	if in.Ref != "" {
 		src.Spec.Branch, src.Spec.Revision = "", in.Ref
 	}
+	src.Spec = src.Spec.WithImages(in.Images)
 	if in.Rollout != nil {
 		src.Spec.Rollout = *in.Rollout
 	}
