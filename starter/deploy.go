@@ -17,14 +17,15 @@ func (a *app) deployCommand() *cobra.Command {
 		Long: `Set a source to exactly these arguments, roll it out, and wait for the end. A
 folder is uploaded as it is; a URL is fetched by the hub.
 
-If that would drop a gate, a receiver or an account, or point the source at
-another repository or folder, the losses are listed and you are asked. With no
-terminal and no --yes, nothing changes and the exit code is 3.
+If that would drop a gate, a receiver, an image or an account, or point the
+source at another repository or folder, the losses are listed and you are asked.
+With no terminal and no --yes, nothing changes and the exit code is 3.
 
 Ctrl-C and --timeout end only the wait. If the rollout needs approval, the exit
 code is 3. A cluster that is offline catches up when it is back, and fails the
 command only with --require-all.`,
 		Example: `  slipway deploy ./shop --cluster dev
+  slipway deploy ./shop --all --image web=registry.example.com/web:1.4.0
   slipway deploy https://github.com/acme/shop --ref v1.4.0 --selector env=prod
   slipway deploy git@github.com:acme/platform.git --path 'apps/*' --all \
     --follow --rollout rollout.yaml`,

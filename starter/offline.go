@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/charts"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/build/images"
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/build/values"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
@@ -30,6 +31,7 @@ type offline struct {
 	*app
 	name, targetNamespace string
 	paths, files          []string
+	images                imageFlag
 	// outlineLocked lets a build go on without the key of a SOPS file.
 	outlineLocked bool
 
@@ -48,6 +50,7 @@ func (a *app) offline(cmd *cobra.Command) *offline {
 	flags.SortFlags = false
 	flags.StringVar(&o.name, "name", "", "the `SOURCE`'s name, with which bundle names start (default: the folder's)")
 	flags.StringArrayVar(&o.paths, "path", nil, "a `GLOB` of the folders to scan for bundles (repeatable; default: the root)")
+	o.images.bind(cmd)
 	flags.StringVar(&o.targetNamespace, "target-namespace", "", "the `NAMESPACE` to force on every bundle")
 	flags.StringArrayVarP(&o.files, "file", "f", nil, "a `FILE` or folder as for apply: Clusters, ClusterGroups, a GitRepo, Secrets, ConfigMaps (repeatable)")
 	return o
@@ -104,7 +107,14 @@ func (o *offline) source(dir string) (source.Source, error) {
 	if o.targetNamespace != "" {
 		src.Spec.TargetNamespace = o.targetNamespace
 	}
-	var err error
+	given, err := o.images.parse()
+	if err != nil {
+		return src, err
+	}
+	src.Spec = src.Spec.WithImages(given)
+	if err := source.ValidateImages(src.Spec.Images); err != nil {
+		return src, usagef("--image: %w", err)
+	}
 	if src.Name == "" {
 		src.Name, err = defaultName(dir)
 	}
@@ -123,14 +133,19 @@ func (o *offline) build(ctx context.Context, dir string) (*revision.Revision, er
 	if err != nil {
 		return nil, err
 	}
+	creds := credential.Local()
+	resolved, err := images.Resolve(ctx, src.Spec.Images, creds)
+	if err != nil {
+		return nil, err
+	}
 	cache, err := os.MkdirTemp("", "slipway-")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(cache)
-	resolver := charts.NewResolver(git.NewCache(filepath.Join(cache, "git")), o.workspace, credential.Local())
+	resolver := charts.NewResolver(git.NewCache(filepath.Join(cache, "git")), o.workspace, creds)
 	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{
-		Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true, OutlineLocked: o.outlineLocked, Sandbox: revision.NewSandbox(),
+		Images: resolved, Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true, OutlineLocked: o.outlineLocked, Sandbox: revision.NewSandbox(),
 	})
 }
 

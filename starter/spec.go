@@ -26,6 +26,7 @@ type specFlags struct {
 	name, ref, rolloutFile string
 	healthFile             string
 	targets                targetFlags
+	images                 imageFlag
 	// spec holds the flags that are fields of it as they stand.
 	spec         source.Spec
 	correctDrift bool
@@ -38,11 +39,12 @@ func (a *app) specFlags(cmd *cobra.Command) *specFlags {
 	flags.StringVar(&f.name, "name", "", "the `SOURCE`'s name, with which bundle names start (default: the folder's or repository's)")
 	flags.StringVar(&f.ref, "ref", "", "the Git `REF`: a branch, tag or commit (default: the remote's default branch)")
 	flags.StringArrayVar(&f.spec.Paths, "path", nil, "a `GLOB` of the folders to scan for bundles (repeatable; default: the root)")
+	f.images.bind(cmd)
 	f.targets.bind(a, cmd)
 	flags.StringVar(&f.rolloutFile, "rollout", "", "a `FILE` with the rollout block: waves, gates, windows and limits")
 	flags.StringVar(&f.healthFile, "health-rules", "", "a `FILE` with healthCheckExprs for every bundle")
-	flags.BoolVar(&f.spec.Follow, "follow", false, "keep rolling out new commits")
-	durationFlag(cmd, &f.spec.PollingInterval, "polling-interval", 0, "how often --follow looks for a new commit (default 15s)")
+	flags.BoolVar(&f.spec.Follow, "follow", false, "keep rolling out new commits and images")
+	durationFlag(cmd, &f.spec.PollingInterval, "polling-interval", 0, "how often --follow looks for what is new (default 15s, and 1m for images)")
 	flags.BoolVar(&f.spec.DisablePolling, "disable-polling", false, "leave --follow to webhooks and 'source sync'")
 	flags.StringVar(&f.spec.WebhookSecret, "webhook-credential", "", "the `NAME` of the credential that authenticates webhooks")
 	flags.StringVar(&f.spec.TargetNamespace, "target-namespace", "", "the `NAMESPACE` to force on every bundle")
@@ -58,8 +60,8 @@ func (a *app) specFlags(cmd *cobra.Command) *specFlags {
 	return f
 }
 
-// onlyNameRefAndRollout reports whether the flags leave the rest of a source as it is.
-func (f *specFlags) onlyNameRefAndRollout() bool {
+// onlyOverrides reports whether the flags leave a source as it is, but for its ref, images and rollout.
+func (f *specFlags) onlyOverrides() bool {
 	return f.targets.given() == 0 && !f.correctDrift && f.healthFile == "" && reflect.ValueOf(f.spec).IsZero()
 }
 
@@ -86,6 +88,9 @@ func (f *specFlags) source(ctx context.Context, h *client.Client, location strin
 	}
 	if f.correctDrift {
 		src.Spec.CorrectDrift = &source.CorrectDrift{Enabled: true}
+	}
+	if src.Spec.Images, err = f.images.parse(); err != nil {
+		return src, err
 	}
 	if src.Spec.Targets, err = f.targets.resolve(); err != nil {
 		return src, err
