@@ -58,15 +58,21 @@ var gitHosts = []struct {
 	},
 }
 
-// sendWebhook returns the status with which the hub answers.
-func sendWebhook(t *testing.T, fleet *harness.Fleet, header map[string]string, body, secret string) int {
+// hubCA returns the CA of the hub's certificate, in PEM.
+func hubCA(t *testing.T, fleet *harness.Fleet) string {
 	t.Helper()
 	text, err := os.ReadFile(fleet.Hub.Config())
 	require.NoError(t, err)
 	var config api.Config
 	require.NoError(t, yaml.Unmarshal(text, &config))
+	return config.CA
+}
+
+// sendWebhook returns the status with which the hub answers.
+func sendWebhook(t *testing.T, fleet *harness.Fleet, header map[string]string, body, secret string) int {
+	t.Helper()
 	roots := x509.NewCertPool()
-	require.True(t, roots.AppendCertsFromPEM([]byte(config.CA)))
+	require.True(t, roots.AppendCertsFromPEM([]byte(hubCA(t, fleet))))
 
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(body))

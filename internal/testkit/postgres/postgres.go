@@ -66,10 +66,8 @@ func (s *Server) initialize(ctx context.Context) error {
 		return err
 	}
 	s.bin = filepath.Dir(program)
-	if os.Geteuid() == 0 {
-		if err := s.leaveRoot(); err != nil {
-			return fmt.Errorf("prepare PostgreSQL for an unprivileged user: %w", err)
-		}
+	if s.confine, err = process.LeaveRoot(s.spec("postgres", "--version")); err != nil {
+		return fmt.Errorf("prepare PostgreSQL for an unprivileged user: %w", err)
 	}
 	if err := os.WriteFile(filepath.Join(s.dir, "password"), []byte(Password), 0o644); err != nil {
 		return err
@@ -77,8 +75,8 @@ func (s *Server) initialize(ctx context.Context) error {
 	if err := os.Chmod(filepath.Join(s.dir, "password"), 0o644); err != nil { // Whatever the umask. The folder is private.
 		return err
 	}
-	return s.run("initdb", "--pgdata=data", "--username="+superuser, "--pwfile=password", "--auth=scram-sha-256",
-		"--encoding=UTF8", "--no-locale", "--no-sync")
+	return process.Run(s.spec("initdb", "--pgdata=data", "--username="+superuser, "--pwfile=password", "--auth=scram-sha-256",
+		"--encoding=UTF8", "--no-locale", "--no-sync"))
 }
 
 func (s *Server) spec(name string, args ...string) process.Spec {
@@ -86,18 +84,6 @@ func (s *Server) spec(name string, args ...string) process.Spec {
 		Path: filepath.Join(s.bin, name), Args: args, Env: []string{"LC_ALL=C", "TZ=GMT"},
 		Log: filepath.Join(s.dir, "postgres.log"), Confine: s.confine, Dir: s.dir,
 	}
-}
-
-func (s *Server) run(name string, args ...string) error {
-	spec := s.spec(name, args...)
-	p, err := process.Start(spec)
-	if err == nil {
-		err = p.Wait()
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w\n%s", name, err, process.Tail(spec.Log, 20))
-	}
-	return nil
 }
 
 // Start starts the server again after Stop, and waits until it takes connections.

@@ -71,6 +71,18 @@ func Start(spec Spec) (*Process, error) {
 	return p, nil
 }
 
+// Run runs a child to its end. Unless its exit code is 0, the error quotes the end of its log.
+func Run(spec Spec) error {
+	p, err := Start(spec)
+	if err != nil {
+		return err
+	}
+	if err := p.Wait(); err != nil {
+		return p.failure(err)
+	}
+	return nil
+}
+
 // PID returns the child's process ID.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

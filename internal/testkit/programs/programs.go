@@ -70,6 +70,11 @@ var catalog = map[string]program{
 		version: []string{"--version"}, usable: regexp.MustCompile(`\(Server 1\.(3\d|[4-9]\d)\.`),
 		conda: "temporalio-cli=1.7", fallback: byHand("install the Temporal CLI 1.7 or later, as with `brew install temporal` or from github.com/temporalio/cli/releases"),
 	},
+	// Its pages are generated before it is built, so Go cannot install it.
+	"gitea": {
+		version: []string{"--version"}, usable: regexp.MustCompile(`(?i)gitea version 1\.(2[5-9]|[3-9]\d)\.`),
+		conda: "gitea=1.25", fallback: byHand("install Gitea 1.25 or later, as with `brew install gitea` or from github.com/go-gitea/gitea/releases"),
+	},
 	// conda-forge's build calls its version dev.
 	"docker-compose": {
 		version: []string{"version"}, usable: regexp.MustCompile(`Docker Compose version (dev|v?[2-9]\.)`),

@@ -1,4 +1,4 @@
-package postgres
+package process
 
 import (
 	"os"
