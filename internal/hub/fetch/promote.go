@@ -16,5 +16,5 @@ func (f *Fetcher) Promote(ctx context.Context, workspace string, root digest.Dig
 		return Fetched{}, err
 	}
 	rev.Sandbox = f.Sandbox
-	return Fetched{Revision: rev, Commit: rev.Commit}, rev.Promote(to)
+	return Fetched{Revision: rev, Commit: rev.Commit, Images: ListImages(rev.Images)}, rev.Promote(to)
 }

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
@@ -19,11 +20,29 @@ type Fetched struct {
 	Problems []problem.Problem
 }
 
+// Head is what a poll finds until the source has something new.
+func (f Fetched) Head() string { return fetch.HeadOf(f.Revision.Commit, f.Revision.Images) }
+
+// subjectOf says what a fetch brings since the last: a commit, images, or both.
+func subjectOf(got fetch.Fetched, last rollout.Revision) string {
+	switch images := fetch.NewImages(last.Images, got.Images); {
+	case images == "", strings.Contains(got.Subject, images):
+		return got.Subject
+	case got.Commit == last.Commit || got.Subject == "":
+		return images
+	default:
+		return got.Subject + "; " + images
+	}
+}
+
 // Fetch builds and saves the revision that some settings give a source now. fetch.Problems words its error.
 func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.Source) (Fetched, error) {
 	began := time.Now()
 	got, promoted, err := p.Build(ctx, src, settings)
-	fetched := Fetched{Revision: rollout.Revision{Commit: got.Commit, Fetched: began.UnixMilli(), Promoted: promoted}, Subject: got.Subject}
+	fetched := Fetched{
+		Revision: rollout.Revision{Commit: got.Commit, Images: got.Images, Fetched: began.UnixMilli(), Promoted: promoted},
+		Subject:  subjectOf(got, src.History.Latest),
+	}
 	if err != nil {
 		return fetched, err
 	}

@@ -28,7 +28,7 @@ func (s Spec) validateUpstream(f *faults) {
 		field string
 		value any
 	}{
-		{"follow", s.Follow}, {"paths", s.Paths}, {"bundles", s.Bundles}, {"pollingInterval", s.PollingInterval},
+		{"follow", s.Follow}, {"paths", s.Paths}, {"bundles", s.Bundles}, {"images", s.Images}, {"pollingInterval", s.PollingInterval},
 		{"clientSecretName", s.ClientSecretName}, {"helmSecretName", s.HelmSecretName}, {"webhookSecret", s.WebhookSecret},
 	}
 	for _, setting := range fetching {
