@@ -131,7 +131,7 @@ func (r reader) changedBy(p Pin, in input) bool {
 			return true
 		}
 		for _, older := range r.Pins {
-			if older.Of < of && !seen[older.Undo] && older.liftedBetween(before, of) {
+			if older.Undo < of && !seen[older.Undo] && older.liftedBetween(before, of) {
 				seen[older.Undo], pins = true, append(pins, older)
 			}
 		}
