@@ -3,6 +3,7 @@ package starter
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 	"github.com/slipway-cd/slipway/starter/internal/view"
@@ -161,6 +163,7 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 		result = w.log
 	}
 	result.Print(view.Result(result.Look, r))
+	drifted := slices.IndexFunc(r.Causes, func(c api.Cause) bool { return c.Reason == wire.ReasonDrifted && len(c.Clusters) > 0 })
 	switch {
 	case r.State == api.RolloutSucceeded && w.epilogue != nil:
 		result.Print(w.epilogue(r))
@@ -171,6 +174,8 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 		w.suggestApproval("Approve it with", r)
 	case r.State == api.RolloutSuperseded:
 		w.suggest("Watch the newer one with", "rollout", "watch", r.Source)
+	case r.State == api.RolloutFailed && r.UndoneBy == 0 && drifted >= 0:
+		w.suggest("Put what is missing back with", "repair", r.Causes[drifted].Clusters[0], r.Causes[drifted].Bundle)
 	case r.State == api.RolloutFailed && r.UndoneBy == 0 && len(r.Causes) > 0 && bringsVersion(r):
 		w.suggest("Deploy a fix, or try again with", "rollout", "retry", r.Name())
 		w.suggest("Go back with", "rollout", "undo", r.Name())

@@ -18,6 +18,8 @@ const (
 	// maxStagings is how often values are staged again after they went missing.
 	maxStagings = 3
 	maxAttempts = 8
+	// unknownActivity is the type of the error with which an older agent refuses a newer activity.
+	unknownActivity = "ActivityNotRegisteredError"
 )
 
 // agent runs activities on one cluster's queue.
@@ -77,7 +79,7 @@ func reasonOf(err error) wire.Reason {
 		return wire.ReasonOffline
 	}
 	if failure, ok := errors.AsType[*temporal.ApplicationError](err); ok {
-		if failure.Type() == "ActivityNotRegisteredError" {
+		if failure.Type() == unknownActivity {
 			return wire.ReasonAgentTooOld
 		}
 		if failure.Type() != "" {

@@ -25,7 +25,7 @@ func Register(r worker.WorkflowRegistry) {
 	r.RegisterWorkflowWithOptions(rolloutWorkflow, workflow.RegisterOptions{Name: flow.WorkflowRollout})
 	r.RegisterWorkflowWithOptions(batchWorkflow, workflow.RegisterOptions{Name: flow.WorkflowBatch})
 	r.RegisterWorkflowWithOptions(notifyWorkflow, workflow.RegisterOptions{Name: flow.WorkflowNotify})
-	r.RegisterWorkflowWithOptions(diffWorkflow, workflow.RegisterOptions{Name: flow.WorkflowDiff})
+	r.RegisterWorkflowWithOptions(askWorkflow, workflow.RegisterOptions{Name: flow.WorkflowAsk})
 }
 
 // storeOutage is how long a workflow waits for the store to come back.

@@ -137,6 +137,9 @@ func TestWhatOthersMayChangeIsNoDrift(t *testing.T) {
 	edge.AwaitReported("web", wire.StateReady, "")
 	assert.Equal(t, wire.StateReady, edge.Reported("lenient").State)
 	for _, write := range edge.Writes()[before:] {
+		if write.Resource == "events" {
+			continue // The correction leaves one.
+		}
 		// The ledger notes the gauge that has failed.
 		assert.Contains(t, []string{"configmaps/web", "configmaps/slipway-agent-ledger"}, write.Resource+"/"+write.Name)
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/internal/cluster/health"
@@ -127,53 +126,6 @@ func (o *owner) inspect(ctx context.Context, f facts) {
 		o.tidyings, o.tidyAt = 0, time.Time{}
 	}
 	o.wasHealthy = healthy
-}
-
-// repair corrects drift, with no new revision.
-func (o *owner) repair(ctx context.Context, g *goal, f facts) error {
-	o.reportFirstLook(g, f)
-	// The drift may be the work of a helm command that has just begun.
-	stored, err := o.engine.readState(ctx, o.release)
-	if err != nil {
-		return err
-	}
-	if !sameState(stored, o.stored) {
-		o.doubted = true
-		return nil
-	}
-	in := release.Input{Release: g.Release, Spec: g.spec}
-	in.Spec.Secrets = g.secrets(o.values)
-	if in.Spec.ServiceAccount, err = o.engine.accountOf(ctx, g); err != nil {
-		return err
-	}
-	unlock, err := o.engine.lockRelease(ctx, o.release)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if o.confirmUnpaused(ctx) != nil {
-		return nil //nolint:nilerr // The next decision sees the pause.
-	}
-	repaired := o.monitor.Repair(ctx, func(object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-		return o.engine.Helm.Restore(ctx, in, object)
-	})
-	for _, ref := range repaired {
-		o.log.Info("corrected drift", zap.Stringer("object", ref))
-	}
-	o.objects = nil
-	return nil
-}
-
-// reportFirstLook shows the drift of a release that has had no status since the agent
-// started. The agent checks in only once each has one, and the repair waits for that check-in.
-func (o *owner) reportFirstLook(g *goal, f facts) {
-	o.engine.mu.Lock()
-	first := !o.standing.current && !o.requested
-	o.engine.mu.Unlock()
-	if first {
-		f.frozen = true
-		o.publish(g, f.decideInPlace())
-	}
 }
 
 // leftovers are the objects that a release has yet to delete.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/agentbridge/internal/monitor"
+	"github.com/slipway-cd/slipway/internal/cluster/drift"
 	"github.com/slipway-cd/slipway/internal/cluster/health"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -26,6 +27,8 @@ type facts struct {
 	// paused and broken are the bundle's. Frozen is a pause at the hub, which stops the agent's own writes.
 	paused, broken, frozen bool
 	correctDrift           bool
+	// repairOrdered means that a person waits for one repair, and nothing at the hub is paused.
+	repairOrdered bool
 
 	// deployed means that the newest revision has the assignment's digest; inPlace, the values too.
 	deployed, inPlace bool
@@ -90,6 +93,9 @@ const kindPause = 500 * time.Millisecond
 
 // quickTidyings is how many tries at pending leftovers a delivery waits for.
 const quickTidyings = 4
+
+// goneGrace is how long a missing workload is waited for, in case it is only being replaced.
+const goneGrace = 3 * time.Second
 
 const nextRetry = "The agent keeps trying."
 
@@ -223,7 +229,7 @@ func (f facts) decideInPlace() decision {
 		tidyAt = f.tidyAt
 	}
 	switch {
-	case !repairAt.IsZero() && !f.now.Before(repairAt):
+	case f.repairOrdered, !repairAt.IsZero() && !f.now.Before(repairAt):
 		return decision{action: actRepair}
 	case !tidyAt.IsZero() && !f.now.Before(tidyAt):
 		return decision{action: actApply}
@@ -231,6 +237,7 @@ func (f facts) decideInPlace() decision {
 
 	d := f.judge(found)
 	d.status.Objects, d.status.Recovering = slices.Clone(found.Unhealthy), found.Recovering
+	d.status.Drifted, d.status.Warnings = len(found.Drifted) > 0, found.Exemptions
 	for _, object := range slices.Concat(found.Drifted, f.leftovers.objects) {
 		// A missing workload is in both lists.
 		d.status.Objects = slices.DeleteFunc(d.status.Objects, func(other wire.ObjectStatus) bool {
@@ -246,6 +253,8 @@ func (f facts) judge(found *monitor.Findings) decision {
 	switch {
 	case found.Health == health.Failed:
 		return f.rest(wire.StateNotReady, wire.ReasonUnhealthy, summary(found.Unhealthy), "Fix the cause and deploy again. The agent keeps watching.").settled()
+	case !found.GoneSince.IsZero() && (!f.correctDrift || f.frozen):
+		return f.judgeGone(found)
 	case found.Recovering && f.late():
 		return f.rest(wire.StateNotReady, wire.ReasonUnhealthy, summary(found.Unhealthy), "The agent keeps watching. It fails a soak only if this lasts.").settled()
 	case found.Health != health.Healthy && f.late():
@@ -254,13 +263,7 @@ func (f facts) judge(found *monitor.Findings) decision {
 		next := "The agent waits for it until " + f.deadline.UTC().Format(time.RFC3339) + "."
 		return f.untilDeadline(f.rest(wire.StateNotReady, wire.ReasonUnhealthy, summary(found.Unhealthy), next))
 	case len(found.Drifted) > 0:
-		next := "Undo the change, or set correctDrift. The next upgrade overwrites it."
-		if f.correctDrift && f.frozen {
-			next = "The agent repairs it when the pause ends."
-		} else if f.correctDrift {
-			next = "The agent repairs it, and waits longer each time that does not last."
-		}
-		return f.rest(wire.StateModified, wire.ReasonDrifted, summary(found.Drifted), next).settled()
+		return f.rest(wire.StateModified, wire.ReasonDrifted, summary(found.Drifted), f.nextForDrift(found)).settled()
 	case f.leftovers.pending:
 		d := f.rest(wire.StateModified, wire.ReasonDeletePending, summary(f.leftovers.objects), "The agent deletes it when that wait ends.")
 		// Most such waits end within moments, and a rollout that ends after them leaves nothing behind.
@@ -270,6 +273,32 @@ func (f facts) judge(found *monitor.Findings) decision {
 		return f.rest(wire.StateModified, wire.ReasonDeleteFailed, summary(f.leftovers.objects), nextRetry).settled()
 	}
 	return f.rest(wire.StateReady, "", "", "").settled()
+}
+
+// judgeGone lets no delivery wait out its timeout for a workload that nothing will bring back.
+func (f facts) judgeGone(found *monitor.Findings) decision {
+	gone := slices.DeleteFunc(slices.Clone(found.Unhealthy), func(o wire.ObjectStatus) bool { return o.Message != monitor.Missing })
+	if len(gone) == 0 {
+		gone = found.Unhealthy
+	}
+	d := f.rest(wire.StateNotReady, wire.ReasonDrifted, summary(gone), f.nextForDrift(found))
+	if settleAt := found.GoneSince.Add(goneGrace); f.now.Before(settleAt) {
+		return d.wakingAt(settleAt)
+	}
+	return d.settled()
+}
+
+func (f facts) nextForDrift(found *monitor.Findings) string {
+	switch {
+	case found.RepairAt.IsZero():
+		return "It stays until its annotation " + drift.ExemptAnnotation + " is removed, or the next upgrade overwrites it."
+	case !f.correctDrift:
+		return "`slipway repair` puts it back, and so does the next upgrade. With correctDrift the agent does."
+	case f.frozen:
+		return "The agent repairs it when the pause ends."
+	default:
+		return "The agent repairs it, and waits longer each time that does not last."
+	}
 }
 
 // decidePaused writes nothing. Dependents go by what runs.

@@ -25,6 +25,9 @@ func TestDecide(t *testing.T) {
 	some := []wire.ObjectStatus{{Kind: "Deployment", Name: "web", Message: "wrong"}}
 	healthy, starting := &monitor.Findings{}, &monitor.Findings{Health: health.Progressing, Unhealthy: some}
 	drifted := &monitor.Findings{Drifted: some, RepairAt: past}
+	gone := func(since time.Time) *monitor.Findings {
+		return &monitor.Findings{Health: health.Progressing, Unhealthy: some, Drifted: some, RepairAt: soon, GoneSince: since}
+	}
 	failed := func(reason wire.Reason, permanent bool, retryAt time.Time, change ...func(*failure)) *failure {
 		last := &failure{Error: &release.Error{Reason: reason, Permanent: permanent, Err: errors.New("why")}, at: past, retryAt: retryAt}
 		for _, c := range change {
@@ -92,16 +95,22 @@ func TestDecide(t *testing.T) {
 		"as does a chart that asks for APIs": {facts: facts{valuesRead: true, kinds: 1, applyFailure: failed(wire.ReasonRenderFailed, true, soon, needsAPI)}, want: want{action: actApply}},
 		"until a CRD appears":                {facts: facts{valuesRead: true, kinds: 1, applyFailure: failed(wire.ReasonUnknownKind, true, soon)}, want: want{action: actApply}},
 
-		"deployed is not yet ready": {facts: inPlace(facts{}), want: want{action: actInspect}},
-		"starting":                  {facts: inPlace(facts{objects: starting}), want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, wakeAt: deadline}},
-		"for too long":              {facts: inPlace(facts{objects: starting}), late: true, want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, settled: true}},
-		"its controller gave up":    {facts: inPlace(facts{objects: &monitor.Findings{Health: health.Failed, Unhealthy: some}}), want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, settled: true}},
-		"drift is only shown":       {facts: inPlace(facts{objects: drifted}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true}},
-		"a repair waits its turn":   {facts: inPlace(facts{correctDrift: true, objects: &monitor.Findings{Drifted: some, RepairAt: soon}}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true, wakeAt: soon}},
-		"leftovers are shown":       {facts: inPlace(facts{objects: healthy, leftovers: leftovers{objects: some}, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeleteFailed, settled: true, wakeAt: soon}},
-		"one in use is waited for":  {facts: inPlace(facts{objects: healthy, leftovers: inUse, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeletePending, wakeAt: soon}},
-		"but only briefly":          {facts: inPlace(facts{objects: healthy, leftovers: inUse, tidyAt: soon, tidyings: quickTidyings}), want: want{state: wire.StateModified, reason: wire.ReasonDeletePending, settled: true, wakeAt: soon}},
-		"and tried again":           {facts: inPlace(facts{objects: healthy, leftovers: leftovers{objects: some}, tidyAt: past}), want: want{action: actApply}},
+		"deployed is not yet ready":   {facts: inPlace(facts{}), want: want{action: actInspect}},
+		"starting":                    {facts: inPlace(facts{objects: starting}), want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, wakeAt: deadline}},
+		"for too long":                {facts: inPlace(facts{objects: starting}), late: true, want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, settled: true}},
+		"its controller gave up":      {facts: inPlace(facts{objects: &monitor.Findings{Health: health.Failed, Unhealthy: some}}), want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, settled: true}},
+		"drift is only shown":         {facts: inPlace(facts{objects: drifted}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true}},
+		"a repair waits its turn":     {facts: inPlace(facts{correctDrift: true, objects: &monitor.Findings{Drifted: some, RepairAt: soon}}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true, wakeAt: soon}},
+		"but not one that is ordered": {facts: inPlace(facts{repairOrdered: true, objects: &monitor.Findings{Drifted: some, RepairAt: soon}}), want: want{action: actRepair}},
+		"a paused bundle takes none":  {facts: inPlace(facts{repairOrdered: true, paused: true, objects: drifted}), want: want{state: wire.StatePaused, settled: true}},
+		"exempt drift stays":          {facts: inPlace(facts{correctDrift: true, objects: &monitor.Findings{Drifted: some}}), want: want{state: wire.StateModified, reason: wire.ReasonDrifted, settled: true}},
+		"a workload has just gone":    {facts: inPlace(facts{objects: gone(now)}), want: want{state: wire.StateNotReady, reason: wire.ReasonDrifted, wakeAt: now.Add(goneGrace)}},
+		"and nothing brings it back":  {facts: inPlace(facts{objects: gone(now.Add(-goneGrace))}), want: want{state: wire.StateNotReady, reason: wire.ReasonDrifted, settled: true}},
+		"unless correction does":      {facts: inPlace(facts{correctDrift: true, objects: gone(now.Add(-goneGrace))}), want: want{state: wire.StateNotReady, reason: wire.ReasonUnhealthy, wakeAt: soon}},
+		"leftovers are shown":         {facts: inPlace(facts{objects: healthy, leftovers: leftovers{objects: some}, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeleteFailed, settled: true, wakeAt: soon}},
+		"one in use is waited for":    {facts: inPlace(facts{objects: healthy, leftovers: inUse, tidyAt: soon}), want: want{state: wire.StateModified, reason: wire.ReasonDeletePending, wakeAt: soon}},
+		"but only briefly":            {facts: inPlace(facts{objects: healthy, leftovers: inUse, tidyAt: soon, tidyings: quickTidyings}), want: want{state: wire.StateModified, reason: wire.ReasonDeletePending, settled: true, wakeAt: soon}},
+		"and tried again":             {facts: inPlace(facts{objects: healthy, leftovers: leftovers{objects: some}, tidyAt: past}), want: want{action: actApply}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := tt.facts

@@ -31,8 +31,12 @@ func (e *Engine) Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs
 	}
 
 	var diffs wire.Diffs
-	add := func(name assignment.Release, changes release.Changes, err error) {
-		diff := wire.ReleaseDiff{Release: name, Diff: clip(changes.String(), maxPlanDiff)}
+	add := func(name assignment.Release, found release.Difference, err error) {
+		diff := wire.ReleaseDiff{Release: name, Diff: clip(found.Changes.String(), maxPlanDiff), From: found.From, To: found.To}
+		if diff.From == nil {
+			// Its records were not read: it is a removal, or its values are not there yet.
+			diff.From = e.softwareOf(request.Source, name)
+		}
 		if held, ok := errors.AsType[*release.Error](err); ok && held.Reason == wire.ReasonDeletionHeld {
 			diff.Held, diff.Deletions = clip(held.Error(), maxMessage), clip(held.Diff, maxDiff)
 		} else if err != nil {
@@ -42,34 +46,34 @@ func (e *Engine) Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs
 	}
 	for _, g := range considered.goals {
 		if slices.Contains(request.Bundles, g.Bundle) {
-			changes, err := e.diffGoal(ctx, g, siblings(g.Release))
-			add(g.Release, changes, err)
+			found, err := e.diffGoal(ctx, g, siblings(g.Release))
+			add(g.Release, found, err)
 		}
 	}
 	for _, removal := range request.Removals {
 		changes, err := e.Helm.DiffRemoval(ctx, request.Source, removal, siblings(removal.Release))
-		add(removal.Release, changes, err)
+		add(removal.Release, release.Difference{Changes: changes}, err)
 	}
 	return diffs, ctx.Err()
 }
 
 // diffGoal returns the changes of an upgrade that would be held, too, along with that error.
-func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Siblings) (release.Changes, error) {
+func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Siblings) (release.Difference, error) {
 	if g.refused != nil {
-		return nil, g.refused
+		return release.Difference{}, g.refused
 	}
 	values, err := e.resolve(ctx, g)
 	if err != nil {
-		return nil, err
+		return release.Difference{}, err
 	}
 	slot, err := e.helmSlots.take(ctx)
 	if err != nil {
-		return nil, err
+		return release.Difference{}, err
 	}
 	defer slot.free()
 	in, err := e.complete(ctx, g, values)
 	if err != nil {
-		return nil, err
+		return release.Difference{}, err
 	}
 	in.Siblings, in.HadSecrets = siblings, e.hasSecrets(g.Release)
 	return e.Helm.Diff(ctx, in)
@@ -77,11 +81,10 @@ func (e *Engine) diffGoal(ctx context.Context, g *goal, siblings release.Sibling
 
 // hasSecrets reports whether the goal that a release has now gives its chart any secret.
 func (e *Engine) hasSecrets(name assignment.Release) bool {
-	isSecret := func(from assignment.ValuesRef) bool { return from.Kind == assignment.Secret }
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for o := range e.owners() {
-		if o.release == name && o.goal != nil && (len(o.goal.spec.Secrets) > 0 || slices.ContainsFunc(o.goal.spec.ValuesFrom, isSecret)) {
+		if o.release == name && o.goal != nil && o.goal.hasSecrets() {
 			return true
 		}
 	}

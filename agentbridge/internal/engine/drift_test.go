@@ -56,7 +56,7 @@ func TestDriftAndIllHealthAreShown(t *testing.T) {
 	mend()
 	w.reaches("web", wire.StateReady, "")
 	require.NoError(t, server.Client.AppsV1().Deployments(w.namespace).Delete(t.Context(), "web", metav1.DeleteOptions{}))
-	assert.Len(t, w.reaches("web", wire.StateNotReady, wire.ReasonUnhealthy).Objects, 1)
+	assert.Len(t, w.reaches("web", wire.StateNotReady, wire.ReasonDrifted).Objects, 1)
 }
 
 func TestDriftIsRepairedWithNoHubAndNoRevision(t *testing.T) {
@@ -86,6 +86,7 @@ func TestRepairsBackOffWhenFought(t *testing.T) {
 			return strings.Contains(w.status("app").Message, "keeps undoing")
 		})
 	}))
+	repairs = mentioning("/configmaps/", repairs)
 	require.GreaterOrEqual(t, len(repairs), 3)
 	first, third := repairs[0].Time, repairs[len(repairs)-1].Time
 	assert.Greater(t, third.Sub(first), 2*time.Second)

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // This file clears the records of dropped releases whose objects have all been
@@ -17,8 +18,9 @@ import (
 
 // droppedRelease is a release that its source no longer assigns, and what is known of it.
 type droppedRelease struct {
-	stored  release.State
-	objects []kube.Ref
+	stored   release.State
+	objects  []kube.Ref
+	software *wire.Software
 	// taken is how many of the objects other releases had when the cluster was last asked.
 	taken int
 }
@@ -48,6 +50,7 @@ func (e *Engine) clearEmptied(ctx context.Context) {
 		for name, dropped := range known {
 			failed = errors.Join(failed, e.clearIfEmptied(ctx, name, dropped))
 		}
+		e.noteDropped(known)
 		if failed == nil || ctx.Err() != nil {
 			failures, retryAt = 0, time.Time{}
 			continue
@@ -95,12 +98,12 @@ func (e *Engine) mayClear(name assignment.Release) bool {
 func (e *Engine) clearIfEmptied(ctx context.Context, name assignment.Release, dropped *droppedRelease) (err error) {
 	defer recoverAs(e.Log, &err)
 	if dropped.objects == nil {
-		objects, err := e.objectsOf(ctx, name, dropped.stored)
+		objects, software, err := e.objectsOf(ctx, name, dropped.stored)
 		if err != nil && !classify(err).Permanent {
 			return err
 		}
 		// A record that cannot be read has no objects here, and so stays.
-		dropped.objects = objects
+		dropped.objects, dropped.software = objects, software
 	}
 	taken := e.countOwned(dropped.objects)
 	if taken <= dropped.taken {

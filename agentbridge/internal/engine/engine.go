@@ -28,6 +28,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // firstLook bounds how long Start waits for the owners' first word.
@@ -37,8 +38,9 @@ const firstLook = 5 * time.Second
 type Helm interface {
 	Apply(ctx context.Context, in release.Input) (release.Result, error)
 	Preview(ctx context.Context, in release.Input) ([]*unstructured.Unstructured, error)
-	Diff(ctx context.Context, in release.Input) (release.Changes, error)
-	Objects(ctx context.Context, name assignment.Release, revision int) ([]*unstructured.Unstructured, error)
+	Diff(ctx context.Context, in release.Input) (release.Difference, error)
+	Inspect(ctx context.Context, in release.Input, part wire.Part) (wire.Inspection, error)
+	Read(ctx context.Context, name assignment.Release, revision int, hasSecrets bool) (release.Revision, error)
 	Quotable(name assignment.Release) mask.Set
 	Restore(ctx context.Context, in release.Input, object *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	Rehearse(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
@@ -94,6 +96,8 @@ type Engine struct {
 	readers  map[kube.Ref][]*owner
 	removals map[assignment.Release]*removal
 	writing  map[assignment.Release]chan struct{}
+	// droppedSoftware is what the releases run that no source assigns any more.
+	droppedSoftware map[assignment.Release]*wire.Software
 	// graph has every node in order. It is nil after a change, until it is needed.
 	graph []*node
 	// kinds counts changes to the cluster's CRDs, and sets the sets that came into force.

@@ -86,6 +86,12 @@ func (g *goal) secrets(v *resolved) []string {
 	return secrets
 }
 
+// hasSecrets reports whether the goal gives its chart any secret.
+func (g *goal) hasSecrets() bool {
+	isSecret := func(from assignment.ValuesRef) bool { return from.Kind == assignment.Secret }
+	return len(g.spec.Secrets) > 0 || slices.ContainsFunc(g.spec.ValuesFrom, isSecret)
+}
+
 // reads returns the objects in the cluster that the goal takes values from.
 func (g *goal) reads() []kube.Ref {
 	var refs []kube.Ref

@@ -204,7 +204,7 @@ func (e *Engine) wanted(ctx context.Context, source string, name assignment.Rele
 		if stored.Source != source {
 			return release.Yes
 		}
-		objects, err := e.objectsOf(ctx, name, stored)
+		objects, _, err := e.objectsOf(ctx, name, stored)
 		if err != nil {
 			return release.NotYet
 		}
@@ -215,14 +215,14 @@ func (e *Engine) wanted(ctx context.Context, source string, name assignment.Rele
 	return release.No
 }
 
-// objectsOf names the objects of a release's deployed revision, or else of its newest.
-func (e *Engine) objectsOf(ctx context.Context, name assignment.Release, stored release.State) ([]kube.Ref, error) {
-	objects, err := e.Helm.Objects(ctx, name, cmp.Or(stored.Deployed, stored.Revision))
-	refs := make([]kube.Ref, len(objects))
-	for i, object := range objects {
+// objectsOf names the objects of a release's deployed revision, or else of its newest, and says what they run.
+func (e *Engine) objectsOf(ctx context.Context, name assignment.Release, stored release.State) ([]kube.Ref, *wire.Software, error) {
+	revision, err := e.Helm.Read(ctx, name, cmp.Or(stored.Deployed, stored.Revision), false)
+	refs := make([]kube.Ref, len(revision.Objects))
+	for i, object := range revision.Objects {
 		refs[i] = kube.RefOf(object)
 	}
-	return refs, err
+	return refs, revision.Software, err
 }
 
 // takeBack is where a release stands with objects of its deployed revision that another release took.

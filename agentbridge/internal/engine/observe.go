@@ -57,6 +57,7 @@ func (o *owner) observeOthers(g *goal, f *facts) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	f.frozen = e.pauses.cover(o.source) && !o.requested
+	f.repairOrdered = o.order != nil && !o.order.tried && !e.pauses.cover(o.source)
 	f.kinds, f.sets = e.kinds, e.sets
 	if o.stored.Source != o.source && e.holdOn(o.release, o.stored) == holdKept {
 		f.rival = o.stored.Source
@@ -117,7 +118,7 @@ func (o *owner) refreshStored(ctx context.Context) error {
 		return err
 	}
 	if stored.Revision == 0 {
-		o.loaded = 0 // A new release counts from one again.
+		o.loaded, o.declared = 0, nil // A new release counts from one again.
 	}
 	if stored.Revision < o.stored.Revision && o.applyFailure != nil && o.applyFailure.at.Before(now.Add(-recordQuiet)) {
 		o.applyFailure = nil // Whoever deleted it wants it tried again.
@@ -150,7 +151,7 @@ func (o *owner) loadObjects(ctx context.Context, g *goal) error {
 	if o.stored.Deployed == 0 || o.stored.Source != g.source || o.loaded == o.stored.Deployed && (o.tracked || !deployed) {
 		return nil
 	}
-	objects, err := o.engine.Helm.Objects(ctx, o.release, o.stored.Deployed)
+	revision, err := o.engine.Helm.Read(ctx, o.release, o.stored.Deployed, g.hasSecrets())
 	if err != nil {
 		o.doubted = true
 		if classify(err).Permanent && !deployed {
@@ -159,7 +160,7 @@ func (o *owner) loadObjects(ctx context.Context, g *goal) error {
 		}
 		return err
 	}
-	return o.adoptObjects(ctx, g, release.Result{State: o.stored, Objects: objects})
+	return o.adoptObjects(ctx, g, release.Result{State: o.stored, Revision: revision})
 }
 
 // adoptObjects makes a deployed revision's objects known to the siblings and, if it is the goal's, to the monitor.
@@ -177,7 +178,7 @@ func (o *owner) adoptObjects(ctx context.Context, g *goal, result release.Result
 	e.mu.Unlock()
 	e.lookForEmptied()
 
-	o.loaded, o.tracked, o.objects = result.State.Deployed, false, nil
+	o.loaded, o.declared, o.tracked, o.objects = result.State.Deployed, result.Software, false, nil
 	if !deployed {
 		return nil
 	}

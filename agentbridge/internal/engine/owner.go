@@ -43,6 +43,8 @@ type owner struct {
 	valuesTouched bool
 	// recheckAt, if set, is when to compare stored with what the watch of Helm's Secrets says.
 	recheckAt time.Time
+	// orders are the repairs that people wait for, but for the one that is taken up.
+	orders []*repairOrder
 
 	// The rest is the goroutine's own.
 	memory
@@ -65,6 +67,10 @@ type memory struct {
 	loaded  int
 	tracked bool
 	objects *monitor.Findings
+	// declared is what the revision that is loaded runs.
+	declared *wire.Software
+	// order is the repair that is taken up, if one is.
+	order *repairOrder
 	// unanswered means that a run of Helm failed, and may have written objects that the watches have yet to show.
 	unanswered bool
 
@@ -108,7 +114,7 @@ func (o *owner) assign(g *goal, requested bool) {
 	if !g.sameAssignment(o.goal) {
 		o.interrupt()
 		o.status = wire.ReleaseStatus{
-			Bundle: g.Bundle, Release: g.Release, Digest: g.Digest, Revision: o.status.Revision,
+			Bundle: g.Bundle, Release: g.Release, Digest: g.Digest, Revision: o.status.Revision, Software: o.status.Software,
 			State: wire.StateApplying, Since: time.Now(), Message: "the agent is looking at the release", Next: "Helm runs if it has to.",
 		}
 	}
@@ -138,6 +144,7 @@ func (o *owner) run(ctx context.Context) {
 		if wakeAt.IsZero() {
 			continue
 		}
+		o.endOrder()
 		timer.Reset(time.Until(wakeAt))
 		select {
 		case <-ctx.Done():
@@ -189,6 +196,7 @@ func (o *owner) begin(interrupt context.CancelFunc) *goal {
 	o.engine.mu.Lock()
 	g, requested := o.goal, o.requested
 	o.interrupt = interrupt
+	o.takeOrder()
 	o.engine.mu.Unlock()
 
 	if g != o.pursued {
@@ -220,14 +228,21 @@ func (o *owner) reportTrouble(err error, troubles int) time.Time {
 
 func (o *owner) deadline(g *goal) time.Time { return o.from.Add(g.spec.Helm.Timeout()) }
 
+// secrets returns all that nothing said of the release may quote.
+func (o *owner) secrets(g *goal) mask.Set {
+	return append(mask.Of(g.secrets(o.values)...), o.engine.Helm.Quotable(o.release)...)
+}
+
 // publish shows a decision to the report and to other owners, unless a newer
 // delivery has overtaken it. It returns recheckAt.
 func (o *owner) publish(g *goal, d decision) time.Time {
-	status := presentable(d.status, append(mask.Of(g.secrets(o.values)...), o.engine.Helm.Quotable(o.release)...))
+	known := o.secrets(g)
+	status := presentable(d.status, known)
 	status.Bundle, status.Release, status.Digest, status.Revision = g.Bundle, g.Release, g.Digest, o.stored.Deployed
 	if g.deployedIn(o.stored) {
-		status.Warnings = o.stored.Warnings()
+		status.Warnings = append(status.Warnings, o.stored.Warnings()...)
 	}
+	status.Software = o.software(known)
 
 	e := o.engine
 	e.mu.Lock()

@@ -85,7 +85,7 @@ func (e *Engine) unassigned(source string) []wire.ReleaseStatus {
 		if status.Digest = stored.Digest; r != nil && r.status.State != "" {
 			status = r.status // It has no digest, so the hub does not take it for the health of the set.
 		}
-		status.Bundle, status.Release, status.Revision = stored.Bundle, name, stored.Deployed
+		status.Bundle, status.Release, status.Revision, status.Software = stored.Bundle, name, stored.Deployed, e.droppedSoftware[name]
 		found = append(found, withDeployed(status, stored.Digest))
 	}
 	slices.SortFunc(found, compareStatuses)
@@ -114,15 +114,24 @@ func presentable(status wire.ReleaseStatus, known mask.Set) wire.ReleaseStatus {
 	// The diff comes masked. It is an approver's, and known may hide ordinary names.
 	status.Message, status.Diff = clean(status.Message, maxMessage), clip(status.Diff, maxDiff)
 	status.Objects = slices.Clone(status.Objects[:min(len(status.Objects), maxObjects)])
-	for i := range status.Objects {
-		object := &status.Objects[i]
-		object.Name, object.Message = clean(object.Name, maxLine), clean(object.Message, maxLine)
-		object.Details = slices.Clone(object.Details[:min(len(object.Details), maxDetails)])
-		for j, line := range object.Details {
-			object.Details[j] = clean(line, maxLine)
-		}
+	for i, object := range status.Objects {
+		status.Objects[i] = presentableObject(object, known)
+	}
+	status.Warnings = slices.Clone(status.Warnings[:min(len(status.Warnings), maxObjects)])
+	for i, warning := range status.Warnings {
+		status.Warnings[i] = clean(warning, maxLine)
 	}
 	return status
+}
+
+func presentableObject(object wire.ObjectStatus, known mask.Set) wire.ObjectStatus {
+	clean := func(text string) string { return clip(known.Text(text), maxLine) }
+	object.Name, object.Message = clean(object.Name), clean(object.Message)
+	object.Details = slices.Clone(object.Details[:min(len(object.Details), maxDetails)])
+	for i, line := range object.Details {
+		object.Details[i] = clean(line)
+	}
+	return object
 }
 
 func clip(text string, limit int) string {

@@ -85,7 +85,8 @@ func (e *Engine) preview(ctx context.Context, g *goal) (objects []*unstructured.
 	e.mu.Unlock()
 	if g.deployedIn(stored) {
 		// Just after a start, its owner has yet to say so. This needs no hub.
-		return e.Helm.Objects(ctx, g.Release, stored.Deployed)
+		revision, err := e.Helm.Read(ctx, g.Release, stored.Deployed, g.hasSecrets())
+		return revision.Objects, err
 	}
 
 	slot, err := e.previewSlots.take(ctx)

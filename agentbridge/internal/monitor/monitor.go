@@ -20,8 +20,6 @@ import (
 const (
 	// maxExplained bounds the objects of one release whose pods and events are looked up.
 	maxExplained = 3
-	// An object that stays repaired for this long is not being fought over.
-	truce = 30 * time.Second
 	// A Deployment that goes back to an earlier template shows the deadline that
 	// the last one missed, under its new generation, until its controller's next pass.
 	staleFailure = 5 * time.Second
@@ -32,7 +30,6 @@ const (
 var (
 	rereading  = backoff.Policy{First: 250 * time.Millisecond, Max: 30 * time.Second}
 	explaining = backoff.Policy{First: 2 * time.Second, Max: 2 * time.Minute}
-	repairing  = backoff.Policy{First: time.Second, Max: 5 * time.Minute}
 )
 
 // Monitor follows one release's objects. One goroutine uses it at a time.
@@ -52,13 +49,17 @@ type Findings struct {
 	Health    health.State
 	Unhealthy []wire.ObjectStatus
 	Drifted   []wire.ObjectStatus
+	// Exemptions has a line for each object that someone has exempted in the cluster, drifted or not.
+	Exemptions []string
+	// GoneSince, if set, is when a workload was found missing. No wait makes the release healthy then.
+	GoneSince time.Time
 	// Taken has the objects that now belong to another release, each with that release.
 	Taken map[kube.Ref]assignment.Release
 	// Recovering means that the release is not healthy, but that each unhealthy object is within its grace.
 	Recovering bool
 	// FailedRun is a Job or a Pod that has failed, if any has.
 	FailedRun kube.Ref
-	// RepairAt is when the next repair may be made. It is zero if nothing has drifted.
+	// RepairAt is when the next repair may be made. It is zero if nothing has drifted, or all that has is exempt.
 	RepairAt time.Time
 	// AgainAt, if set, is when to inspect again even if nothing changes.
 	AgainAt time.Time
@@ -77,6 +78,8 @@ func (m *Monitor) Track(ctx context.Context, spec assignment.Spec, desired, writ
 	resources := make([]kube.Resource, len(manifests))
 	for i, manifest := range manifests {
 		o := &object{ref: kube.RefOf(manifest), mayBeMissing: drift.MayBeMissing(manifest, spec.Drift.ComparePatches)}
+		o.images = imagesIn(manifest)
+		_, o.exemptByManifest = drift.Exempt(manifest)
 		var err error
 		if resources[i], err = m.resourceOf(ctx, manifest); err != nil {
 			return fmt.Errorf("follow %s: %w", o.ref, err)
@@ -107,6 +110,7 @@ func (m *Monitor) Track(ctx context.Context, spec assignment.Spec, desired, writ
 			continue
 		}
 		o.feed.Put(written[i])
+		o.images.see(written[i])
 		o.write = o.write.written(time.Now(), written[i])
 		if runsToAnEnd(o.ref) {
 			m.runs.see(o.ref, written[i])
@@ -206,31 +210,20 @@ func (m *Monitor) Inspect(ctx context.Context, final bool) Findings {
 		}
 		if o.drifted() {
 			found.Drifted = append(found.Drifted, o.driftStatus())
+		}
+		if o.drifted() && !o.exempt {
 			found.RepairAt = Earliest(found.RepairAt, o.repairAt)
+		}
+		if o.drifted() && o.missing && o.health == health.Progressing {
+			found.GoneSince = Earliest(found.GoneSince, o.missingSince)
+		}
+		if o.exempt && !o.exemptByManifest {
+			found.Exemptions = append(found.Exemptions, o.ref.String()+" "+o.exemption())
 		}
 	}
 	found.Recovering = found.Health == health.Progressing && !troubled
 	found.AgainAt = Earliest(found.AgainAt, m.saveRuns(ctx))
 	return found
-}
-
-// Repair restores each drifted object whose turn has come. One that drifts
-// again and again gets its turn ever more rarely.
-func (m *Monitor) Repair(ctx context.Context, restore func(*unstructured.Unstructured) (*unstructured.Unstructured, error)) (repaired []kube.Ref) {
-	for _, o := range m.objects {
-		if !o.drifted() || time.Now().Before(o.repairAt) {
-			continue
-		}
-		o.repairErr = m.repair(ctx, o, restore)
-		o.repairs++
-		o.repairedAt = time.Now()
-		o.repairAt = o.repairedAt.Add(repairing.Delay(o.repairs))
-		o.judged = false
-		if o.repairErr == nil {
-			repaired = append(repaired, o.ref)
-		}
-	}
-	return repaired
 }
 
 // Earliest returns the earlier of two times, where the zero time is never.

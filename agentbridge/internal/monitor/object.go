@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -43,8 +42,15 @@ type object struct {
 	everJudged bool
 	failures   int
 	retryAt    time.Time
+	// judgeErr is why the last verdict could not be reached.
+	judgeErr error
 
-	missing bool
+	missing      bool
+	missingSince time.Time
+	images       images
+	// exempt and exemptWhy are what the live object's annotation says. The manifest may have set it.
+	exempt, exemptByManifest bool
+	exemptWhy                string
 	// owner is the release that the live object names, if it names one.
 	owner   assignment.Release
 	health  health.State
@@ -81,24 +87,6 @@ func (o *object) status(message string, details []string) wire.ObjectStatus {
 	return wire.ObjectStatus{Kind: o.ref.Kind, Namespace: o.ref.Namespace, Name: o.ref.Name, Message: message, Details: details}
 }
 
-func (o *object) driftStatus() wire.ObjectStatus {
-	message := "it differs from the release"
-	if o.missing {
-		message = Missing
-	}
-	switch {
-	case o.repairErr != nil:
-		message += ", and cannot be repaired: " + o.repairErr.Error()
-	case o.repairs > 2:
-		message += ", and something keeps undoing its repair"
-	}
-	details := make([]string, len(o.changes))
-	for i, change := range o.changes {
-		details[i] = change.String()
-	}
-	return o.status(message, details)
-}
-
 func (m *Monitor) api(o *object) dynamic.ResourceInterface {
 	return m.watcher.clients.Dynamic.Resource(o.feed.resource).Namespace(o.ref.Namespace)
 }
@@ -130,6 +118,8 @@ func (m *Monitor) judge(ctx context.Context, o *object) {
 		o.owner = release.OwnerOf(live)
 	}
 	if err == nil {
+		o.images.see(live)
+		o.exemptWhy, o.exempt = drift.Exempt(live)
 		err = m.judgeHealth(ctx, o, live)
 	}
 	if err == nil {
@@ -137,6 +127,7 @@ func (m *Monitor) judge(ctx context.Context, o *object) {
 	} else if !o.everJudged {
 		o.setHealth(health.Progressing, "it cannot be read: "+err.Error(), nil)
 	}
+	o.judgeErr = err
 	if err == nil && feedErr == nil {
 		o.failures = 0
 		return
@@ -182,6 +173,9 @@ func (m *Monitor) judgeDrift(ctx context.Context, o *object, live *unstructured.
 		}
 	}
 	was := o.drifted()
+	if live == nil && !o.missing {
+		o.missingSince = time.Now()
+	}
 	o.missing, o.changes = live == nil, changes
 	switch {
 	case !o.drifted():
@@ -231,23 +225,4 @@ func (m *Monitor) explain(ctx context.Context, o *object, final bool) {
 	}
 	o.explanations++
 	o.explainAt, o.explainedFinal = time.Now().Add(explaining.Delay(o.explanations)), final || o.health == health.Failed
-}
-
-func (m *Monitor) repair(ctx context.Context, o *object, restore func(*unstructured.Unstructured) (*unstructured.Unstructured, error)) error {
-	desired, err := o.desired.unpack()
-	if err != nil {
-		return err
-	}
-	live, err := m.read(ctx, o, false)
-	if err != nil {
-		return fmt.Errorf("read it: %w", err)
-	}
-	restored, err := restore(drift.Correction(desired, live, m.patches(o)))
-	if err != nil {
-		return err
-	}
-	o.feed.Put(restored)
-	// It is whole as of this answer, so any later drift is a new one.
-	o.missing, o.changes = false, nil
-	return nil
 }

@@ -19,6 +19,8 @@ import (
 // parallelReleases is as many as the agent fetches content for at once.
 const parallelReleases = 4
 
+var errNoObjects = errors.New("a simulated cluster has no objects")
+
 // cluster is a hub.Engine that asks of the hub all that the real one does. It
 // fetches and verifies each set, and the content of each release that changes.
 // Where the real one runs Helm, it keeps the values and calls the release ready.
@@ -134,7 +136,15 @@ func (c *cluster) Remove(_ context.Context, removals wire.Removals) (wire.Result
 }
 
 func (c *cluster) Diff(context.Context, wire.DiffRequest) (wire.Diffs, error) {
-	return wire.Diffs{}, errors.New("a simulated cluster has no objects")
+	return wire.Diffs{}, errNoObjects
+}
+
+func (c *cluster) Inspect(context.Context, wire.InspectRequest) (wire.Inspection, error) {
+	return wire.Inspection{}, errNoObjects
+}
+
+func (c *cluster) Repair(context.Context, wire.RepairRequest) ([]wire.ReleaseRepair, error) {
+	return nil, errNoObjects
 }
 
 func (c *cluster) Report() wire.Report {

@@ -34,6 +34,8 @@ func (a activities) register(w worker.ActivityRegistry) {
 	w.RegisterActivityWithOptions(a.apply, activity.RegisterOptions{Name: wire.ActivityApply})
 	w.RegisterActivityWithOptions(a.remove, activity.RegisterOptions{Name: wire.ActivityRemove})
 	w.RegisterActivityWithOptions(a.diff, activity.RegisterOptions{Name: wire.ActivityDiff})
+	w.RegisterActivityWithOptions(a.inspect, activity.RegisterOptions{Name: wire.ActivityInspect})
+	w.RegisterActivityWithOptions(a.repair, activity.RegisterOptions{Name: wire.ActivityRepair})
 }
 
 func (a activities) stage(ctx context.Context, delivery wire.Delivery) error {
@@ -73,14 +75,33 @@ func failure(result wire.Result) error {
 }
 
 func (a activities) diff(ctx context.Context, request wire.DiffRequest) error {
-	return a.run(ctx, request.Source, func() error {
-		diffs, err := a.engine.Diff(ctx, request)
+	return a.answer(ctx, request.Source, request.ID, func() (wire.Diffs, error) { return a.engine.Diff(ctx, request) })
+}
+
+func (a activities) inspect(ctx context.Context, request wire.InspectRequest) error {
+	return a.answer(ctx, request.Source, request.ID, func() (wire.Diffs, error) {
+		inspection, err := a.engine.Inspect(ctx, request)
+		return wire.Diffs{Inspection: &inspection}, err
+	})
+}
+
+func (a activities) repair(ctx context.Context, request wire.RepairRequest) error {
+	return a.answer(ctx, request.Source, request.ID, func() (wire.Diffs, error) {
+		repairs, err := a.engine.Repair(ctx, request)
+		return wire.Diffs{Repairs: repairs}, err
+	})
+}
+
+// answer posts what work returns to the hub's store. It may quote values, so it must not be an activity's result.
+func (a activities) answer(ctx context.Context, source, id string, work func() (wire.Diffs, error)) error {
+	return a.run(ctx, source, func() error {
+		diffs, err := work()
 		if err != nil {
 			return err
 		}
 		posting, cancel := context.WithTimeout(ctx, postDiffsTimeout)
 		defer cancel()
-		if err := a.link.client.Load().Call(posting, http.MethodPost, wire.PathDiffs+url.PathEscape(request.ID), diffs, nil); err != nil {
+		if err := a.link.client.Load().Call(posting, http.MethodPost, wire.PathDiffs+url.PathEscape(id), diffs, nil); err != nil {
 			return &release.Error{Reason: wire.ReasonHubError, Permanent: refused(err), Err: err}
 		}
 		return nil

@@ -23,12 +23,14 @@ var reconnect = backoff.Policy{First: 250 * time.Millisecond, Max: 4 * time.Seco
 
 // Engine is what the link drives. A simulated cluster can stand in for the real one.
 type Engine interface {
-	// Stage, Apply, Remove and Diff do the work of the activities of those
-	// names. The retries of one Apply activity share its id.
+	// Stage, Apply, Remove, Diff, Inspect and Repair do the work of the activities
+	// of those names. The retries of one Apply activity share its id.
 	Stage(ctx context.Context, delivery wire.Delivery) error
 	Apply(ctx context.Context, id string, delivery wire.Delivery) (wire.Result, error)
 	Remove(ctx context.Context, removals wire.Removals) (wire.Result, error)
 	Diff(ctx context.Context, request wire.DiffRequest) (wire.Diffs, error)
+	Inspect(ctx context.Context, request wire.InspectRequest) (wire.Inspection, error)
+	Repair(ctx context.Context, request wire.RepairRequest) ([]wire.ReleaseRepair, error)
 	// Report returns what runs now.
 	Report() wire.Report
 	// Changed is closed when the report may next have changed.

@@ -137,7 +137,7 @@ func (c *call) deploy(ctx context.Context, found *stored, d *draft) (Result, err
 	if untidy != nil {
 		return Result{}, untidy
 	}
-	return Result{Action: action, State: stateOf(history), Objects: desiredOf(d.objects), Live: liveOf(d.objects), Leftovers: r.leftovers}, nil
+	return Result{Action: action, State: stateOf(history), Revision: c.revisionOf(d.record, d.objects), Live: liveOf(d.objects), Leftovers: r.leftovers}, nil
 }
 
 // settle finishes with a release whose hash is deployed, and makes no revision.
@@ -147,7 +147,7 @@ func (c *call) settle(ctx context.Context, found *stored, hash digest.Digest) (R
 	if err != nil {
 		return Result{}, err
 	}
-	result := Result{Action: Unchanged, Objects: desiredOf(objects)}
+	result := Result{Action: Unchanged, Revision: c.revisionOf(deployed, objects)}
 	if !found.labelled(c.Input) {
 		result.Action, deployed.Stamp = Relabelled, found.stampFor(c.Input, hash, found.Revision)
 		deployed.Ledger.TimeoutSeconds, deployed.Ledger.Keep = c.Spec.Helm.TimeoutSeconds, c.assignedKeep

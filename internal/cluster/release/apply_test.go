@@ -52,10 +52,10 @@ func TestInstallAndUpgradeAreOrdinaryHelm(t *testing.T) {
 		assert.Equal(t, []any{2, "shop", "web", in.Digest, int64(11), int64(10)},
 			[]any{state.Deployed, state.Source, state.Bundle, state.Digest, state.Generation, state.Created})
 	}
-	objects, err := w.Objects(t.Context(), in.Release, 2)
+	read, err := w.Read(t.Context(), in.Release, 2, false)
 	require.NoError(t, err)
-	assert.Equal(t, second.Objects, objects)
-	assert.Equal(t, w.namespace, objects[0].GetNamespace())
+	assert.Equal(t, second.Revision, read)
+	assert.Equal(t, w.namespace, read.Objects[0].GetNamespace())
 
 	assert.Equal(t, []helmRow{{Name: "web", Status: "deployed", Chart: "app-1.2.3"}}, w.helmRows("list"))
 	assert.Equal(t, []helmRow{

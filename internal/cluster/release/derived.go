@@ -42,7 +42,11 @@ func (c *call) trace(ctx context.Context, d *draft, rendered *manifest.Rendered)
 	if err != nil {
 		return nil //nolint:nilerr // locateAll reports it.
 	}
-	req, err := c.request(ctx, d.record.Release.Version, d.record.Ledger.Progress.Operation == record.Upgrade)
+	return c.traceObjects(ctx, objects, d.record.Release.Version, d.record.Ledger.Progress.Operation == record.Upgrade)
+}
+
+func (c *call) traceObjects(ctx context.Context, objects []*unstructured.Unstructured, revision int, upgrade bool) error {
+	req, err := c.request(ctx, revision, upgrade)
 	if err != nil {
 		return err
 	}
@@ -104,11 +108,7 @@ func (t trace) keptPlaces() []string {
 
 // hidden returns all that the diff of a draft must not show.
 func (c *call) hidden(d *draft) objectdiff.Secrets {
-	places := map[string]bool{}
-	for _, place := range slices.Concat(d.past.secretPlaces, c.traced.places) {
-		places[place] = true
-	}
-	return objectdiff.Secrets{Known: c.secrets.In, Doubtful: c.doubtful(d), Places: places}
+	return objectdiff.Secrets{Known: c.secrets.In, Doubtful: c.doubtful(d), Places: placeSet(d.past.secretPlaces, c.traced.places)}
 }
 
 // doubtful returns the lines that a diff hides for want of knowing: the draft's if its
@@ -137,9 +137,7 @@ func (c *call) mayHideSecrets(r *record.Record) bool {
 
 // isPlain reports whether Slipway made a revision from manifests alone.
 func isPlain(r *record.Record) bool {
-	chart := r.Release.Chart
-	return r.Stamp.Revision > 0 && len(r.Release.Config) == 0 && chart != nil && chart.Metadata != nil &&
-		len(chart.Templates)+len(chart.Metadata.Dependencies) == 0 && strings.HasPrefix(chart.Metadata.Version, "0.0.0+")
+	return r.Stamp.Revision > 0 && len(r.Release.Config) == 0 && !isRealChart(r.Release.Chart)
 }
 
 // lines is a set of the lines of objects' strings and numbers, without the white space around them.

@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/merge"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/objectdiff"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // Change is what Apply would do to one object.
@@ -33,12 +34,19 @@ func (c Changes) String() string {
 	return strings.Join(mapped(c, func(change Change) string { return change.Diff }), "")
 }
 
+// Difference is what Apply would do to a release.
+type Difference struct {
+	Changes Changes
+	// From and To are as in wire.ReleaseDiff. They come with an error too, as far as they were found.
+	From, To *wire.Software
+}
+
 // Diff returns what Apply would change in the live objects. It writes nothing,
 // and works beside a running Fleet agent. It fails where Apply would refuse,
 // except that it shows objects of an unknown kind as new. If Apply would hold the
 // upgrade for what it deletes, it returns the changes along with that error.
-func (m *Manager) Diff(ctx context.Context, in Input) (Changes, error) {
-	var changes Changes
+func (m *Manager) Diff(ctx context.Context, in Input) (Difference, error) {
+	var out Difference
 	err := m.do(ctx, in, func(ctx context.Context, c *call) error {
 		hash, err := c.Hash()
 		if err != nil {
@@ -51,22 +59,30 @@ func (m *Manager) Diff(ctx context.Context, in Input) (Changes, error) {
 		if err := found.checkOwner(in); err != nil {
 			return err
 		}
-		if err := c.checkRights(ctx, found); err != nil || found.runs(hash) {
+		if err := c.checkRights(ctx, found); err != nil {
 			return err
 		}
+		if found.runs(hash) {
+			out.From = c.storedSoftware(found.history.Deployed())
+			out.To = out.From
+			return nil
+		}
 		d, err := c.draft(ctx, found, hash)
+		// Rendering has shown whether the chart reads a Secret, which the deployed revision may have done too.
+		out.From = c.storedSoftware(found.history.InEffect().Deployed())
 		if err != nil {
 			return err
 		}
+		out.To = c.draftSoftware(d)
 		if err := c.survey(ctx, d); err != nil {
 			return err
 		}
-		if changes, err = c.changes(ctx, d); err != nil || len(changes) == 0 {
+		if out.Changes, err = c.changes(ctx, d); err != nil || len(out.Changes) == 0 {
 			return err
 		}
 		return c.checkDeletions(ctx, found, d)
 	})
-	return changes, err
+	return out, err
 }
 
 // DiffRemoval returns the objects that Uninstall would delete. It writes nothing.

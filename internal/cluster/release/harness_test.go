@@ -107,6 +107,12 @@ func newManagedWorld(t testing.TB) *world {
 	return w
 }
 
+// Diff returns only the changes, which is what most tests look at.
+func (w *world) Diff(ctx context.Context, in release.Input) (release.Changes, error) {
+	found, err := w.Manager.Diff(ctx, in)
+	return found.Changes, err
+}
+
 // restart stands for a new agent process.
 func (w *world) restart() {
 	w.setFault(nil)

@@ -59,21 +59,36 @@ func (m *Manager) WithMemory(limit int64) *Manager {
 	return m
 }
 
-// Objects returns the objects of one revision, usually State.Deployed, as they
-// were applied: with namespaces and Helm's ownership metadata filled in, and
-// Secrets' stringData folded into data. Hooks, copies and the files of crds/ are
-// not among them. It costs one request.
-func (m *Manager) Objects(ctx context.Context, release assignment.Release, revision int) ([]*unstructured.Unstructured, error) {
-	var objects []*object
-	err := m.do(ctx, Input{Release: release}, func(ctx context.Context, c *call) error {
+// Revision is what one record of a release holds.
+type Revision struct {
+	// Objects are as they were applied: with namespaces and Helm's ownership metadata filled in, and
+	// Secrets' stringData folded into data. Hooks, copies and the files of crds/ are not among them.
+	Objects  []*unstructured.Unstructured
+	Software *wire.Software
+}
+
+// Read returns one revision, usually State.Deployed, for one request. HasSecrets says that the release's assignment has any.
+func (m *Manager) Read(ctx context.Context, release assignment.Release, revision int, hasSecrets bool) (Revision, error) {
+	var out Revision
+	err := m.do(ctx, Input{Release: release, HadSecrets: hasSecrets}, func(ctx context.Context, c *call) error {
 		stored, err := c.store.Get(ctx, revision)
-		if err == nil {
-			m.quotable.LoadOrStore(release, quotableIn(stored))
-			objects, err = c.objectsOf(ctx, stored.Release.Manifest)
+		if err != nil {
+			return err
 		}
-		return err
+		m.quotable.LoadOrStore(release, quotableIn(stored))
+		objects, err := c.objectsOf(ctx, stored.Release.Manifest)
+		if err != nil {
+			return err
+		}
+		out = c.revisionOf(stored, objects)
+		return nil
 	})
-	return desiredOf(objects), err
+	return out, err
+}
+
+func (c *call) revisionOf(r *record.Record, objects []*object) Revision {
+	desired := desiredOf(objects)
+	return Revision{Objects: desired, Software: c.softwareOf(r, desired)}
 }
 
 // call is one call of a manager's method: one release, as one identity.

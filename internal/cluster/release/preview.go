@@ -14,7 +14,7 @@ import (
 )
 
 // Preview renders in against the cluster, and returns the objects that Apply
-// would write, in the form of Objects. It writes nothing and checks no
+// would write, in the form of Revision.Objects. It writes nothing and checks no
 // ownership. A kind that the cluster does not serve counts as namespaced.
 func (m *Manager) Preview(ctx context.Context, in Input) ([]*unstructured.Unstructured, error) {
 	var objects []*object

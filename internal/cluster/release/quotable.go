@@ -13,7 +13,7 @@ import (
 )
 
 // Quotable returns what a release's chart made from secrets, which its pods and controllers may quote.
-// It makes no request: it knows the revision that Apply last worked on, or else the first that Objects read.
+// It makes no request: it knows the revision that Apply last worked on, or else the first that Read was asked for.
 func (m *Manager) Quotable(release assignment.Release) mask.Set {
 	known, _ := m.quotable.Load(release)
 	set, _ := known.(mask.Set)

@@ -149,8 +149,8 @@ type Result struct {
 	Action Action
 	// State is newer than what a watch may have seen so far.
 	State State
-	// Objects are what Manager.Objects would return.
-	Objects []*unstructured.Unstructured
+	// Revision is what Manager.Read would return.
+	Revision
 	// Live holds Objects as the API server answered their writes, in the same
 	// order. It is nil if no revision was made. It has nil for a Job that has expired.
 	Live      []*unstructured.Unstructured

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/slipway-cd/slipway/internal/base/mask"
+	"github.com/slipway-cd/slipway/internal/cluster/drift"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -28,10 +29,11 @@ var (
 	dryRun = mode{metav1.DryRunAll}
 )
 
-// Restore writes one of Objects again, to correct drift, and returns the API
+// Restore writes one of Revision.Objects again, to correct drift, and returns the API
 // server's answer. It makes no revision, and reads only in.Release and in.Spec.
 // With Spec.Drift.Force it replaces an object that cannot be patched, if the
-// guard allows the delete. It refuses an object that another release now owns.
+// guard allows the delete. It refuses an object that another release now owns,
+// and with drift.ErrExempt one that is exempt.
 func (m *Manager) Restore(ctx context.Context, in Input, desired *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 	o := &object{ref: kube.RefOf(desired), desired: desired}
 	err := m.do(ctx, in, func(ctx context.Context, c *call) (err error) {
@@ -48,6 +50,9 @@ func (m *Manager) Restore(ctx context.Context, in Input, desired *unstructured.U
 		}
 		if o.live != nil && !c.owns(o) && OwnerOf(o.live) != (assignment.Release{}) {
 			return permanent(wire.ReasonNotOwned, "%s now belongs to release %s", o.ref, OwnerOf(o.live))
+		}
+		if _, exempt := drift.Exempt(o.live); exempt {
+			return drift.ErrExempt
 		}
 		err = c.write(ctx, o, false)
 		if in.Spec.Drift.Force && invalid(err) {

@@ -59,7 +59,7 @@ func Releases(f Facts) []Release {
 	}
 	for _, due := range f.Due {
 		if !record.Knows(due.Bundle) && !slices.ContainsFunc(all, func(r Release) bool { return r.Release == due.Assignment.Release }) {
-			all = append(all, f.lacking(due))
+			all = append(all, f.lacking(due, said[due.Assignment.Release]))
 			delete(said, due.Assignment.Release)
 		}
 	}
@@ -81,6 +81,7 @@ func (f Facts) assigned(entry rollout.Entry, said wire.ReleaseStatus) Release {
 	if said.Digest != entry.Digest || !f.Online {
 		release.ReleaseStatus = f.pending()
 		release.Bundle, release.Release, release.Digest = entry.Bundle, entry.Release, entry.Digest
+		release.Software = said.Software // Like Commit, it is the cluster's last word.
 	}
 	return release
 }
@@ -115,7 +116,7 @@ func (f Facts) retiring(removal assignment.Removal, said wire.ReleaseStatus) Rel
 	underWay := said.State == wire.StateFailed || (said.State == wire.StateWaiting && said.Reason == wire.ReasonDeletePending)
 	if !underWay {
 		release.ReleaseStatus = wire.ReleaseStatus{
-			State: wire.StateUnassigned, Since: f.Assigned.Record.Time(), Revision: said.Revision,
+			State: wire.StateUnassigned, Since: f.Assigned.Record.Time(), Revision: said.Revision, Software: said.Software,
 			Message: "no longer assigned to this cluster", Next: f.whenRemoved(removal),
 		}
 	}
@@ -134,8 +135,9 @@ func (f Facts) whenRemoved(removal assignment.Removal) string {
 	}
 }
 
-func (f Facts) lacking(due rollout.Wanted) Release {
+func (f Facts) lacking(due rollout.Wanted, said wire.ReleaseStatus) Release {
 	release := Release{ReleaseStatus: f.pending()}
+	release.Software = said.Software
 	release.Bundle, release.Release, release.Digest = due.Bundle, due.Assignment.Release, due.Assignment.Digest
 	return release
 }

@@ -34,6 +34,12 @@ const (
 	LabelClusters Route = "POST" + workspace + "/clusters/labels" // Relabel → Relabelled
 	PauseClusters Route = "POST" + workspace + "/clusters/pause"  // PauseSome → PausedClusters
 
+	// The cluster's agent answers these, so it must be online. A GET takes the query source, for a bundle's name that several have.
+	GetValues     Route = "GET" + workspace + "/clusters/{cluster}/bundles/{bundle}/values"   // → ReleaseDetail
+	GetManifest   Route = "GET" + workspace + "/clusters/{cluster}/bundles/{bundle}/manifest" // → ReleaseDetail
+	GetHistory    Route = "GET" + workspace + "/clusters/{cluster}/bundles/{bundle}/history"  // → ReleaseDetail
+	RepairCluster Route = "POST" + workspace + "/clusters/{cluster}/repair"                   // Repair → Repaired
+
 	ListWorkspaces  Route = "GET /api/v1/workspaces"         // → []Workspace
 	ListGroups      Route = "GET" + workspace + "/groups"    // → []Group
 	ListSchedules   Route = "GET" + workspace + "/schedules" // → []Schedule
@@ -109,6 +115,8 @@ func (r Route) Query() []string {
 	switch r {
 	case ListClusters:
 		return []string{"selector"}
+	case GetValues, GetManifest, GetHistory:
+		return []string{"source"}
 	case ListRollouts:
 		return []string{"source", "cluster", "since", "until", "limit"}
 	case FindRollout:
@@ -131,6 +139,8 @@ func (r Route) TimeLimit() time.Duration {
 		return 10 * time.Minute
 	case PlanSource, FindRollout: // These wait on remotes and agents.
 		return 30 * time.Minute
+	case GetValues, GetManifest, GetHistory, RepairCluster:
+		return 3 * time.Minute
 	default:
 		return time.Minute
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
@@ -36,6 +37,17 @@ type Plan struct {
 	Offline []string `json:"offline,omitempty"`
 	// Groups has the clusters on which anything would change, those alike together.
 	Groups []PlanGroup `json:"groups"`
+	// Drift comes with Preview.Diff. It is in the releases that the deploy would not write to.
+	Drift []PlanDrift `json:"drift,omitempty"`
+}
+
+// PlanDrift is a release that has drifted alike on some clusters, by their last reports.
+type PlanDrift struct {
+	Clusters []string           `json:"clusters"`
+	Bundle   string             `json:"bundle"`
+	Release  assignment.Release `json:"release"`
+	// Objects are the first few that are wrong.
+	Objects []wire.ObjectStatus `json:"objects,omitempty"`
 }
 
 // PlanWave is a wave as it would run.

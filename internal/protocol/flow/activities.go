@@ -54,6 +54,8 @@ const (
 	Apply       Activity[wire.Delivery, wire.Result] = wire.ActivityApply
 	Remove      Activity[wire.Removals, wire.Result] = wire.ActivityRemove
 	Compare     Activity[wire.DiffRequest, None]     = wire.ActivityDiff
+	Inspect     Activity[wire.InspectRequest, None]  = wire.ActivityInspect
+	Repair      Activity[wire.RepairRequest, None]   = wire.ActivityRepair
 )
 
 // ErrorEnded is the type of the error with which an activity refuses to work for a rollout that has ended.

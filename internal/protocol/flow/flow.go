@@ -29,8 +29,9 @@ const (
 	WorkflowBatch = "Batch"
 	// WorkflowNotify takes a Notice.
 	WorkflowNotify = "Notify"
-	// WorkflowDiff takes a Diff, and returns a Failure for each cluster that did not answer.
-	WorkflowDiff = "Diff"
+	// WorkflowAsk takes an Ask, and returns a Failure for each cluster that did not answer.
+	// Recorded histories fix its name, which is that of its first question.
+	WorkflowAsk = "Diff"
 )
 
 // SignalWake tells a source's or a rollout's workflow to read the store again. It is the only

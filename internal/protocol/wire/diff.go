@@ -10,7 +10,7 @@ const (
 	// compares each of its assignments with the live objects, and posts the
 	// Diffs. It writes nothing to the cluster, and works beside a Fleet agent.
 	ActivityDiff = "Diff"
-	// PathDiffs, followed by DiffRequest.ID, takes Diffs by POST.
+	// PathDiffs, followed by the ID of a request, takes Diffs by POST.
 	PathDiffs = "/agent/v1/diffs/"
 )
 
@@ -27,9 +27,11 @@ type DiffRequest struct {
 	Limits *DeletionLimits `json:"limits,omitempty"`
 }
 
-// Diffs answers a DiffRequest.
+// Diffs answers a DiffRequest, an InspectRequest or a RepairRequest, each in its own field.
 type Diffs struct {
-	Releases []ReleaseDiff `json:"releases"`
+	Releases   []ReleaseDiff   `json:"releases"`
+	Inspection *Inspection     `json:"inspection,omitempty"`
+	Repairs    []ReleaseRepair `json:"repairs,omitempty"`
 }
 
 // ReleaseDiff is what would change in one release. Secrets are masked in all
@@ -43,4 +45,8 @@ type ReleaseDiff struct {
 	// Held says why the upgrade would wait for approval, and Deletions lists what it would delete.
 	Held      string `json:"held,omitempty"`
 	Deletions string `json:"deletions,omitempty"`
+	// From is what is deployed, and nil for an install. To is what would be, and nil for a
+	// removal or if the chart cannot be rendered. An older agent gives neither.
+	From *Software `json:"from,omitempty"`
+	To   *Software `json:"to,omitempty"`
 }

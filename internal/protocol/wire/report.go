@@ -48,6 +48,8 @@ type ReleaseStatus struct {
 	// Recovering goes with StateNotReady while the cause may be ordinary life, such as a
 	// scale-up or a drained node: nothing has failed or keeps crashing, and it has not lasted.
 	Recovering bool `json:"recovering,omitempty"`
+	// Drifted means that an object has drifted or is missing, whatever State and Reason are.
+	Drifted bool `json:"drifted,omitempty"`
 	// Message says what is wrong, or what is waited for.
 	Message string `json:"message,omitempty"`
 	// Since is when State or Reason last changed.
@@ -59,7 +61,11 @@ type ReleaseStatus struct {
 	// Diff is what a held release would do, with secrets masked: an adoption's unified diff, or a line for each deletion.
 	Diff string `json:"diff,omitempty"`
 	// Warnings say what the deployed revision asked for and did not get, such as a field that the cluster does not know.
+	// They also name the objects that someone has exempted from correction.
 	Warnings []string `json:"warnings,omitempty"`
+	// Software has the deployed revision's chart, and the images of the live objects.
+	// It is nil if nothing is installed, and from an older agent.
+	Software *Software `json:"software,omitempty"`
 }
 
 // ObjectStatus says what is wrong with one object.

@@ -4,6 +4,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -43,7 +44,9 @@ func Transient(err error) bool {
 type request struct {
 	// verbatim leaves control characters in the answer.
 	verbatim bool
-	route    api.Route
+	// slow marks a GET that the hub does not answer from its store.
+	slow  bool
+	route api.Route
 	// path fills the placeholders that follow the workspace.
 	path  []any
 	query url.Values
@@ -51,9 +54,9 @@ type request struct {
 }
 
 // timeout outlasts the hub's own limit wherever the hub has work to do: a caller
-// that left sooner would cancel that work. To find a commit, it may fetch.
+// that left sooner would cancel that work.
 func (r request) timeout() time.Duration {
-	if strings.HasPrefix(string(r.route), http.MethodGet) && r.query.Get("commit") == "" {
+	if strings.HasPrefix(string(r.route), http.MethodGet) && !r.slow {
 		return readTimeout
 	}
 	return r.route.TimeLimit() + grace
@@ -118,6 +121,8 @@ func clean(v reflect.Value) {
 	switch kind := v.Kind(); {
 	case kind == reflect.String && v.CanSet():
 		v.SetString(screen.Clean(v.String()))
+	case kind == reflect.Slice && v.Type() == reflect.TypeFor[json.RawMessage]() && v.CanSet():
+		v.SetBytes([]byte(screen.Clean(string(v.Bytes()))))
 	case kind == reflect.Pointer:
 		clean(v.Elem())
 	case kind == reflect.Slice:

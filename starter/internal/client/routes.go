@@ -168,7 +168,8 @@ func (c *Client) Rollouts(ctx context.Context, f RolloutFilter, limit int) ([]ap
 
 // FindRollout calls api.FindRollout. An empty commit means any.
 func (c *Client) FindRollout(ctx context.Context, source, commit string) (api.Rollout, error) {
-	return fetch[api.Rollout](ctx, c, request{route: api.FindRollout, path: []any{source}, query: url.Values{"commit": {commit}}})
+	// To find a commit, the hub may fetch.
+	return fetch[api.Rollout](ctx, c, request{route: api.FindRollout, path: []any{source}, query: url.Values{"commit": {commit}}, slow: commit != ""})
 }
 
 // Rollout calls api.GetRollout.

@@ -3,6 +3,7 @@ package view
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -16,8 +17,7 @@ func Cluster(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.So
 	slices.SortStableFunc(releases, func(a, b api.ReleaseStatus) int { return rank(a.State) - rank(b.State) })
 	var rows [][]string
 	for _, r := range releases {
-		commit := join(" ", short(r.Commit), when(r.HeldBy != 0, "(undone)"), when(r.PinnedBy != 0, "(pinned)"))
-		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), commit, ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
+		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), commitCell(r), ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
 	}
 	releasesTable := "It has no releases.\n"
 	if len(rows) > 0 {
@@ -49,6 +49,8 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 				field{"Held by", when(r.HeldBy != 0, "the undo "+rolloutName(r.Source, r.HeldBy))},
 				field{"Pinned by", when(r.PinnedBy != 0, rolloutName(r.Source, r.PinnedBy))},
 				field{"Release", when(r.Release.Name != "", join(", revision ", r.Release.String(), revision(r)))},
+				field{"Chart", chartOf(r.Software)},
+				field{"Images", strings.Join(imagesOf(r.Software), "\n")},
 				field{"State", join(": ", stateName(l, r.State), string(r.Reason))},
 				field{"Why", r.Message},
 				field{"Since", moment(now, r.Since)},

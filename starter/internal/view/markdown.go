@@ -55,6 +55,9 @@ func PlanMarkdown(p api.Plan) string {
 			)
 		}
 	}
+	if len(p.Drift) > 0 {
+		blocks = append(blocks, "#### "+driftTitle+"\n", fenced("text", planDrift(screen.Look{}, p.Drift)))
+	}
 	return sections(blocks...)
 }
 

@@ -32,7 +32,7 @@ func Plan(l screen.Look, p api.Plan) string {
 		}
 		blocks = append(blocks, b.String())
 	}
-	return sections(append(blocks, record(l,
+	return sections(append(blocks, titled(l, driftTitle, planDrift(l, p.Drift)), record(l,
 		field{"Source", join(" at ", p.Source, short(p.Commit))},
 		field{"Releases", planSummary(p)},
 		field{"Offline", strings.Join(p.Offline, ", ")},
@@ -44,7 +44,7 @@ func Plan(l screen.Look, p api.Plan) string {
 func Changes(p api.Plan) bool { return p.Changes.Install+p.Changes.Upgrade+p.Changes.Remove > 0 }
 
 func planSummary(p api.Plan) string {
-	return join("; ", planned(p.Changes), when(!Changes(p), nothingChanges))
+	return join("; ", planned(p.Changes), driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
 }
 
 func action(l screen.Look, name string) string {

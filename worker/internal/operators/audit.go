@@ -37,7 +37,7 @@ var actions = map[api.Route]string{
 	api.ApproveRollout: "rollout approve", api.PauseRollout: "rollout pause", api.AbortRollout: "rollout abort",
 	api.RetryRollout: "rollout retry", api.UndoRollout: "rollout undo",
 	api.RollBackSource: "rollback", api.PinSource: "pin", api.UnpinSource: "unpin", api.DeleteObjects: "delete",
-	api.LabelClusters: "cluster label", api.PauseClusters: "cluster pause",
+	api.LabelClusters: "cluster label", api.PauseClusters: "cluster pause", api.RepairCluster: "repair",
 	api.CreateToken: "token create", api.RotateToken: "token rotate", api.RevokeToken: "token revoke",
 }
 
@@ -185,6 +185,8 @@ func describeRequest(in any) string {
 			objects = append(objects, string(o.Kind)+" "+o.Name)
 		}
 		return withReason(in.Reason, append(objects, when(in.DryRun, "dry run"))...)
+	case api.Repair:
+		return withReason(in.Reason, when(in.Source != "", "source "+in.Source), in.Bundle)
 	case api.Rotation:
 		return "overlap " + in.Overlap.String()
 	}
@@ -233,6 +235,9 @@ func describeAnswer(out any, workspace string) string {
 		return phrase("; ", labels.Set(out.Labels).String(), strings.Join(out.Clusters, ", "), when(!out.Done, "not set"))
 	case api.PausedClusters:
 		return when(len(out.Clusters) > 1, strings.Join(out.Clusters, ", "))
+	case api.Repaired:
+		n := out.Counts()
+		return fmt.Sprintf("%d put back, %d exempt, %d failed, %d skipped", n.Repaired, n.Exempt, n.Failed, n.Skipped)
 	case api.Admitted:
 		return describeAnswer(out.Approved, workspace)
 	case []api.Claim:

@@ -3,11 +3,8 @@ package operators
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
-
-	"go.temporal.io/sdk/client"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
@@ -15,7 +12,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
-	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
@@ -30,11 +26,11 @@ const (
 // diffs has agents compare a preview with their live objects. What they are
 // let to read for it, and what they answer, is dropped when the preview ends.
 type diffs struct {
-	*API
-	id, workspace, source string
-	limits                *wire.DeletionLimits
-	tasks                 []flow.DiffTask
-	asked                 []*previewed
+	inquiry
+	source string
+	limits *wire.DeletionLimits
+	tasks  []flow.Question
+	asked  []*previewed
 
 	// wanted is false if the caller asked for no diff. A few agents are then asked all the same,
 	// since only they render charts, and seen holds the assignments that those are to render.
@@ -44,7 +40,7 @@ type diffs struct {
 
 func (a *API) newDiffs(workspace string, src source.Source, wanted bool) *diffs {
 	return &diffs{
-		API: a, id: transport.NewSecret(), workspace: workspace, source: src.Name,
+		inquiry: a.newInquiry(api.PlanSource, workspace, "diff", src.Name, "Diff a plan of"), source: src.Name,
 		limits: rollout.DeletionLimits(src.Spec.Rollout.Removals), wanted: wanted, seen: map[digest.Digest]bool{},
 	}
 }
@@ -66,7 +62,7 @@ func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) e
 			request.Bundles = append(request.Bundles, step.Bundle)
 		}
 	}
-	d.tasks, d.asked = append(d.tasks, flow.DiffTask{Cluster: p.cluster.Name, Request: request}), append(d.asked, p)
+	d.tasks, d.asked = append(d.tasks, flow.Question{Cluster: p.cluster.Name, Diff: request}), append(d.asked, p)
 	return d.Store.Update(ctx, func(tx *store.Tx) error {
 		for name, data := range next.Blobs {
 			if err := tx.PutBlob(ctx, d.workspace, name, data); err != nil {
@@ -96,14 +92,7 @@ func (d *diffs) worthRendering(change *planner.Change) bool {
 func (d *diffs) gather(ctx context.Context) error {
 	silent := map[string]string{}
 	for batch := range slices.Chunk(d.tasks, diffBatch) {
-		run, err := d.Temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
-			ID: fmt.Sprintf("diff/%s/%s/%s", d.workspace, d.source, d.id), TaskQueue: flow.TaskQueue,
-			WorkflowExecutionTimeout: api.PlanSource.TimeLimit(), StaticSummary: "Diff a plan of `" + d.source + "`",
-		}, flow.WorkflowDiff, flow.Diff{Workspace: d.workspace, Clusters: batch, Timing: d.Planner.Timing})
-		var failures []flow.Failure
-		if err == nil {
-			err = run.Get(ctx, &failures)
-		}
+		failures, err := d.put(ctx, batch...)
 		if err != nil {
 			return err
 		}
@@ -136,13 +125,7 @@ func (d *diffs) gather(ctx context.Context) error {
 }
 
 func (d *diffs) drop(ctx context.Context) {
-	if len(d.tasks) == 0 {
-		return
+	if len(d.tasks) > 0 {
+		d.forget(ctx)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), concludeTimeout)
-	defer cancel()
-	// What this fails to drop, a later preview does.
-	_ = d.Store.Update(ctx, func(tx *store.Tx) error {
-		return tx.DropDiffs(ctx, d.id, time.Now().Add(-api.PlanSource.TimeLimit()))
-	})
 }

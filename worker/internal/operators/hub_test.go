@@ -50,6 +50,8 @@ type hub struct {
 	root string
 	// onWake is called while a request that has started a rollout is under way.
 	onWake func()
+	// silence, if set, is why agents give no answer.
+	silence wire.Reason
 }
 
 // idleTemporal takes signals, and runs nothing.

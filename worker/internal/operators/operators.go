@@ -19,6 +19,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/background"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -74,6 +75,10 @@ func (a *API) routes() []route {
 		{api.ApproveClaims, api.RoleAdmin, small, takes(a.approveClaims)},
 		{api.DenyClaims, api.RoleAdmin, small, takes(a.denyClaims)},
 		{api.RevokeAgent, api.RoleAdmin, small, gives(a.revokeAgent)},
+		{api.GetValues, api.RoleDeployer, small, a.inspect(api.GetValues, wire.PartValues)},
+		{api.GetManifest, api.RoleDeployer, small, a.inspect(api.GetManifest, wire.PartManifest)},
+		{api.GetHistory, api.RoleViewer, small, a.inspect(api.GetHistory, wire.PartHistory)},
+		{api.RepairCluster, api.RoleDeployer, small, takes(a.repair)},
 		{api.ListWorkspaces, api.RoleViewer, small, gives(a.listWorkspaces)},
 		{api.ListGroups, api.RoleViewer, small, gives(a.listGroups)},
 		{api.ListSchedules, api.RoleViewer, small, gives(a.listSchedules)},

@@ -48,6 +48,11 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 		if !online {
 			out.Offline = append(out.Offline, p.cluster.Name)
 		}
+		if in.Diff && online {
+			if err := a.noteDrift(ctx, &out, change); err != nil {
+				return err
+			}
+		}
 		if len(p.releases) == 0 {
 			return nil
 		}

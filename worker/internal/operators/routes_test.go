@@ -143,6 +143,11 @@ func expectations() map[api.Route]expectation {
 		api.ListSchedules:  {open: viewers, try: with(nil)},
 		api.ListWorkspaces: {open: append([]caller{outsider}, viewers...), try: with(nil)},
 
+		api.GetHistory:    {open: viewers, try: online(with(nil, "edge", "app"))},
+		api.GetValues:     {open: deployers, try: online(with(nil, "edge", "app"))},
+		api.GetManifest:   {open: deployers, try: online(with(nil, "edge", "app"))},
+		api.RepairCluster: {open: deployers, records: "repair edge", try: online(with(api.Repair{}, "edge"))},
+
 		api.ListCredentials: {open: deployers, try: with(nil)},
 		api.UploadFolder: {open: deployers, records: "upload", try: func(s *scene, route api.Route, secret string) answer {
 			return s.call(secret, route, s.archive, home)

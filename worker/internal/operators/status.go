@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
 // holding is what one cluster is assigned and reports for one source.
@@ -67,7 +65,7 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 		if name == "" {
 			abridge(view.Releases)
 		} else if bundle != "" && len(view.Releases) == 0 {
-			return out, web.Refuse(http.StatusNotFound, "the cluster %s has no bundle %q: see `slipway status %[1]s`", name, bundle)
+			return out, noBundle(name, bundle)
 		}
 		out.Clusters = append(out.Clusters, view)
 	}

@@ -39,11 +39,7 @@ func Unified(name string, before, after *unstructured.Unstructured, secret Secre
 	if reflect.DeepEqual(a, b) {
 		return "", nil
 	}
-	if isSecret(before) || isSecret(after) {
-		mask(a["data"], b["data"], Secrets{Known: func(string) bool { return true }})
-	}
-	maskPlaces(a, b, secret.Places)
-	mask(a, b, secret)
+	secret.maskObjects(a, b, isSecret(before) || isSecret(after))
 
 	from, errFrom := encode(a)
 	to, errTo := encode(b)
@@ -53,6 +49,21 @@ func Unified(name string, before, after *unstructured.Unstructured, secret Secre
 	// This diff takes n log n steps. The usual ones take minutes over a large table, and cannot be stopped.
 	_, unified, _ := strings.Cut(string(diff.Diff(name+" (live)", from, name+" (planned)", to)), "\n")
 	return unified, nil
+}
+
+// Masked returns an object's fields as Unified would show them. The object is written to.
+func Masked(object *unstructured.Unstructured, secret Secrets) map[string]any {
+	fields := essence(object)
+	secret.maskObjects(fields, nil, isSecret(object))
+	return fields
+}
+
+func (s Secrets) maskObjects(a, b map[string]any, allData bool) {
+	if allData {
+		mask(a["data"], b["data"], Secrets{Known: func(string) bool { return true }})
+	}
+	maskPlaces(a, b, s.Places)
+	mask(a, b, s)
 }
 
 func isSecret(object *unstructured.Unstructured) bool {

@@ -1,0 +1,11 @@
+package wire
+
+// Software is a release's chart and images.
+type Software struct {
+	// Chart and ChartVersion are empty for a bundle that is only manifests.
+	Chart        string `json:"chart,omitempty"`
+	ChartVersion string `json:"chartVersion,omitempty"`
+	// Images are those that its objects name, sorted. Hooks are not among its
+	// objects. One entry "***" stands for all that may be made from a secret.
+	Images []string `json:"images,omitempty"`
+}
