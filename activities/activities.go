@@ -27,11 +27,13 @@ type hub struct {
 	planner *planner.Planner
 	timing  wire.Timing
 	link    func(rollout.ID) string
+	changes func(context.Context, rollout.Rollout) ([]string, error)
 }
 
-// Register adds the hub's activities to a worker. Link returns the address of a rollout's page.
-func Register(r worker.ActivityRegistry, p *planner.Planner, link func(rollout.ID) string) {
-	h := &hub{store: p.Store, planner: p, timing: p.Timing, link: link}
+// Register adds the hub's activities to a worker. For notifications, link returns the
+// address of a rollout's page, and changes says what its next wave would get.
+func Register(r worker.ActivityRegistry, p *planner.Planner, link func(rollout.ID) string, changes func(context.Context, rollout.Rollout) ([]string, error)) {
+	h := &hub{store: p.Store, planner: p, timing: p.Timing, link: link, changes: changes}
 	register(r, flow.ReadQueue, h.readQueue)
 	register(r, flow.Begin, h.begin)
 	register(r, flow.ReadOrders, h.readOrders)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"go.temporal.io/sdk/temporal"
 
@@ -19,6 +20,9 @@ import (
 
 // successors is how many of a source's newest rollouts are searched for one of the same commit.
 const successors = 20
+
+// changesWait leaves the activity the time to send.
+const changesWait = 25 * time.Second
 
 // notify tells one receiver of one event.
 func (h *hub) notify(ctx context.Context, notice flow.Notice) (flow.None, error) {
@@ -47,6 +51,8 @@ func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) e
 			return err
 		}
 		event = event.Naming(failures)
+	} else if event.Kind == notify.WaitingForApproval {
+		event.Changes = h.changesToApprove(ctx, r)
 	}
 	credentials, err := store.Credentials.List(ctx, &h.store.Queries, r.ID.Workspace)
 	if err != nil {
@@ -61,6 +67,17 @@ func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) e
 	}
 	_, permanent := fetch.Problems(err)
 	return temporal.NewApplicationErrorWithOptions(err.Error(), "NotifyFailed", temporal.ApplicationErrorOptions{NonRetryable: permanent})
+}
+
+// changesToApprove never keeps a request for approval from being sent.
+func (h *hub) changesToApprove(ctx context.Context, r rollout.Rollout) []string {
+	ctx, cancel := context.WithTimeout(ctx, changesWait)
+	defer cancel()
+	lines, err := h.changes(ctx, r)
+	if err != nil {
+		return []string{"The changes could not be listed: see `slipway rollout show " + r.ID.String() + "`."}
+	}
+	return lines
 }
 
 // failuresOf returns what failed in a rollout that has ended. Failing that, it returns what kept the rollout from any cluster.

@@ -99,30 +99,6 @@ func (a *app) rolloutListCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) rolloutShowCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "show ROLLOUT",
-		Short: "Show a rollout, with its failures grouped by cause",
-		Example: `  slipway rollout show shop/7
-  slipway rollout show shop -o json`,
-		Args:              arguments(1, 1),
-		ValidArgsFunction: a.completeArgs(rolloutNames),
-	}
-	out := outputFlag(cmd)
-	cmd.RunE = a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
-		r, err := h.Rollout(ctx, r.Source, r.Number, true)
-		if err != nil {
-			return err
-		}
-		err = a.report(out, r, view.Rollout(a.out.Look, time.Now(), r))
-		if r.State == api.RolloutAwaitingApproval {
-			a.suggestApproval("\nApprove it with", r)
-		}
-		return err
-	})
-	return cmd
-}
-
 func (a *app) rolloutPauseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "pause ROLLOUT",

@@ -114,6 +114,9 @@ func (w *waiter) conclude(ctx context.Context, h *client.Client, r api.Rollout, 
 	if watchErr != nil && ctx.Err() == nil {
 		return watchErr
 	}
+	if r.State == api.RolloutAwaitingApproval && watchErr == nil {
+		r.ToChange = w.briefChanges(ctx, h, r)
+	}
 	w.summarize(ctx, r, watchErr)
 	if watchErr == nil && r.State == api.RolloutFailed && r.UndoneBy != 0 {
 		w.log.Print("\n")
@@ -127,6 +130,7 @@ func (w *waiter) conclude(ctx context.Context, h *client.Client, r api.Rollout, 
 	if w.output.json() {
 		// Without its clusters, the record is still worth printing.
 		if whole, err := h.Rollout(ctx, r.Source, r.Number, true); err == nil && whole.State == r.State {
+			whole.ToChange = r.ToChange
 			r = whole
 		}
 		if err := w.printJSON(r); err != nil {
@@ -152,6 +156,7 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 	w.printNews(view.Waves(look, r.Waves))
 	w.log.Print(view.Causes(look, r.Causes))
 	if r.State == api.RolloutAwaitingApproval {
+		w.log.Print(view.WaveChanges(look, r.ToChange))
 		w.log.Print(view.Removals(look, r))
 		w.log.Print(view.NewWarnings(look, r))
 	}

@@ -20,9 +20,10 @@ import (
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
-func (h *hub) routeOperators(mux *web.Mux, p *planner.Planner, loops *background.Loops) {
+func (h *hub) routeOperators(mux *web.Mux, p *planner.Planner, loops *background.Loops) *operators.API {
 	routes := &operators.API{Store: h.store, Planner: p, Temporal: h.temporal, Loops: loops, Advertise: h.advertise, CA: h.ca, Link: h.link}
 	routes.Route(mux)
+	return routes
 }
 
 // writeAdminConfig returns what the log says of where to find an admin's config.

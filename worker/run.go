@@ -126,12 +126,12 @@ func (h *hub) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	h.routeOperators(mux, p, loops)
+	routes := h.routeOperators(mux, p, loops)
 
 	group, ctx := errgroup.WithContext(ctx)
 	defer h.serveAgents(ctx, group, mux, p, loops)()
 	h.operate(ctx, group, mux, p)
-	group.Go(func() error { return h.keepWorking(ctx, p) })
+	group.Go(func() error { return h.keepWorking(ctx, routes) })
 	group.Go(func() error { loops.Run(ctx); return nil })
 	group.Go(func() error { h.retireWorkflows(ctx); return nil })
 	group.Go(func() error { return h.keepKeys(ctx) })

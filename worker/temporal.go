@@ -13,10 +13,10 @@ import (
 
 	"github.com/slipway-cd/slipway/activities"
 	"github.com/slipway-cd/slipway/internal/base/temporalsdk"
-	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/worker/internal/embedded"
+	"github.com/slipway-cd/slipway/worker/internal/operators"
 	"github.com/slipway-cd/slipway/worker/internal/outside"
 	"github.com/slipway-cd/slipway/workflows"
 )
@@ -94,9 +94,9 @@ func (h *hub) prepareNamespace(ctx context.Context) error {
 
 // keepWorking runs the workflows and activities until ctx ends. The SDK stops a
 // worker for good after some errors, such as a namespace that was missing for a while.
-func (h *hub) keepWorking(ctx context.Context, p *planner.Planner) error {
+func (h *hub) keepWorking(ctx context.Context, routes *operators.API) error {
 	for again := false; ; again = true {
-		err := h.work(ctx, p, again)
+		err := h.work(ctx, routes, again)
 		if ctx.Err() != nil {
 			return nil
 		}
@@ -112,7 +112,7 @@ func (h *hub) keepWorking(ctx context.Context, p *planner.Planner) error {
 	}
 }
 
-func (h *hub) work(ctx context.Context, p *planner.Planner, again bool) error {
+func (h *hub) work(ctx context.Context, routes *operators.API, again bool) error {
 	shared := h.options.temporal.Address != ""
 	if shared && again {
 		if err := h.prepareNamespace(ctx); err != nil {
@@ -125,7 +125,7 @@ func (h *hub) work(ctx context.Context, p *planner.Planner, again bool) error {
 		OnFatalError:                 func(err error) { fatal <- err },
 	})
 	workflows.Register(w)
-	activities.Register(w, p, h.link)
+	activities.Register(w, routes.Planner, h.link, routes.NextChanges)
 	if err := w.Start(); err != nil {
 		return fmt.Errorf("start the Temporal worker: %w", err)
 	}

@@ -27,6 +27,7 @@ type Git interface {
 	charts.Git
 	Head(ctx context.Context, req git.Request) (string, error)
 	Contains(ctx context.Context, req git.Request, ancestor, commit string) (bool, error)
+	Log(ctx context.Context, req git.Request, from, to string) ([]git.Commit, error)
 }
 
 // Fetcher fetches, saves and loads revisions.
@@ -98,6 +99,15 @@ func (f *Fetcher) Contains(ctx context.Context, workspace string, spec source.Sp
 		return false, err
 	}
 	return f.git.Contains(ctx, a.git, ancestor, commit)
+}
+
+// Log returns the commits that lead to one, and not to another, newest first.
+func (f *Fetcher) Log(ctx context.Context, workspace string, spec source.Spec, from, to string) ([]git.Commit, error) {
+	a, err := f.access(ctx, workspace, spec)
+	if err != nil {
+		return nil, err
+	}
+	return f.git.Log(ctx, a.git, from, to)
 }
 
 func (f *Fetcher) upload(ctx context.Context, workspace string, d digest.Digest) (fs.FS, error) {

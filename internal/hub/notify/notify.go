@@ -59,6 +59,8 @@ type Event struct {
 	Repo    string `json:"repo,omitempty"`
 	Summary string `json:"summary,omitempty"`
 	Link    string `json:"link,omitempty"`
+	// Changes are what a wave would get if it were approved: commits, releases, charts and images, a line each.
+	Changes []string `json:"changes,omitempty"`
 	// Time tells an incident's event from an earlier one that reads the same.
 	Time time.Time `json:"time,omitzero"`
 	// Affected holds the first maxAffected of Count.

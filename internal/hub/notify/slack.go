@@ -29,6 +29,9 @@ func sendToSlack(ctx context.Context, e Event, c credential.Credential) error {
 		return lacks(c, "slackURL")
 	}
 	text := slackText.Replace(cut(slackLine(e), 3000))
+	for _, line := range e.Changes {
+		text += "\n• " + slackText.Replace(cut(oneLine(line), 500))
+	}
 	if e.Link != "" {
 		text += "\n<" + slackText.Replace(e.Link) + ">"
 	}

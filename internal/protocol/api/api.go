@@ -72,6 +72,7 @@ const (
 	FindRollout Route = "GET" + workspace + "/sources/{source}/rollouts/latest"
 	// GetRollout returns a Rollout. The query clusters=all fills in Clusters.
 	GetRollout     Route = "GET" + workspace + "/sources/{source}/rollouts/{number}"
+	GetChanges     Route = "GET" + workspace + "/sources/{source}/rollouts/{number}/changes"  // → []WaveChanges. Query: diff=true.
 	ApproveRollout Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/approve" // Approve
 	PauseRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/pause"   // Pause
 	AbortRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/abort"
@@ -124,6 +125,8 @@ func (r Route) Query() []string {
 		return []string{"commit", "clusters"}
 	case GetRollout:
 		return []string{"clusters"}
+	case GetChanges:
+		return []string{"diff"}
 	case GetStatus:
 		return []string{"cluster", "bundle", "source", "selector"}
 	case ListAudit, ListHubAudit:
@@ -138,7 +141,7 @@ func (r Route) TimeLimit() time.Duration {
 	switch r {
 	case UploadFolder, ApplyObjects:
 		return 10 * time.Minute
-	case PlanSource, FindRollout: // These wait on remotes and agents.
+	case PlanSource, FindRollout, GetChanges: // These wait on remotes and agents.
 		return 30 * time.Minute
 	case GetValues, GetManifest, GetHistory, RepairCluster:
 		return 3 * time.Minute

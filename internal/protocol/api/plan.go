@@ -79,4 +79,7 @@ type PlanRelease struct {
 	// NeedsApproval says why the upgrade would wait for a person, and Deletions has a line for each object that counts. They come with Diff.
 	NeedsApproval string `json:"needsApproval,omitempty"`
 	Deletions     string `json:"deletions,omitempty"`
+	// From and To are its chart and images, if an agent was asked and could render it.
+	From *wire.Software `json:"from,omitempty"`
+	To   *wire.Software `json:"to,omitempty"`
 }

@@ -99,6 +99,8 @@ type Rollout struct {
 	Offline []string `json:"offline,omitempty"`
 	// Removals lists the first hundred of Changes.Remove.
 	Removals []Removal `json:"removals,omitempty"`
+	// ToChange is what GetChanges returns. Only the CLI fills it in.
+	ToChange []WaveChanges `json:"toChange,omitempty"`
 	// Causes groups what failed and, while it runs, what is being waited for.
 	Causes   []Cause          `json:"causes,omitempty"`
 	Clusters []RolloutCluster `json:"clusters,omitempty"`

@@ -48,7 +48,8 @@ func PlanMarkdown(p api.Plan) string {
 		blocks = append(blocks, "#### On "+Names(codes(group.Clusters))+"\n")
 		for _, r := range group.Releases {
 			blocks = append(blocks,
-				"- "+code(r.Action)+" "+code(r.Bundle)+when(r.Release.Name != "", " ("+code(r.Release.String())+")")+"\n",
+				"- "+code(r.Action)+" "+code(r.Bundle)+when(r.Release.Name != "", " ("+code(r.Release.String())+")")+
+					when(r.SoftwareChanges() != nil, ": "+strings.Join(codes(r.SoftwareChanges()), ", "))+"\n",
 				when(r.Error != "", fenced("text", r.Error)),
 				when(r.NeedsApproval != "", "**Needs approval:** "+code(r.NeedsApproval)+"\n\n"+fenced("diff", r.Deletions)),
 				when(r.Diff != "", "<details><summary>Diff</summary>\n\n"+fenced("diff", r.Diff)+"\n</details>\n"),

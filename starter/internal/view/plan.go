@@ -21,16 +21,7 @@ func Plan(l screen.Look, p api.Plan) string {
 	}
 	blocks := []string{settings(l, p.Settings), titled(l, "Waves", waves.String()), pins(l, time.Now(), api.Source{Name: p.Source, Pins: p.Pins})}
 	for _, group := range p.Groups {
-		var b strings.Builder
-		b.WriteString(l.Hang(l.Paint(screen.Strong, "On")+" ", strings.Join(group.Clusters, ", ")))
-		for _, r := range group.Releases {
-			b.WriteString(l.Hang("  "+action(l, r.Action)+" ", r.Bundle+when(r.Release.Name != "", " ("+r.Release.String()+")")))
-			b.WriteString(when(r.Error != "", l.Hang("      ", r.Error)))
-			b.WriteString(when(r.NeedsApproval != "", l.Hang("      ", r.NeedsApproval)))
-			b.WriteString(diff(l, "        ", r.Deletions))
-			b.WriteString(diff(l, "      ", r.Diff))
-		}
-		blocks = append(blocks, b.String())
+		blocks = append(blocks, planGroup(l, group, strings.Join(group.Clusters, ", ")))
 	}
 	return sections(append(blocks, titled(l, driftTitle, planDrift(l, p.Drift)), record(l,
 		field{"Source", join(" at ", p.Source, short(p.Commit))},
@@ -38,6 +29,22 @@ func Plan(l screen.Look, p api.Plan) string {
 		field{"Offline", strings.Join(p.Offline, ", ")},
 		field{"Approval", p.NeedsApproval},
 	))...)
+}
+
+func planGroup(l screen.Look, group api.PlanGroup, clusters string) string {
+	var b strings.Builder
+	b.WriteString(l.Hang(l.Paint(screen.Strong, "On")+" ", clusters))
+	for _, r := range group.Releases {
+		b.WriteString(l.Hang("  "+action(l, r.Action)+" ", r.Bundle+when(r.Release.Name != "", " ("+r.Release.String()+")")))
+		for _, line := range r.SoftwareChanges() {
+			b.WriteString(l.Hang("      ", line))
+		}
+		b.WriteString(when(r.Error != "", l.Hang("      ", r.Error)))
+		b.WriteString(when(r.NeedsApproval != "", l.Hang("      ", r.NeedsApproval)))
+		b.WriteString(diff(l, "        ", r.Deletions))
+		b.WriteString(diff(l, "      ", r.Diff))
+	}
+	return b.String()
 }
 
 // Changes reports whether a deploy would install, upgrade or remove anything.

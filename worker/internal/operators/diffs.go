@@ -33,9 +33,11 @@ type diffs struct {
 	asked  []*previewed
 
 	// wanted is false if the caller asked for no diff. A few agents are then asked all the same,
-	// since only they render charts, and seen holds the assignments that those are to render.
+	// since only they render charts, and seen holds the contents and ways that those are to render.
 	wanted bool
 	seen   map[digest.Digest]bool
+	// earlier counts the tasks of the waves before this one.
+	earlier int
 }
 
 func (a *API) newDiffs(workspace string, src source.Source, wanted bool) *diffs {
@@ -46,7 +48,7 @@ func (a *API) newDiffs(workspace string, src source.Source, wanted bool) *diffs 
 }
 
 func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) error {
-	if !d.wanted && !d.worthRendering(change) {
+	if !d.wanted && !d.worthRendering(change, p.way) {
 		return nil
 	}
 	next, err := change.Next(ctx)
@@ -73,20 +75,23 @@ func (d *diffs) ask(ctx context.Context, change *planner.Change, p *previewed) e
 	})
 }
 
-// worthRendering reports whether a cluster would render an assignment that no other has been asked to.
+// worthRendering reports whether a cluster would go a way that no other has been asked about.
 // Past the first few clusters, only content that is new counts, and not other values for it.
-func (d *diffs) worthRendering(change *planner.Change) bool {
+func (d *diffs) worthRendering(change *planner.Change, way digest.Digest) bool {
 	worth := false
 	for _, wanted := range change.Altered() {
-		worth = worth || !d.seen[wanted.Content] || (!d.seen[wanted.Assignment.Digest] && len(d.tasks) < renderSample)
+		worth = worth || !d.seen[wanted.Content] || (!d.seen[way] && len(d.tasks)-d.earlier < renderSample)
 	}
 	for _, wanted := range change.Altered() {
 		if worth {
-			d.seen[wanted.Content], d.seen[wanted.Assignment.Digest] = true, true
+			d.seen[wanted.Content], d.seen[way] = true, true
 		}
 	}
 	return worth
 }
+
+// nextWave begins a new sample, so that a large wave does not use up that of the next.
+func (d *diffs) nextWave() { d.earlier = len(d.tasks) }
 
 // gather fills in each asked release's diff, or why it has none.
 func (d *diffs) gather(ctx context.Context) error {
@@ -108,6 +113,9 @@ func (d *diffs) gather(ctx context.Context) error {
 		for i := range p.releases {
 			release := &p.releases[i]
 			at := slices.IndexFunc(answer.Releases, func(r wire.ReleaseDiff) bool { return r.Release == release.Release })
+			if at >= 0 {
+				release.From, release.To = answer.Releases[at].From, answer.Releases[at].To
+			}
 			switch {
 			case !d.wanted:
 				if at >= 0 && answer.Releases[at].Reason == wire.ReasonRenderFailed {

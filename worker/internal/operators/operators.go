@@ -102,6 +102,7 @@ func (a *API) routes() []route {
 		{api.ListRollouts, api.RoleViewer, small, gives(a.listRollouts)},
 		{api.FindRollout, api.RoleViewer, small, gives(a.findRollout)},
 		{api.GetRollout, api.RoleViewer, small, gives(a.getRollout)},
+		{api.GetChanges, api.RoleViewer, small, gives(a.rolloutChanges)},
 		{api.ApproveRollout, api.RoleDeployer, small, takes(a.approve)},
 		{api.PauseRollout, api.RoleDeployer, small, takes(a.pauseRollout)},
 		{api.AbortRollout, api.RoleDeployer, small, gives(a.abort)},

@@ -3,11 +3,13 @@ package operators
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
@@ -21,6 +23,18 @@ import (
 type previewed struct {
 	cluster  store.Cluster
 	releases []api.PlanRelease
+	// way is equal for clusters that go from the same assignments to the same others.
+	way digest.Digest
+}
+
+func previewOf(change *planner.Change) *previewed {
+	p := &previewed{cluster: change.Cluster, releases: changedReleases(change)}
+	way := []string{fmt.Sprint(p.releases)}
+	for _, wanted := range change.Altered() {
+		way = append(way, string(change.From.Record.Entry(wanted.Assignment.Release).Digest), string(wanted.Assignment.Digest))
+	}
+	p.way = digest.Of([]byte(strings.Join(way, " ")))
+	return p
 }
 
 // preview plans as a rollout would, and stores nothing that any rollout reads.
@@ -45,7 +59,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	diffs := a.newDiffs(r.workspace, src, in.Diff)
 	defer diffs.drop(ctx)
 	draft, err := a.Planner.Preview(ctx, r.workspace, got.Revision, func(change *planner.Change) error {
-		p, online := &previewed{cluster: change.Cluster, releases: changedReleases(change)}, a.Planner.Online(change.Cluster, time.Now())
+		p, online := previewOf(change), a.Planner.Online(change.Cluster, time.Now())
 		if !online {
 			out.Offline = append(out.Offline, p.cluster.Name)
 		}
@@ -149,11 +163,31 @@ func changedReleases(change *planner.Change) []api.PlanRelease {
 	return releases
 }
 
+// shareSoftware gives what one cluster has said of its charts and images to those that go the same way, and were not asked.
+func shareSoftware(clusters []*previewed) {
+	told := func(r api.PlanRelease) bool { return r.From != nil || r.To != nil }
+	speakers := map[digest.Digest]*previewed{}
+	for _, p := range clusters {
+		if slices.ContainsFunc(p.releases, told) {
+			speakers[p.way] = p
+		}
+	}
+	for _, p := range clusters {
+		if speaker := speakers[p.way]; speaker != nil && !slices.ContainsFunc(p.releases, told) {
+			for i := range p.releases {
+				p.releases[i].From, p.releases[i].To = speaker.releases[i].From, speaker.releases[i].To
+			}
+		}
+	}
+}
+
 // group puts together the clusters whose changes are alike.
 func group(clusters []*previewed) []api.PlanGroup {
+	shareSoftware(clusters)
 	groups, index := []api.PlanGroup{}, map[string]int{}
 	for _, p := range clusters {
-		key := fmt.Sprintf("%q", p.releases)
+		encoded, _ := json.Marshal(p.releases) // They hold only text.
+		key := string(encoded)
 		i, ok := index[key]
 		if !ok {
 			i, index[key], groups = len(groups), len(groups), append(groups, api.PlanGroup{Releases: p.releases})

@@ -136,6 +136,7 @@ func expectations() map[api.Route]expectation {
 		api.ListRollouts:   {open: viewers, try: with(nil)},
 		api.FindRollout:    {open: viewers, try: with(nil, "web")},
 		api.GetRollout:     {open: viewers, try: with(nil, "web", 1)},
+		api.GetChanges:     {open: viewers, try: with(nil, "web", 1)},
 		api.GetStatus:      {open: viewers, try: with(nil)},
 		api.GetCluster:     {open: viewers, try: with(nil, "edge")},
 		api.GetSource:      {open: viewers, try: with(nil, "failed")},

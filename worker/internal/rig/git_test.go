@@ -157,3 +157,6 @@ func (g *repository) Contains(_ context.Context, _ git.Request, ancestor, commit
 	}
 	return g.index(ancestor) >= 0 && g.index(ancestor) <= g.index(commit), nil
 }
+
+// Log is only ever shown, so the rig keeps none.
+func (*repository) Log(context.Context, git.Request, string, string) ([]git.Commit, error) { return nil, nil }

@@ -36,6 +36,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -143,7 +144,9 @@ func (r *rig) startHub(s *store.Store) {
 	require.NoError(r.t, err)
 	log := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(errorLog{r}), zap.ErrorLevel))
 	p := &planner.Planner{Store: s, Fetcher: fetch.New(s, r.git), Timing: wire.Timing{CheckIn: duration.Duration(checkIn)}, Started: time.Now()}
-	activities.Register(r.temporal.activities, p, flow.RolloutWorkflowID)
+	// The simulated agents render nothing, so they cannot say what would change.
+	noChanges := func(context.Context, rollout.Rollout) ([]string, error) { return nil, nil }
+	activities.Register(r.temporal.activities, p, flow.RolloutWorkflowID, noChanges)
 	loops := background.New(p, r.temporal, log)
 	r.mux = web.NewMux(log)
 	routes := &operators.API{Store: s, Planner: p, Temporal: r.temporal, Loops: loops, Advertise: "https://hub.invalid", CA: ca, Link: flow.RolloutWorkflowID}
