@@ -1,10 +1,9 @@
 package activities
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -44,16 +43,17 @@ func (h *hub) runChecks(ctx context.Context, wave rollout.WaveID) (flow.Progress
 		return flow.Progress{}, err
 	}
 
+	var results []rollout.CheckResult
 	maxFailed := r.Plan.Waves[wave.Wave].MaxFailed
 	for i, c := range r.DeclaredWave(wave.Wave).Checks {
-		c.Name = cmp.Or(c.Name, fmt.Sprintf("check %d", i+1))
+		c.Name = rollout.CheckName(c.Name, i)
 		run := func(m rollout.Member) check.Result { return h.runCheck(ctx, c, clusters[m.ClusterID], credentials) }
 		limit := maxFailed
 		if !c.PerCluster() {
 			once := sync.OnceValue(func() check.Result { return h.runCheck(ctx, c, target.Cluster{}, credentials) })
 			run, limit = func(rollout.Member) check.Result { return once() }, len(members)
 		}
-		checkEach(members, c.Name, limit, run)
+		results = append(results, checkEach(members, c.Name, limit, run))
 		if err := ctx.Err(); err != nil {
 			return flow.Progress{}, err
 		}
@@ -61,22 +61,41 @@ func (h *hub) runChecks(ctx context.Context, wave rollout.WaveID) (flow.Progress
 	if err := h.putMembers(ctx, wave.Rollout, members); err != nil {
 		return flow.Progress{}, err
 	}
+	if err := h.noteChecks(ctx, wave, results); err != nil {
+		return flow.Progress{}, err
+	}
 	return h.progress(ctx, r, wave.Wave)
+}
+
+// noteChecks keeps the results of a wave's checks in the rollout's record. A retry finds only
+// the clusters that passed still ready, so it must not replace the results that failed the others.
+func (h *hub) noteChecks(ctx context.Context, wave rollout.WaveID, results []rollout.CheckResult) error {
+	return h.store.ChangeRollout(ctx, wave.Rollout, func(r *rollout.Rollout) error {
+		if r.Checks == nil {
+			r.Checks = map[int][]rollout.CheckResult{}
+		}
+		if !slices.ContainsFunc(r.Checks[wave.Wave], func(earlier rollout.CheckResult) bool { return earlier.Failed > 0 }) {
+			r.Checks[wave.Wave] = results
+		}
+		return nil
+	})
 }
 
 // checkEach fails the members that do not pass one check. Once more than limit have,
 // it starts on no more: a server that hangs must not hold up a large wave's undo for hours.
-func checkEach(members []rollout.Member, name string, limit int, run func(rollout.Member) check.Result) {
+func checkEach(members []rollout.Member, name string, limit int, run func(rollout.Member) check.Result) rollout.CheckResult {
 	var (
 		runs   errgroup.Group
 		failed atomic.Int64
 	)
+	results := make([]*check.Result, len(members))
 	runs.SetLimit(concurrentChecks)
 	// The first are all started, so that what a small wave shows does not depend on timing.
 	for i := 0; i < len(members) && (i < concurrentChecks || failed.Load() <= int64(limit)); i++ {
 		m := &members[i]
 		runs.Go(func() error {
-			if result := run(*m); !result.Passed {
+			result := run(*m)
+			if results[i] = &result; !result.Passed {
 				cause := rollout.Cause{Failed: true, Reason: wire.ReasonCheckFailed, Message: name + ": " + result.Detail}
 				m.Outcome, m.Causes = rollout.OutcomeFailed, append(m.Causes, cause)
 				failed.Add(1)
@@ -85,6 +104,25 @@ func checkEach(members []rollout.Member, name string, limit int, run func(rollou
 		})
 	}
 	_ = runs.Wait() // None fails.
+	return sumUp(results)
+}
+
+// sumUp passes over the clusters that were not checked.
+func sumUp(results []*check.Result) (sum rollout.CheckResult) {
+	for _, result := range results {
+		switch {
+		case result == nil:
+			continue
+		case result.Passed:
+			sum.Passed++
+		default:
+			sum.Failed++
+		}
+		if first := sum.Passed+sum.Failed == 1; first || (!result.Passed && sum.Failed == 1) {
+			sum.Detail = result.Detail
+		}
+	}
+	return sum
 }
 
 // runCheck tries again a check that could not be made, and then counts it as failed.

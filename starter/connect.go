@@ -3,11 +3,10 @@ package starter
 import (
 	"context"
 	"os"
-	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
@@ -47,19 +46,6 @@ func (a *app) connect() (h *client.Client, err error) {
 
 // suggest prints a command to run next. It reaches the same hub and workspace
 // as this one, and is never wrapped, so that it can be pasted.
-func (a *app) suggest(purpose string, words ...string) {
-	line := "slipway"
-	for _, word := range append(words, a.globals...) {
-		line += " " + shellQuote(word)
-	}
-	a.log.Printf("%s: %s", purpose, line)
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellQuote(word string) string {
-	if shellSafe.MatchString(word) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+func (a *app) suggest(purpose string, arguments ...string) {
+	a.log.Printf("%s: %s", purpose, words.Command(append(arguments, a.globals...)...))
 }

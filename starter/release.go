@@ -7,20 +7,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
 func (a *app) releaseCommand() *cobra.Command {
 	cmd := group("release", "Read a Helm release in its cluster, with secrets masked",
-		a.releasePartCommand(api.GetValues, view.Values, &cobra.Command{
+		a.releasePartCommand(api.GetValues, words.Values, &cobra.Command{
 			Use:   "values CLUSTER BUNDLE",
 			Short: "Print the values of the deployed revision",
 			Long: `Print the values of the deployed revision as YAML, with valuesFrom merged in and
 without the chart's defaults. Secrets are masked. The cluster must be online.`,
 			Example: "  slipway release values eu-1 shop-web",
 		}),
-		a.releasePartCommand(api.GetManifest, view.Manifest, &cobra.Command{
+		a.releasePartCommand(api.GetManifest, words.Manifest, &cobra.Command{
 			Use:   "manifest CLUSTER BUNDLE",
 			Short: "Print the objects of the deployed revision",
 			Long: `Print the objects of the deployed revision as YAML, without its hooks. Secrets, and

@@ -53,7 +53,7 @@ Leave out its registry or its tag to match any.`,
 		Args:              arguments(0, 2),
 		ValidArgsFunction: a.completeArgs(clusterNames, bundleNames),
 	}
-	known := namesOf(view.States(), func(s wire.State) string { return string(s) })
+	known := namesOf(wire.States(), func(s wire.State) string { return string(s) })
 	states := cmd.Flags().StringSlice("state", nil, "show only releases in these `STATES`: "+strings.Join(known, ", "))
 	completeFlag(cmd, "state", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
 	source := a.sourceFlag(cmd, "show only the bundles of this `SOURCE`")

@@ -89,6 +89,7 @@ func (p *Planner) Judge(ctx context.Context, wave rollout.WaveID, verdict rollou
 			if len(r.Verdicts) != wave.Wave {
 				return nil
 			}
+			verdict.At = time.Now()
 			r.Verdicts, r.Soak = append(r.Verdicts, verdict), rollout.Soak{}
 			if !r.Traits().Gated || !verdict.Passed() {
 				return nil

@@ -1,9 +1,11 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -151,7 +153,21 @@ func (p *Plan) PlaceGates(traits Traits) {
 type Verdict struct {
 	// Objection says why the gate failed. It is empty if the gate passed.
 	Objection string `json:"objection,omitempty"`
+	// At is when it was recorded.
+	At time.Time `json:"at,omitzero"`
 }
+
+// CheckResult is how one of a wave's checks went. It is stored.
+type CheckResult struct {
+	// Passed and Failed count clusters.
+	Passed int `json:"passed"`
+	Failed int `json:"failed"`
+	// Detail says what was seen on one cluster: one that failed, if any did.
+	Detail string `json:"detail,omitempty"`
+}
+
+// CheckName returns what people are told of the check at an index in its wave.
+func CheckName(given string, i int) string { return cmp.Or(given, fmt.Sprintf("check %d", i+1)) }
 
 // Passed reports whether the gate opens.
 func (v Verdict) Passed() bool { return v.Objection == "" }
@@ -161,11 +177,11 @@ func (p Plan) Judge(wave int, tallies []Tally) Verdict {
 	w, t := p.Waves[wave], tallies[wave]
 	switch {
 	case p.unavailable(tallies):
-		return Verdict{fmt.Sprintf("%s failed in all, and maxUnavailable is %d", Count(Total(tallies)[OutcomeFailed], "cluster"), p.MaxUnavailable)}
+		return Verdict{Objection: fmt.Sprintf("%s failed in all, and maxUnavailable is %d", Count(Total(tallies)[OutcomeFailed], "cluster"), p.MaxUnavailable)}
 	case t[OutcomeFailed] > w.MaxFailed:
-		return Verdict{fmt.Sprintf("%d of %s failed, and maxFailed is %d", t[OutcomeFailed], Count(w.Size, "cluster"), w.MaxFailed)}
+		return Verdict{Objection: fmt.Sprintf("%d of %s failed, and maxFailed is %d", t[OutcomeFailed], Count(w.Size, "cluster"), w.MaxFailed)}
 	case t[OutcomeReady] < w.MinReady:
-		return Verdict{fmt.Sprintf("%s, and minReady is %d", t, w.MinReady)}
+		return Verdict{Objection: fmt.Sprintf("%s, and minReady is %d", t, w.MinReady)}
 	default:
 		return Verdict{}
 	}

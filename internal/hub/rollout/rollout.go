@@ -103,6 +103,8 @@ type Rollout struct {
 	// Verdicts has one for each wave that has been judged, and Soak is that of the next if it has begun.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 	Soak     Soak      `json:"soak,omitzero"`
+	// Checks has the results of those that have run, by wave.
+	Checks map[int][]CheckResult `json:"checks,omitempty"`
 
 	Approvals []Approval `json:"approvals,omitempty"`
 	// PausedBy is empty unless it is paused.

@@ -33,6 +33,8 @@ type Release struct {
 	wire.ReleaseStatus
 	// Commit is that of the assignment which the cluster last said that it runs. It is empty if none runs.
 	Commit string
+	// Version is the one that its assignment comes from, if that assignment runs.
+	Version int
 	// HeldBy is the undo that keeps it from the source's newer version, if one does.
 	HeldBy int
 	// PinnedBy is the pin or the rollback that holds it, if one does.
@@ -78,6 +80,9 @@ func Releases(f Facts) []Release {
 
 func (f Facts) assigned(entry rollout.Entry, said wire.ReleaseStatus) Release {
 	release := Release{ReleaseStatus: said, Commit: entry.CommitOf(running(said)), HeldBy: entry.HeldBy}
+	if running(said) == entry.Digest {
+		release.Version = entry.Version
+	}
 	if said.Digest != entry.Digest || !f.Online {
 		release.ReleaseStatus = f.pending()
 		release.Bundle, release.Release, release.Digest = entry.Bundle, entry.Release, entry.Digest

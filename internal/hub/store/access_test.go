@@ -49,7 +49,7 @@ func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 
 func TestTheAuditLogPagesAndForgetsWhatIsOld(t *testing.T) {
 	s, ctx := open(t), t.Context()
-	aged := func(days int) string { return auditID(time.Now().AddDate(0, 0, -days)) + "X" }
+	aged := func(days int) string { return AuditID(time.Now().AddDate(0, 0, -days)) + "X" }
 	entries := []AuditEntry{
 		{ID: aged(401), Workspace: "a", By: "too old"}, {ID: aged(399), Workspace: "a", By: "old"},
 		{Workspace: "b", By: "other"}, {By: "hub"}, {Workspace: "a", By: "new"},

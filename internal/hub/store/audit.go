@@ -48,16 +48,16 @@ var audit = table[AuditEntry]{
 	},
 }
 
-// auditID returns how the IDs of a moment's entries begin.
-func auditID(at time.Time) string { return fmt.Sprintf("%019d", at.UnixNano()) }
+// AuditID returns how the IDs of a moment's entries begin.
+func AuditID(at time.Time) string { return fmt.Sprintf("%019d", at.UnixNano()) }
 
 // Audit adds an entry to the audit log, or replaces it if it has its ID
 // already. Each new one takes the expired ones away, so nothing else need prune them.
 func (tx *Tx) Audit(ctx context.Context, e *AuditEntry) error {
 	if e.ID == "" {
 		e.Time = time.Now().UTC()
-		e.ID = auditID(e.Time) + rand.Text()[:6]
-		if err := tx.exec(ctx, `DELETE FROM audit WHERE id < $1`, auditID(e.Time.Add(-auditRetention))); err != nil {
+		e.ID = AuditID(e.Time) + rand.Text()[:6]
+		if err := tx.exec(ctx, `DELETE FROM audit WHERE id < $1`, AuditID(e.Time.Add(-auditRetention))); err != nil {
 			return err
 		}
 	}

@@ -36,6 +36,8 @@ func (q *Queries) Rollouts(ctx context.Context, src rollout.SourceID, limit int)
 type RolloutFilter struct {
 	Cluster      string
 	Since, Until time.Time
+	// UnderWay lets through only those that have not ended.
+	UnderWay bool
 }
 
 // RolloutsWhere is Rollouts with a filter.
@@ -54,6 +56,9 @@ func (q *Queries) RolloutsWhere(ctx context.Context, src rollout.SourceID, filte
 	}
 	if !filter.Until.IsZero() {
 		add(`started_at <= $%d`, filter.Until.UnixMilli())
+	}
+	if filter.UnderWay {
+		where += ` AND ended_at = 0`
 	}
 	if filter.Cluster != "" {
 		add(`EXISTS (SELECT 1 FROM members m WHERE m.workspace = rollouts.workspace AND m.source = rollouts.source

@@ -65,7 +65,7 @@ const (
 	UnpinSource     Route = "POST" + workspace + "/sources/{source}/unpin"    // Unpin → Unpinned
 
 	// ListRollouts returns []Rollout, newest first, without Causes, Offline or Clusters.
-	// Query: source, cluster, since and until (RFC 3339, of the start), limit (default 20).
+	// Query: source, cluster, since and until (RFC 3339, of the start), underWay=true, limit (default 20).
 	ListRollouts Route = "GET" + workspace + "/rollouts"
 	// FindRollout returns the source's newest Rollout, catch-ups aside. With the
 	// query commit, it is the newest of that commit or a later one. 404 means none yet.
@@ -83,6 +83,12 @@ const (
 	// Objects and Diff are filled in only when a cluster is named.
 	GetStatus Route = "GET" + workspace + "/status"
 
+	// GetOverview returns an Overview, and GetGrid a Grid. Unlike a Status, they stay small for any fleet.
+	GetOverview Route = "GET" + workspace + "/overview"
+	// Query: search, selector, source, bundle, wave, state, by (state or version), each=true,
+	// like (a cluster, to list those in its row), limit (default 20), offset and bundleOffset.
+	GetGrid Route = "GET" + workspace + "/grid"
+
 	// ApplyObjects changes any number of workspaces, all or nothing.
 	ApplyObjects Route = "POST /api/v1/apply" // Apply → Applied
 
@@ -93,7 +99,8 @@ const (
 	RevokeToken Route = "DELETE /api/v1/tokens/{token}"      // → Token
 
 	// ListAudit and ListHubAudit return []AuditEntry, newest first. Query: limit
-	// (default 20), before (an entry's ID). Every route that is not a GET adds entries.
+	// (default 20), before (an entry's ID), by, search (in the action, subject and detail), result,
+	// since and until (RFC 3339). Every route that is not a GET adds entries.
 	ListAudit    Route = "GET" + workspace + "/audit"
 	ListHubAudit Route = "GET /api/v1/audit"
 
@@ -120,7 +127,7 @@ func (r Route) Query() []string {
 	case GetValues, GetManifest, GetHistory:
 		return []string{"source"}
 	case ListRollouts:
-		return []string{"source", "cluster", "since", "until", "limit"}
+		return []string{"source", "cluster", "since", "until", "underWay", "limit"}
 	case FindRollout:
 		return []string{"commit", "clusters"}
 	case GetRollout:
@@ -129,8 +136,10 @@ func (r Route) Query() []string {
 		return []string{"diff"}
 	case GetStatus:
 		return []string{"cluster", "bundle", "source", "selector"}
+	case GetGrid:
+		return []string{"search", "selector", "source", "bundle", "wave", "state", "by", "each", "like", "limit", "offset", "bundleOffset"}
 	case ListAudit, ListHubAudit:
-		return []string{"limit", "before"}
+		return []string{"limit", "before", "by", "search", "result", "since", "until"}
 	default:
 		return nil
 	}

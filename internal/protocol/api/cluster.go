@@ -189,9 +189,16 @@ type ReleaseStatus struct {
 	Source string `json:"source"`
 	// Commit is that of the assignment which really runs. It is empty if none does yet.
 	Commit string `json:"commit,omitempty"`
+	// Version is as in Running.
+	Version int `json:"version,omitempty"`
 	// HeldBy is the number of the undo that keeps the release from the source's newer version, if one does.
 	HeldBy int `json:"heldBy,omitempty"`
 	// PinnedBy is the number of the pin or the rollback that holds the release, if one does.
 	PinnedBy int `json:"pinnedBy,omitempty"`
 	wire.ReleaseStatus
+}
+
+// Running returns the version that the release runs.
+func (r ReleaseStatus) Running() Running {
+	return Running{Version: r.Version, Commit: r.Commit, HeldBy: r.HeldBy, PinnedBy: r.PinnedBy}
 }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -82,8 +83,9 @@ type Rollout struct {
 	Reason string `json:"reason,omitempty"`
 	// PausedBy is set while it is paused.
 	PausedBy string `json:"pausedBy,omitempty"`
-	// URL is the workflow's page in the Temporal UI.
-	URL string `json:"url,omitempty"`
+	// Page is its address in the console, and URL that of its workflow in the Temporal UI.
+	Page string `json:"page,omitempty"`
+	URL  string `json:"url,omitempty"`
 	// BadInput means that it failed on the source's settings or files, before any cluster was touched.
 	BadInput bool `json:"badInput,omitempty"`
 	// Problems are the errors and warnings of fetching and reading the source.
@@ -141,6 +143,43 @@ type Wave struct {
 	Name string `json:"name"`
 	// Clusters counts the wave's clusters in each state. They add up to all of them.
 	Clusters map[Outcome]int `json:"clusters"`
+	// Gates is as in PlanWave. GateID names the gate at which a person must let it start, if there is one.
+	Gates  []string `json:"gates,omitempty"`
+	GateID string   `json:"gateId,omitempty"`
+	// Opens is when its window does, while it waits for that.
+	Opens time.Time `json:"opens,omitzero"`
+	// Soak is how long it must stay healthy. SoakUntil is set from when that begins until its verdict.
+	Soak      duration.Duration `json:"soak,omitempty"`
+	SoakUntil time.Time         `json:"soakUntil,omitzero"`
+	Checks    []Check           `json:"checks,omitempty"`
+	// Verdict is set once it has been judged.
+	Verdict *Verdict `json:"verdict,omitempty"`
+}
+
+// Size counts the wave's clusters.
+func (w Wave) Size() (total int) {
+	for _, n := range w.Clusters {
+		total += n
+	}
+	return total
+}
+
+// Verdict is the judgement of a wave's gate.
+type Verdict struct {
+	Passed bool `json:"passed"`
+	// Objection says why it failed.
+	Objection string    `json:"objection,omitempty"`
+	At        time.Time `json:"at,omitzero"`
+}
+
+// Check is one of a wave's checks.
+type Check struct {
+	Name string `json:"name"`
+	// Passed and Failed count clusters. Both are zero until it has run.
+	Passed int `json:"passed"`
+	Failed int `json:"failed"`
+	// Detail says what was seen on one cluster: one that failed, if any did.
+	Detail string `json:"detail,omitempty"`
 }
 
 // Outcome is how a cluster stands in a rollout.
@@ -159,6 +198,11 @@ const (
 	// OutcomeStopped means that the rollout ended, or lost the cluster, before it had a result.
 	OutcomeStopped Outcome = "Stopped"
 )
+
+// Outcomes returns the outcomes, in the order in which they are shown.
+func Outcomes() []Outcome {
+	return []Outcome{OutcomeReady, OutcomeFailed, OutcomeRunning, OutcomeStopped, OutcomeOffline, OutcomePaused, OutcomePending}
+}
 
 // RolloutCluster is one cluster's part in a rollout.
 type RolloutCluster struct {

@@ -44,6 +44,10 @@ type Source struct {
 	Ref    string `json:"ref,omitempty"`
 	Follow bool   `json:"follow,omitempty"`
 	Paused bool   `json:"paused,omitempty"`
+	// Upstream is the source whose versions it takes, if it takes any.
+	Upstream string `json:"upstream,omitempty"`
+	// WaveNames are those of the waves that its policy declares, in order.
+	WaveNames []string `json:"waveNames,omitempty"`
 	// Problem says why the last poll failed. What was last rolled out keeps running.
 	Problem      string    `json:"problem,omitempty"`
 	ProblemSince time.Time `json:"problemSince,omitzero"`

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -101,6 +102,14 @@ const (
 	// StateUnassigned means that the release runs, but its source no longer assigns it.
 	StateUnassigned State = "Unassigned"
 )
+
+var worstFirst = []State{StateFailed, StateNotReady, StateWaiting, StateApplying, StatePending, StateModified, StateUnassigned, StatePaused, StateReady}
+
+// States returns the states of a release, worst first.
+func States() []State { return slices.Clone(worstFirst) }
+
+// Rank is lower for a worse state. One from a newer program is the worst.
+func (s State) Rank() int { return slices.Index(worstFirst, s) }
 
 // Ready reports whether the state counts as ready.
 func (s State) Ready() bool { return s == StateReady || s == StateModified }

@@ -2,9 +2,10 @@ package screen
 
 import (
 	"strings"
-	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 )
 
 // Look is what a stream can show. The zero Look is a file or a pipe.
@@ -77,14 +78,7 @@ func Width(line string) int { return ansi.StringWidth(line) }
 
 // Clean drops from others' text all that could steer a terminal or reorder what
 // it shows. Line ends and tabs stay.
-func Clean(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			return -1
-		}
-		return r
-	}, text)
-}
+func Clean(text string) string { return words.Clean(text) }
 
 // OneLine joins the lines of text.
 func OneLine(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -7,14 +7,14 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
 // Cluster shows one cluster, and a table of its releases with the worst first.
 func Cluster(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Source) string {
 	releases := slices.Clone(c.Releases)
-	slices.SortStableFunc(releases, func(a, b api.ReleaseStatus) int { return rank(a.State) - rank(b.State) })
+	slices.SortStableFunc(releases, func(a, b api.ReleaseStatus) int { return a.State.Rank() - b.State.Rank() })
 	var rows [][]string
 	for _, r := range releases {
 		rows = append(rows, []string{r.Bundle, stateName(l, r.State), revision(r), commitCell(r), ago(now, r.Since), when(r.Release.Name != "", r.Release.String())})
@@ -49,7 +49,7 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 				field{"Held by", when(r.HeldBy != 0, "the undo "+rolloutName(r.Source, r.HeldBy))},
 				field{"Pinned by", when(r.PinnedBy != 0, rolloutName(r.Source, r.PinnedBy))},
 				field{"Release", when(r.Release.Name != "", join(", revision ", r.Release.String(), revision(r)))},
-				field{"Chart", chartOf(r.Software)},
+				field{"Chart", words.Chart(r.Software)},
 				field{"Images", strings.Join(imagesOf(r.Software), "\n")},
 				field{"State", join(": ", stateName(l, r.State), string(r.Reason))},
 				field{"Why", r.Message},
@@ -58,17 +58,10 @@ func Bundle(l screen.Look, now time.Time, c api.ClusterStatus, sources []api.Sou
 			),
 			titled(l, "Objects", objects(l, "  ", r.Objects)),
 			titled(l, "Warnings", warningList(l, r.Warnings)),
-			titled(l, heldTitle(r.Reason), diff(l, "  ", r.Diff)),
+			titled(l, words.HeldTitle(r.Reason), diff(l, "  ", r.Diff)),
 		)
 	}
 	return sections(append(blocks, pins(l, now, pinsOn(c, sources)...), sourceTroubles(l, now, sourcesOf(c, sources), c))...)
-}
-
-func heldTitle(reason wire.Reason) string {
-	if reason == wire.ReasonDeletionHeld {
-		return "The upgrade would delete"
-	}
-	return "Adopting it would change"
 }
 
 func revision(r api.ReleaseStatus) string { return when(r.Revision > 0, strconv.Itoa(r.Revision)) }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -20,12 +21,7 @@ func Repaired(l screen.Look, repaired api.Repaired) string {
 		list(wire.StateFailed, "cannot put back", r.Failed)
 		b.WriteString(when(r.Skipped != "", l.Hang(stateMark(l, wire.StatePending)+" ", r.Bundle+": skipped")+brief(l, r.Skipped)))
 	}
-	n := repaired.Counts()
-	if n == (api.RepairCounts{}) {
-		return "Nothing has drifted in " + Count(len(repaired.Releases), "release") + " on " + repaired.Cluster + ".\n"
-	}
-	rest := join(", ", counted(n.Exempt, "exempt"), counted(n.Failed, "failed"), when(n.Skipped > 0, Count(n.Skipped, "release")+" skipped"))
-	return b.String() + l.Hang("", join("; ", "Put back "+Count(n.Repaired, "object")+" on "+repaired.Cluster, rest)+".")
+	return b.String() + l.Hang("", words.Repaired(repaired))
 }
 
 const driftTitle = "Drift that a deploy leaves"

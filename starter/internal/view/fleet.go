@@ -24,43 +24,24 @@ const (
 
 // stateLook is how a release's state is shown.
 type stateLook struct {
-	state wire.State
-	mark  string
-	tone  screen.Tone
+	mark string
+	tone screen.Tone
 }
 
-// stateLooks has the worst state first.
-var stateLooks = []stateLook{
-	{wire.StateFailed, "✗", screen.Bad},
-	{wire.StateNotReady, "!", screen.Bad},
-	{wire.StateWaiting, "…", screen.Notice},
-	{wire.StateApplying, ">", screen.Busy},
-	{wire.StatePending, "?", screen.Notice},
-	{wire.StateModified, "~", screen.Notice},
-	{wire.StateUnassigned, "u", screen.Notice},
-	{wire.StatePaused, "=", screen.Notice},
-	{wire.StateReady, "✓", screen.Good},
-}
-
-// States returns the states of a release, worst first.
-func States() []wire.State {
-	states := make([]wire.State, len(stateLooks))
-	for i, look := range stateLooks {
-		states[i] = look.state
-	}
-	return states
-}
-
-// rank is lower for a worse state. One from a newer hub is the worst.
-func rank(state wire.State) int {
-	return slices.IndexFunc(stateLooks, func(look stateLook) bool { return look.state == state })
+var stateLooks = map[wire.State]stateLook{
+	wire.StateFailed:     {"✗", screen.Bad},
+	wire.StateNotReady:   {"!", screen.Bad},
+	wire.StateWaiting:    {"…", screen.Notice},
+	wire.StateApplying:   {">", screen.Busy},
+	wire.StatePending:    {"?", screen.Notice},
+	wire.StateModified:   {"~", screen.Notice},
+	wire.StateUnassigned: {"u", screen.Notice},
+	wire.StatePaused:     {"=", screen.Notice},
+	wire.StateReady:      {"✓", screen.Good},
 }
 
 func lookOf(state wire.State) stateLook {
-	if i := rank(state); i >= 0 {
-		return stateLooks[i]
-	}
-	return stateLook{state, "*", screen.Notice}
+	return cmp.Or(stateLooks[state], stateLook{"*", screen.Notice})
 }
 
 func stateName(l screen.Look, state wire.State) string {
@@ -79,14 +60,14 @@ func (c census) worstFirst() []wire.State {
 	for state := range c {
 		states = append(states, state)
 	}
-	slices.SortFunc(states, func(a, b wire.State) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) })
+	slices.SortFunc(states, func(a, b wire.State) int { return cmp.Or(a.Rank()-b.Rank(), cmp.Compare(a, b)) })
 	return states
 }
 
 func (c census) worst() int {
 	worst := len(stateLooks)
 	for state := range c {
-		worst = min(worst, rank(state))
+		worst = min(worst, state.Rank())
 	}
 	return worst
 }
@@ -137,7 +118,7 @@ func arrange(clusters []api.ClusterStatus) fleet {
 			f.byBundle[id][r.State]++
 		}
 		if worst[c.Name] = f.byCluster[c.Name].worst(); c.State != api.ClusterOnline {
-			worst[c.Name] = min(worst[c.Name], rank(wire.StatePending))
+			worst[c.Name] = min(worst[c.Name], wire.StatePending.Rank())
 		}
 	}
 	slices.SortFunc(f.clusters, func(a, b api.ClusterStatus) int {
@@ -197,7 +178,7 @@ func (f fleet) grid(l screen.Look, cell func(screen.Look, wire.State) string, ti
 		states := map[bundleID]wire.State{}
 		for _, r := range c.Releases {
 			id := bundleID{r.Bundle, r.Source}
-			if other, ok := states[id]; !ok || rank(r.State) < rank(other) {
+			if other, ok := states[id]; !ok || r.State.Rank() < other.Rank() {
 				states[id] = r.State
 			}
 		}

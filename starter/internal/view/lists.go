@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -61,7 +62,7 @@ func Sources(l screen.Look, now time.Time, sources []api.Source) string {
 	for _, s := range sources {
 		var latest, state, commit string
 		if r := s.Latest; r != nil {
-			latest, state, commit = r.Name(), rolloutState(l, r.State), commitOf(*r)
+			latest, state, commit = r.Name(), rolloutState(l, r.State), words.CommitOf(*r)
 		}
 		rows = append(rows, []string{s.Name, mode(l, s), latest, state, commit, short(s.Ref), s.From})
 	}
@@ -98,7 +99,7 @@ func sourceProblems(l screen.Look, now time.Time, sources []api.Source) string {
 func Rollouts(l screen.Look, now time.Time, rollouts []api.Rollout) string {
 	var rows [][]string
 	for _, r := range rollouts {
-		rows = append(rows, []string{r.Name(), string(r.Kind), rolloutState(l, r.State), commitOf(r), ago(now, r.Started), r.Step})
+		rows = append(rows, []string{r.Name(), string(r.Kind), rolloutState(l, r.State), words.CommitOf(r), ago(now, r.Started), r.Step})
 	}
 	return l.Table([]string{"NAME", "KIND", "STATE", "COMMIT", "STARTED", "STEP"}, rows)
 }

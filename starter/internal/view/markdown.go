@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -32,7 +33,7 @@ func PlanMarkdown(p api.Plan) string {
 	if len(p.Pins) > 0 {
 		var list strings.Builder
 		for _, pin := range p.Pins {
-			list.WriteString("- " + code(rolloutName(p.Source, pin.Rollout)+": "+pinLine(time.Now().UTC(), pin)) + "\n")
+			list.WriteString("- " + code(rolloutName(p.Source, pin.Rollout)+": "+words.Pin(time.Now().UTC(), pin)) + "\n")
 		}
 		blocks = append(blocks, "#### Pins\n", list.String())
 	}

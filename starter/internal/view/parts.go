@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -50,31 +51,12 @@ func indented(l screen.Look, render func(screen.Look) string) string {
 func objects(l screen.Look, indent string, list []wire.ObjectStatus) string {
 	var b strings.Builder
 	for _, o := range list {
-		b.WriteString(l.Hang(indent, objectLine(o)))
+		b.WriteString(l.Hang(indent, words.Object(o)))
 		for _, detail := range o.Details {
 			b.WriteString(l.Hang(indent+"  - ", detail))
 		}
 	}
 	return b.String()
-}
-
-func objectLine(o wire.ObjectStatus) string {
-	return join(": ", o.Kind+" "+join("/", o.Namespace, o.Name), o.Message)
-}
-
-// beside returns a message without an ending that only repeats the first of the objects.
-func beside(message string, list []wire.ObjectStatus) string {
-	if len(list) == 0 {
-		return message
-	}
-	first := list[0]
-	for n := range len(first.Details) + 1 {
-		repeat := strings.Join(append([]string{objectLine(first)}, first.Details[:n]...), "; ")
-		if rest, ok := strings.CutSuffix(message, repeat); ok {
-			return strings.TrimSpace(rest)
-		}
-	}
-	return message
 }
 
 // brief indents a message under its title. On a terminal it takes a few lines at most.

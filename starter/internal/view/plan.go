@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -51,7 +52,7 @@ func planGroup(l screen.Look, group api.PlanGroup, clusters string) string {
 func Changes(p api.Plan) bool { return p.Changes.Install+p.Changes.Upgrade+p.Changes.Remove > 0 }
 
 func planSummary(p api.Plan) string {
-	return join("; ", planned(p.Changes), driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
+	return join("; ", words.Planned(p.Changes), driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
 }
 
 func action(l screen.Look, name string) string {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -17,14 +18,7 @@ func Problems(l screen.Look, problems []problem.Problem) string {
 		if p.Severity == problem.Warning {
 			label = l.Paint(screen.Notice, "warning:")
 		}
-		b.WriteString(l.Hang(label+" ", screen.Clean(problemText(p))))
+		b.WriteString(l.Hang(label+" ", screen.Clean(words.Problem(p))))
 	}
 	return b.String()
-}
-
-func problemText(p problem.Problem) string {
-	if p.Bundle == "" {
-		return p.Error()
-	}
-	return p.Error() + " (bundle " + p.Bundle + ")"
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -26,7 +27,7 @@ var outcomeLooks = []struct {
 	{api.OutcomePending, screen.Faint, "░"},
 }
 
-// Facts returns what a watcher is told once, when it becomes known: the link,
+// Facts returns what a watcher is told once, when it becomes known: the links,
 // the commit, the plan and the problems.
 func Facts(l screen.Look, r api.Rollout) []string {
 	fact := func(name, value string) string {
@@ -35,9 +36,10 @@ func Facts(l screen.Look, r api.Rollout) []string {
 	of := when(r.Of != 0, fmt.Sprintf(", the %s of %s/%d", r.Kind, r.Source, r.Of))
 	facts := []string{
 		fact("Rollout", l.Paint(screen.Strong, r.Name())+of),
+		fact("Console", r.Page),
 		fact("Workflow", r.URL),
-		fact(subjectLabel(r), join(" ", commitOf(r), r.Subject)),
-		fact("Releases", planned(r.Changes)),
+		fact(subjectLabel(r), join(" ", words.CommitOf(r), r.Subject)),
+		fact("Releases", words.Planned(r.Changes)),
 	}
 	for i := range r.Problems {
 		facts = append(facts, Problems(l, r.Problems[i:i+1]))
@@ -71,26 +73,9 @@ func Progress(l screen.Look, now time.Time, r api.Rollout) string {
 func Waves(l screen.Look, list []api.Wave) string {
 	var rows [][]string
 	for _, w := range list {
-		rows = append(rows, []string{when(!l.Terminal(), "wave ") + w.Name, when(l.Terminal(), bar(l, w)), tally(w)})
+		rows = append(rows, []string{when(!l.Terminal(), "wave ") + w.Name, when(l.Terminal(), bar(l, w)), words.Tally(w)})
 	}
 	return indented(l, func(l screen.Look) string { return l.Table(nil, rows) })
-}
-
-func size(w api.Wave) (total int) {
-	for _, n := range w.Clusters {
-		total += n
-	}
-	return total
-}
-
-func tally(w api.Wave) string {
-	parts := []string{fmt.Sprintf("%d/%d ready", w.Clusters[api.OutcomeReady], size(w))}
-	for _, o := range outcomeLooks {
-		if o.outcome != api.OutcomeReady && o.outcome != api.OutcomePending {
-			parts = append(parts, counted(w.Clusters[o.outcome], strings.ToLower(string(o.outcome))))
-		}
-	}
-	return join(", ", parts...)
 }
 
 // bar gives every outcome that occurs at least one block, so that one failure
@@ -100,7 +85,7 @@ func bar(l screen.Look, w api.Wave) string {
 	used, largest := 0, 0
 	for i, o := range outcomeLooks {
 		if n := w.Clusters[o.outcome]; n > 0 {
-			blocks[i] = max(n*barWidth/size(w), 1)
+			blocks[i] = max(n*barWidth/w.Size(), 1)
 		}
 		if used += blocks[i]; blocks[i] > blocks[largest] {
 			largest = i

@@ -1,7 +1,6 @@
 package view
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -19,22 +19,22 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 	}
 	fields := []field{
 		{"Rollout", l.Paint(screen.Strong, r.Name())},
-		{"Kind", join(cmp.Or(when(r.Kind == api.KindRollback, " to "), " of "), string(r.Kind), other(r.Of), r.Promotes)},
+		{"Kind", words.Kind(r)},
 		{"State", join(": ", rolloutState(l, r.State), r.Step)},
 		{"Gate", r.GateID},
-		{subjectLabel(r), join(" ", commitOf(r), r.Subject)},
+		{subjectLabel(r), join(" ", words.CommitOf(r), r.Subject)},
 		{"Started", join(" by ", moment(now, r.Started), r.By)},
 		{"Reason", r.Reason},
 		{"Paused by", r.PausedBy},
 		{"Took", when(!r.Ended.IsZero(), span(r.Ended.Sub(r.Started)))},
-		{"Releases", planned(r.Changes)},
+		{"Releases", words.Planned(r.Changes)},
 		{"Offline", strings.Join(r.Offline, ", ")},
 		{"Undone by", other(r.UndoneBy)},
 	}
 	for _, approval := range r.Approvals {
 		fields = append(fields, field{"Approved", approved(now, approval)})
 	}
-	fields = append(fields, field{"Workflow", r.URL})
+	fields = append(fields, field{"Console", r.Page}, field{"Workflow", r.URL})
 	return sections(
 		record(l, fields...),
 		titled(l, "Waves", Waves(l, r.Waves)),
@@ -42,7 +42,7 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		Removals(l, r),
 		NewWarnings(l, r),
 		Problems(l, slices.DeleteFunc(slices.Clone(r.Problems), func(p problem.Problem) bool { return slices.Contains(r.NewWarnings, p) })),
-		causes(l, r.Causes, len(r.Clusters)+fewNames),
+		causes(l, r.Causes, len(r.Clusters)+words.FewNames),
 	)
 }
 
@@ -137,13 +137,13 @@ func running(l screen.Look, clusters []api.ClusterStatus) string {
 }
 
 // Causes says in full what failed or is waited for, and where.
-func Causes(l screen.Look, list []api.Cause) string { return causes(l, list, fewNames) }
+func Causes(l screen.Look, list []api.Cause) string { return causes(l, list, words.FewNames) }
 
 func causes(l screen.Look, list []api.Cause, mostNames int) string {
 	var b strings.Builder
 	for _, c := range list {
 		b.WriteString(l.Hang(causeMark(l, c), causeTitle(c, mostNames)))
-		if message := beside(c.Message, c.Objects); message != "" {
+		if message := words.Beside(c.Message, c.Objects); message != "" {
 			b.WriteString(l.Hang("    ", message))
 		}
 		b.WriteString(objects(l, "    ", c.Objects))
@@ -164,7 +164,7 @@ func causeTitle(c api.Cause, mostNames int) string {
 	if c.Failed {
 		verb = "failed"
 	}
-	where := when(len(c.Clusters) > 0, "on "+firstNames(c.Clusters, mostNames))
+	where := when(len(c.Clusters) > 0, "on "+words.FirstNames(c.Clusters, mostNames))
 	return join(": ", join(" ", c.Bundle, verb, where), string(c.Reason))
 }
 

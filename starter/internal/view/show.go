@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -59,16 +60,10 @@ func pins(l screen.Look, now time.Time, sources ...api.Source) string {
 	var b strings.Builder
 	for _, s := range sources {
 		for _, p := range s.Pins {
-			b.WriteString(l.Hang("  "+rolloutName(s.Name, p.Rollout)+": ", pinLine(now, p)))
+			b.WriteString(l.Hang("  "+rolloutName(s.Name, p.Rollout)+": ", words.Pin(now, p)))
 		}
 	}
 	return titled(l, "Pins", b.String())
-}
-
-func pinLine(now time.Time, p api.Pin) string {
-	where := cmp.Or(Names(p.Bundles), "all bundles") + " on " + cmp.Or(Names(p.Clusters), "all clusters") + when(p.Partly, " (in part)")
-	until := when(!p.Until.IsZero(), "until "+p.Until.In(now.Location()).Format("2006-01-02 15:04 MST"))
-	return join(": ", join(", ", where, "by "+p.By, until), p.Reason)
 }
 
 // ClusterDetail is all that is known of a cluster, but for its releases' states.

@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -42,7 +43,7 @@ func (f fleet) troubles(l screen.Look) string {
 			clusters[key] = append(clusters[key], c.Name)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b cause) int { return rank(a.state) - rank(b.state) })
+	slices.SortStableFunc(order, func(a, b cause) int { return a.state.Rank() - b.state.Rank() })
 	var b strings.Builder
 	shown := l.First(len(order), fewLines)
 	for _, key := range order[:shown] {
@@ -92,14 +93,9 @@ func unsent(l screen.Look, r *api.Rollout) string {
 	return b.String()
 }
 
-// mended reports whether a rollout failed on clusters, or for want of any, and
-// those that are online have since become ready on its commit. A failed check,
-// or a stop short of some clusters, is something that no release's state tells of.
+// mended reports whether a rollout's failure no longer matters, since the clusters that are online have become ready on its commit.
 func mended(r api.Rollout, clusters []api.ClusterStatus) bool {
-	onClusters := len(r.Causes)+len(r.Offline) > 0
-	atCheck := slices.ContainsFunc(r.Causes, func(c api.Cause) bool { return c.Reason == wire.ReasonCheckFailed })
-	stoppedShort := slices.ContainsFunc(r.Waves, func(w api.Wave) bool { return w.Clusters[api.OutcomePending] > 0 })
-	if r.State != api.RolloutFailed || r.UndoneBy != 0 || !onClusters || atCheck || stoppedShort {
+	if !words.MayMend(r) {
 		return false
 	}
 	ready := false
@@ -108,7 +104,7 @@ func mended(r api.Rollout, clusters []api.ClusterStatus) bool {
 			if release.Source != r.Source || c.State != api.ClusterOnline {
 				continue
 			}
-			if ready = release.State.Ready() && (release.Commit == r.Commit || r.Commit == "" || release.HeldBy+release.PinnedBy != 0); !ready {
+			if ready = release.State.Ready() && release.Running().Answers(r); !ready {
 				return false
 			}
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -20,7 +21,7 @@ func Versions(l screen.Look, clusters []api.ClusterStatus) string {
 	where := map[version][]string{}
 	for _, c := range clusters {
 		for _, r := range c.Releases {
-			v := version{bundleID{r.Bundle, r.Source}, commitCell(r), chartOf(r.Software), strings.Join(imageCells(r, nil), "\n")}
+			v := version{bundleID{r.Bundle, r.Source}, commitCell(r), words.Chart(r.Software), strings.Join(imageCells(r, nil), "\n")}
 			if where[v] == nil {
 				order = append(order, v)
 			}
@@ -46,7 +47,7 @@ func VersionOfEach(l screen.Look, clusters []api.ClusterStatus, keep func(image 
 	var rows [][]string
 	for _, c := range clusters {
 		for _, r := range c.Releases {
-			rows = append(rows, withImages([]string{clusterCell(c), r.Bundle, commitCell(r), chartOf(r.Software)}, imageCells(r, keep), "")...)
+			rows = append(rows, withImages([]string{clusterCell(c), r.Bundle, commitCell(r), words.Chart(r.Software)}, imageCells(r, keep), "")...)
 		}
 	}
 	if len(rows) == 0 {
@@ -80,13 +81,6 @@ func imageCells(r api.ReleaseStatus, keep func(string) bool) []string {
 	default:
 		return []string{"(" + string(r.State) + ")"}
 	}
-}
-
-func chartOf(s *wire.Software) string {
-	if s == nil {
-		return ""
-	}
-	return join(" ", s.Chart, s.ChartVersion)
 }
 
 func imagesOf(s *wire.Software) []string {

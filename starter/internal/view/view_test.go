@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -132,13 +133,13 @@ func TestViews(t *testing.T) {
 }
 
 func TestMessagesDoNotRepeatTheirObjects(t *testing.T) {
-	object := objectLine(stuckPod[0])
+	object := words.Object(stuckPod[0])
 	for message, want := range map[string]string{
 		object: "",
 		"timed out: " + object + "; " + stuckPod[0].Details[0]: "timed out:",
 		object + "; and more": object + "; and more",
 	} {
-		assert.Equal(t, want, beside(message, stuckPod))
+		assert.Equal(t, want, words.Beside(message, stuckPod))
 	}
 }
 

@@ -24,6 +24,9 @@ const wakeTimeout = 10 * time.Second
 
 // Loops are a worker's background loops.
 type Loops struct {
+	// Console is the address that messages of incidents link to, if it is set before Run.
+	Console string
+
 	store    *store.Store
 	planner  *planner.Planner
 	temporal client.Client

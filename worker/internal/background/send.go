@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/notify"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
 const (
@@ -90,6 +91,9 @@ func (l *Loops) send(ctx context.Context, m store.Message) error {
 	credentials, err := store.Credentials.List(ctx, &l.store.Queries, m.Workspace)
 	if err != nil {
 		return fmt.Errorf("read the credentials: %w", err)
+	}
+	if l.Console != "" {
+		m.Event.Link = l.Console + api.Pages(m.Event.Workspace).Home()
 	}
 	failure := notify.Send(ctx, m.Receiver, m.Event, credentials)
 	if failure != nil {

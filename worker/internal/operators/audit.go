@@ -291,23 +291,11 @@ func (a *API) listAudit(ctx context.Context, r request) ([]api.AuditEntry, error
 			return nil, err
 		}
 	}
-	limit, err := r.limit()
+	filter, err := r.auditFilter()
 	if err != nil {
 		return nil, err
 	}
-	before := r.URL.Query().Get("before")
-	if before != "" && !auditID.MatchString(before) {
-		return nil, bad("before must be the ID of an entry")
-	}
-	entries, err := a.Store.AuditLog(ctx, r.workspace, before, limit)
-	if err != nil {
-		return nil, fmt.Errorf("read the audit log: %w", err)
-	}
-	views := make([]api.AuditEntry, len(entries))
-	for i, e := range entries {
-		views[i] = auditView(e)
-	}
-	return views, nil
+	return a.searchAudit(ctx, r.workspace, filter)
 }
 
 func auditView(e store.AuditEntry) api.AuditEntry {
@@ -316,5 +304,3 @@ func auditView(e store.AuditEntry) api.AuditEntry {
 		Action: e.Action, Subject: e.Subject, Detail: e.Detail, Result: api.AuditResult(e.Result),
 	}
 }
-
-var auditID = regexp.MustCompile(`^\d\w*$`)

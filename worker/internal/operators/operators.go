@@ -11,10 +11,12 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.temporal.io/sdk/client"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slipway-cd/slipway/internal/base/cache"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -40,8 +42,12 @@ type API struct {
 	// Advertise and the CA's pin go into join tokens.
 	Advertise string
 	CA        *identity.CA
-	// Link returns the address of a rollout's page.
+	// Link returns the address of a rollout's workflow in the Temporal UI.
 	Link func(rollout.ID) string
+
+	// surveyors are by workspace.
+	surveyors     *cache.Cache[string, *surveyor]
+	surveyorsOnce sync.Once
 }
 
 type route struct {
@@ -109,6 +115,8 @@ func (a *API) routes() []route {
 		{api.RetryRollout, api.RoleDeployer, small, takes(a.retry)},
 		{api.UndoRollout, api.RoleDeployer, small, takes(a.undo)},
 		{api.GetStatus, api.RoleViewer, small, gives(a.status)},
+		{api.GetOverview, api.RoleViewer, small, gives(a.overview)},
+		{api.GetGrid, api.RoleViewer, small, gives(a.grid)},
 		{api.ApplyObjects, api.RoleDeployer, large, takes(a.apply)},
 		{api.CreateToken, api.RoleAdmin, small, takes(a.createToken)},
 		{api.ListTokens, api.RoleAdmin, small, gives(a.listTokens)},

@@ -196,20 +196,3 @@ func group(clusters []*previewed) []api.PlanGroup {
 	}
 	return groups
 }
-
-func gates(wave rollout.Wave, declared source.Wave) []string {
-	var phrases []string
-	add := func(applies bool, format string, args ...any) {
-		if applies {
-			phrases = append(phrases, fmt.Sprintf(format, args...))
-		}
-	}
-	add(wave.Approval, "waits for approval")
-	add(len(declared.Windows) > 0, "has its own windows")
-	add(wave.MaxConcurrent < len(wave.Clusters), "%d at a time", wave.MaxConcurrent)
-	add(wave.MaxFailed < len(wave.Clusters), "at most %d failed", wave.MaxFailed)
-	add(wave.MinReady > 0, "at least %d ready", wave.MinReady)
-	add(wave.Soak > 0, "soaks for %s", wave.Soak)
-	add(len(declared.Checks) > 0, "checks: %d", len(declared.Checks))
-	return phrases
-}

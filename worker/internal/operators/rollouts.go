@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -50,15 +51,29 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 
 func (a *API) rolloutFilter(ctx context.Context, r request) (filter store.RolloutFilter, err error) {
 	query := r.URL.Query()
-	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
-		if text := query.Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
-			return filter, bad("%s must be a time like 2027-01-31T09:00:00Z", name)
-		}
+	filter.UnderWay = query.Get("underWay") == "true"
+	if filter.Since, filter.Until, err = r.period(); err != nil {
+		return filter, err
 	}
 	if filter.Cluster = query.Get("cluster"); filter.Cluster != "" {
 		_, err = a.Store.Cluster(ctx, r.workspace, filter.Cluster)
 	}
 	return filter, orMissing(err, "cluster", filter.Cluster, r.workspace)
+}
+
+// period returns the times between which the caller asks for a list. Either may be zero.
+func (r request) period() (since, until time.Time, err error) {
+	for name, into := range map[string]*time.Time{"since": &since, "until": &until} {
+		if text := r.URL.Query().Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
+			return since, until, bad("%s must be a time like 2027-01-31T09:00:00Z", name)
+		}
+	}
+	return since, until, nil
+}
+
+// Page returns the address of a rollout's page in the console.
+func (a *API) Page(id rollout.ID) string {
+	return strings.TrimSuffix(a.Advertise, "/") + api.Pages(id.Workspace).Rollout(id.Name, id.Number)
 }
 
 func (a *API) getRollout(ctx context.Context, r request) (api.Rollout, error) {
@@ -78,6 +93,7 @@ func (a *API) summary(ctx context.Context, r rollout.Rollout) (api.Rollout, erro
 		}
 	}
 	view := rolloutView(r, tallies)
+	view.Page = a.Page(r.ID)
 	if r.Begun || !r.State.Ended() {
 		view.URL = a.Link(r.ID)
 	}

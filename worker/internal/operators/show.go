@@ -142,7 +142,7 @@ func (a *API) listWorkspaces(ctx context.Context, r request) ([]api.Workspace, e
 		if r.within(name) != nil {
 			continue
 		}
-		clusters, err := a.Store.Clusters(ctx, name)
+		clusters, err := a.Store.CountClusters(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -151,7 +151,7 @@ func (a *API) listWorkspaces(ctx context.Context, r request) ([]api.Workspace, e
 			return nil, err
 		}
 		sources = slices.DeleteFunc(sources, func(s store.Source) bool { return s.Removed })
-		views = append(views, api.Workspace{Name: name, Clusters: len(clusters), Sources: len(sources)})
+		views = append(views, api.Workspace{Name: name, Clusters: clusters, Sources: len(sources)})
 	}
 	return views, nil
 }

@@ -220,6 +220,12 @@ func (a *API) sourceView(ctx context.Context, src store.Source) (view api.Source
 		Name: src.Name, From: from(src.Spec), Ref: src.Spec.Ref(), Follow: src.Spec.Follow, Paused: src.Spec.Paused,
 		Problem: src.Poll.Problem, ProblemSince: src.Poll.ProblemSince,
 	}
+	if src.Spec.From != nil {
+		view.Upstream = src.Spec.From.Source
+	}
+	for _, wave := range src.Spec.Rollout.Waves {
+		view.WaveNames = append(view.WaveNames, wave.Name)
+	}
 	if view.Pins, err = a.pinViews(ctx, src); err != nil {
 		return view, err
 	}

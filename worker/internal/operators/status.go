@@ -96,11 +96,15 @@ func (a *API) statuses(ctx context.Context, workspace string) (statuses, error) 
 	if err != nil {
 		return statuses{}, fmt.Errorf("read the sources of %s: %w", workspace, err)
 	}
+	return a.statusesOf(w, sources), nil
+}
+
+func (a *API) statusesOf(w planner.Workspace, sources []store.Source) statuses {
 	all := statuses{known: map[string]planner.Statuses{}, unknown: a.Planner.Statuses(store.Source{}, w)}
 	for _, src := range sources {
 		all.known[src.Name] = a.Planner.Statuses(src, w)
 	}
-	return all, nil
+	return all
 }
 
 // of returns a cluster's releases, by source and bundle. Only, if set, names the one source to tell of.
@@ -118,7 +122,8 @@ func (s statuses) of(ctx context.Context, c store.Cluster, held map[string]holdi
 		}
 		for _, release := range releases {
 			views = append(views, api.ReleaseStatus{
-				Source: name, Commit: release.Commit, HeldBy: release.HeldBy, PinnedBy: release.PinnedBy, ReleaseStatus: release.ReleaseStatus,
+				Source: name, Commit: release.Commit, Version: release.Version, HeldBy: release.HeldBy, PinnedBy: release.PinnedBy,
+				ReleaseStatus: release.ReleaseStatus,
 			})
 		}
 	}
@@ -150,7 +155,11 @@ func (a *API) holdings(ctx context.Context, workspace, name string) ([]store.Clu
 	if err := reading.Wait(); err != nil {
 		return nil, nil, err
 	}
+	return clusters, bySource(clusters, records, reports), nil
+}
 
+// bySource pairs records with reports, by cluster ID and source.
+func bySource(clusters []store.Cluster, records []rollout.Assigned, reports []store.Report) map[string]map[string]holding {
 	holdings := map[string]map[string]holding{}
 	for _, c := range clusters {
 		holdings[c.ID] = map[string]holding{}
@@ -165,5 +174,5 @@ func (a *API) holdings(ctx context.Context, workspace, name string) ([]store.Clu
 			held[report.Source.Name] = holding{assigned: held[report.Source.Name].assigned, report: report}
 		}
 	}
-	return clusters, holdings, nil
+	return holdings
 }

@@ -27,12 +27,8 @@ func rolloutView(r rollout.Rollout, tallies []rollout.Tally) api.Rollout {
 	for _, removal := range r.Plan.Removals {
 		view.Removals = append(view.Removals, api.Removal(removal))
 	}
-	for i, wave := range r.Plan.Waves {
-		clusters := map[api.Outcome]int{}
-		for outcome, n := range tallies[i] {
-			clusters[api.Outcome(outcome)] = n
-		}
-		view.Waves = append(view.Waves, api.Wave{Name: wave.Name, Clusters: clusters})
+	for i := range r.Plan.Waves {
+		view.Waves = append(view.Waves, waveView(r, i, tallies[i]))
 	}
 	return view
 }
