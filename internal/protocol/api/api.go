@@ -73,7 +73,7 @@ const (
 	// GetRollout returns a Rollout. The query clusters=all fills in Clusters.
 	GetRollout     Route = "GET" + workspace + "/sources/{source}/rollouts/{number}"
 	GetChanges     Route = "GET" + workspace + "/sources/{source}/rollouts/{number}/changes"  // → []WaveChanges. Query: diff=true.
-	ApproveRollout Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/approve" // Approve
+	ApproveRollout Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/approve" // Approve → Quorum
 	PauseRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/pause"   // Pause
 	AbortRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/abort"
 	RetryRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/retry" // Scope → Rollout
@@ -91,6 +91,22 @@ const (
 	ListTokens  Route = "GET /api/v1/tokens"                 // → []Token
 	RotateToken Route = "POST /api/v1/tokens/{token}/rotate" // Rotation → IssuedToken
 	RevokeToken Route = "DELETE /api/v1/tokens/{token}"      // → Token
+
+	WhoAmI  Route = "GET /api/v1/whoami"  // → Caller
+	SignOut Route = "POST /api/v1/logout" // → SignedOut
+
+	// These take no token.
+	GetSignOn   Route = "GET /api/v1/signon"        // → SignOn
+	StartLogin  Route = "POST /api/v1/login"        // → Login
+	FinishLogin Route = "POST /api/v1/login/finish" // LoginSecret → IssuedSession
+	LogInJob    Route = "POST /api/v1/login/job"    // JobLogin → IssuedSession
+
+	// These take an admin of all workspaces.
+	SetProvider    Route = "PUT /api/v1/providers/{provider}" // access.Provider → Provider
+	ListProviders  Route = "GET /api/v1/providers"            // → []Provider
+	RemoveProvider Route = "DELETE /api/v1/providers/{provider}"
+	ListSessions   Route = "GET /api/v1/sessions"         // → []Session
+	EndSessions    Route = "POST /api/v1/sessions/revoke" // RevokeSessions → RevokedSessions
 
 	// ListAudit and ListHubAudit return []AuditEntry, newest first. Query: limit
 	// (default 20), before (an entry's ID). Every route that is not a GET adds entries.

@@ -63,6 +63,8 @@ type Rollout struct {
 	Step string `json:"step,omitempty"`
 	// GateID names the gate that it waits at, for Approve.
 	GateID string `json:"gateId,omitempty"`
+	// Quorum is set while it waits at a gate that names its approvers.
+	Quorum *Quorum `json:"quorum,omitempty"`
 	// Commit is a Git commit or a chart's version.
 	Commit  string `json:"commit,omitempty"`
 	Subject string `json:"subject,omitempty"`
@@ -188,6 +190,15 @@ type Approve struct {
 	// Override holds for the rest of this rollout alone, and needs a Reason.
 	Override []Override `json:"override,omitempty"`
 	Reason   string     `json:"reason,omitempty"`
+}
+
+// Quorum says how far a gate is from opening.
+type Quorum struct {
+	// Takes reads like "2 people of the group sre, other than the requester".
+	Takes      string   `json:"takes,omitempty"`
+	ApprovedBy []string `json:"approvedBy,omitempty"`
+	// Missing is how many more must approve. In the answer to an Approve, zero means that no gate waits.
+	Missing int `json:"missing"`
 }
 
 // Override names a kind of wait that a hotfix skips.

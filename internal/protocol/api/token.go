@@ -4,18 +4,20 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
-// Role says what a token may do.
-type Role string
+// Role says what a caller may do.
+type Role = access.Role
 
-// Each of the first three roles may do what those before it may.
+// The roles.
 const (
-	RoleViewer   Role = "viewer"
-	RoleDeployer Role = "deployer"
-	RoleAdmin    Role = "admin"
-	// RoleEnrol is for agents: it lets any number of clusters join one workspace, and opens no route.
-	RoleEnrol Role = "enrol"
+	RoleViewer   = access.Viewer
+	RolePlanner  = access.Planner
+	RoleApprover = access.Approver
+	RoleDeployer = access.Deployer
+	RoleAdmin    = access.Admin
+	RoleEnrol    = access.Enrol
 )
 
 // NewToken asks for a token.
@@ -25,6 +27,8 @@ type NewToken struct {
 	// Exactly one of Workspaces and AllWorkspaces is given.
 	Workspaces    []string `json:"workspaces,omitempty"`
 	AllWorkspaces bool     `json:"allWorkspaces,omitempty"`
+	// Sources, if any, are globs of the only sources that it works on.
+	Sources []string `json:"sources,omitempty"`
 	// Labels are for RoleEnrol: each cluster that joins gets them.
 	Labels map[string]string `json:"labels,omitempty"`
 	// With neither TTL nor Forever it lasts 90 days, or as long as the caller's token if that is less.
@@ -46,6 +50,7 @@ type Token struct {
 	// Exactly one of Workspaces and AllWorkspaces says where it works.
 	Workspaces    []string          `json:"workspaces,omitempty"`
 	AllWorkspaces bool              `json:"allWorkspaces,omitempty"`
+	Sources       []string          `json:"sources,omitempty"`
 	Labels        map[string]string `json:"labels,omitempty"`
 	// Issued and IssuedBy tell of its creation, or its last rotation.
 	Issued   time.Time `json:"issued"`
