@@ -1,0 +1,188 @@
+package console
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
+)
+
+var releasesInputs = []input{
+	{Name: "cluster", Label: "Only these clusters", Hint: "All, or names with commas"},
+	{Name: "selector", Label: "Only clusters with these labels", Hint: "Such as env=prod"},
+	{Name: "bundle", Label: "Only these bundles", Hint: "All, or names with commas"},
+}
+
+var sourceActions = map[string]action{
+	"sync": {
+		label: "Sync", done: "The source is being fetched.", route: api.SyncSource, back: toSource,
+		command: func(f form) []string { return []string{"source", "sync", f.source()} },
+		ask:     aboutSource("Sync", "The source is fetched now, and what is new goes out through its waves."),
+		run:     func(v *visit, f form) (page, error) { return begin(v, api.SyncSource, nil, f.source()) },
+	},
+	"pause-source":  pauseSource(true, "Pause", "The source is paused.", "Nothing of it is rolled out until it is resumed, and its rollouts pause with it. Undos go on."),
+	"resume-source": pauseSource(false, "Resume", "The source is resumed.", "Its rollouts go on, and its clusters catch up."),
+	"rollback": {
+		label: "Roll back", done: "The rollback has started. Its releases stay pinned.", route: api.RollBackSource, danger: true,
+		inputs: append(slices.Clip(releasesInputs), reasonInput), back: toSource,
+		command: func(f form) []string {
+			return slices.Concat([]string{"rollback", f.source(), "--to", f.rollout()}, f.releasesFlags(), f.flags("reason"))
+		},
+		ask: askRollback,
+		run: func(v *visit, f form) (page, error) {
+			to, err := f.number()
+			if err != nil {
+				return page{}, err
+			}
+			return begin(v, api.RollBackSource, api.Rollback{Rollout: to, Releases: f.releases(), Reason: f.reason()}, f.source())
+		},
+	},
+	"promote": {
+		label: "Promote", done: "The promotion has started.", route: api.PromoteToSource, inputs: []input{reasonInput},
+		back: func(v *visit, f form) string { return v.Source(f.Get("from")) },
+		command: func(f form) []string {
+			return append([]string{"promote", f.Get("from") + "/" + f.Get("number"), "--to", f.source()}, f.flags("reason")...)
+		},
+		ask: askPromote,
+		run: func(v *visit, f form) (page, error) {
+			number, err := f.number()
+			if err != nil {
+				return page{}, err
+			}
+			return begin(v, api.PromoteToSource, api.Promote{Source: f.Get("from"), Rollout: number, Reason: f.reason()}, f.source())
+		},
+	},
+	"pin": {
+		label: "Pin", done: "The releases are being pinned.", route: api.PinSource, back: toSource,
+		inputs: append(slices.Clip(releasesInputs),
+			input{Name: "for", Label: "Let it expire after", Hint: "Never, or such as 12h or 3d"},
+			input{Name: "reason", Label: "Reason", Hint: "Shown with the pin", Required: true}),
+		command: func(f form) []string {
+			return slices.Concat([]string{"pin", f.source()}, f.releasesFlags(), f.flags("for", "reason"))
+		},
+		ask: aboutReleases("Pin", "This holds %s. Later commits and changed values pass them by, until they are unpinned. Drift is still corrected."),
+		run: func(v *visit, f form) (page, error) {
+			pin := api.NewPin{Releases: f.releases(), Reason: f.reason()}
+			if text := strings.TrimSpace(f.Get("for")); text != "" {
+				var err error
+				if pin.TTL, err = duration.ParseTyped(text); err != nil {
+					return page{}, refuse(http.StatusBadRequest, "%v", err)
+				}
+			}
+			return begin(v, api.PinSource, pin, f.source())
+		},
+	},
+	"unpin": {
+		label: "Unpin", done: "The releases are unpinned.", route: api.UnpinSource, danger: true,
+		inputs: append(slices.Clip(releasesInputs), reasonInput), back: toSource,
+		command: func(f form) []string {
+			return slices.Concat([]string{"unpin", f.source()}, f.releasesFlags(), f.flags("reason"))
+		},
+		ask: aboutReleases("Unpin", "This ends the pins on %s, those of rollbacks too. What they kept back goes out as a rollout, through the gates."),
+		run: func(v *visit, f form) (page, error) {
+			out, err := post[api.Unpinned](v, api.UnpinSource, api.Unpin{Releases: f.releases(), Reason: f.reason()}, f.source())
+			if err != nil || len(out.Rollouts) == 0 {
+				return page{}, err
+			}
+			return page{redirect: v.Rollout(f.source(), out.Rollouts[0].Number)}, nil
+		},
+	},
+}
+
+func toSource(v *visit, f form) string { return v.Source(f.source()) }
+
+// number refuses a form without one, which the API would take to mean the newest.
+func (f form) number() (int, error) {
+	n, err := strconv.Atoi(f.Get("number"))
+	if err != nil || n < 1 {
+		return 0, refuse(http.StatusBadRequest, "the form names no rollout: choose a version on the source's page")
+	}
+	return n, nil
+}
+
+func (f form) releases() api.Releases {
+	return api.Releases{Clusters: f.list("cluster"), Selector: strings.TrimSpace(f.Get("selector")), Bundles: f.list("bundle")}
+}
+
+func (f form) releasesFlags() []string {
+	return append(f.listFlags("cluster", "bundle"), f.flags("selector")...)
+}
+
+// chosen reads like "all bundles on the clusters with env=prod".
+func (f form) chosen() string {
+	r := f.releases()
+	clusters := words.Join(" ", words.Names(r.Clusters), words.When(r.Selector != "" && len(r.Clusters) == 0, "the clusters"), words.When(r.Selector != "", "with "+r.Selector))
+	return cmp.Or(words.Names(r.Bundles), "all bundles") + " on " + cmp.Or(clusters, "all clusters")
+}
+
+// spread returns what a source runs now.
+func (v *visit) spread(name string) (*api.SourceSpread, error) {
+	if _, err := get[api.SourceDetail](v, api.GetSource, nil, name); err != nil {
+		return nil, err
+	}
+	overview, err := get[api.Overview](v, api.GetOverview, nil)
+	return new(spreadOf(overview, name)), err
+}
+
+func aboutSource(verb, effect string) func(*visit, form) (question, error) {
+	return func(v *visit, f form) (question, error) {
+		spread, err := v.spread(f.source())
+		return question{Title: verb + " " + f.source() + "?", Effects: []string{effect}, Spread: spread}, err
+	}
+}
+
+// aboutReleases is aboutSource with an effect that names the chosen releases at its %s.
+func aboutReleases(verb, effect string) func(*visit, form) (question, error) {
+	return func(v *visit, f form) (question, error) {
+		return aboutSource(verb, fmt.Sprintf(effect, f.chosen()))(v, f)
+	}
+}
+
+func pauseSource(paused bool, label, done, effect string) action {
+	return action{
+		label: label, done: done, route: api.PauseSource, back: toSource,
+		command: func(f form) []string { return []string{"source", strings.ToLower(label), f.source()} },
+		ask:     aboutSource(label, effect),
+		run:     func(v *visit, f form) (page, error) { return send(v, api.PauseSource, api.Pause{Paused: paused}, f.source()) },
+	}
+}
+
+// described reads like "shop/7 (0275768 Raise the limits)".
+func described(r api.Rollout) string {
+	commit := words.Join(" ", words.Short(r.Commit), r.Subject)
+	return r.Name() + words.When(commit != "", " ("+commit+")")
+}
+
+func askRollback(v *visit, f form) (question, error) {
+	to, err := v.rollout(f.source(), f.Get("number"), false)
+	if err != nil {
+		return question{}, err
+	}
+	spread, err := v.spread(f.source())
+	if err != nil {
+		return question{}, err
+	}
+	q := question{Title: "Roll back to " + to.Name() + "?", Spread: spread, Effects: []string{
+		"This returns " + f.chosen() + " to " + described(to) + ", in one step. Releases that came later are uninstalled.",
+		"They stay pinned there, so later commits pass them by until they are unpinned.",
+	}}
+	if latest := spread.Latest; latest != nil && !latest.State.Ended() {
+		q.Effects = append(q.Effects, "The rollout "+latest.Name()+" is under way, and is aborted if it brings a version.")
+	}
+	return q, nil
+}
+
+func askPromote(v *visit, f form) (question, error) {
+	of, err := v.rollout(f.Get("from"), f.Get("number"), false)
+	if err != nil {
+		return question{}, err
+	}
+	spread, err := v.spread(f.source())
+	return question{Title: "Promote " + of.Name() + " to " + f.source() + "?", Spread: spread, Effects: []string{
+		"Exactly the commit, charts and images of " + described(of) + " go through the waves of " + f.source() + ". Nothing is fetched.",
+	}}, err
+}
