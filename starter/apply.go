@@ -12,7 +12,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/applyfile"
+	"github.com/slipway-cd/slipway/internal/spec/applyfile"
 	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )

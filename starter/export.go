@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/slipway-cd/slipway/starter/internal/applyfile"
+	"github.com/slipway-cd/slipway/internal/spec/applyfile"
 	"github.com/slipway-cd/slipway/starter/internal/client"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/cluster/health"
 	"github.com/slipway-cd/slipway/internal/cluster/health/rule"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
+	"github.com/slipway-cd/slipway/internal/spec/applyfile"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
-	"github.com/slipway-cd/slipway/starter/internal/applyfile"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/applyfile"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
-	"github.com/slipway-cd/slipway/starter/internal/applyfile"
 	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/slipway-cd/slipway/internal/base/imageref"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/starter/internal/client"
-	"github.com/slipway-cd/slipway/starter/internal/imageref"
 	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 

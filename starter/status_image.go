@@ -3,9 +3,9 @@ package starter
 import (
 	"slices"
 
+	"github.com/slipway-cd/slipway/internal/base/imageref"
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/starter/internal/imageref"
 )
 
 // runsImage reports whether a release is known to run an image.

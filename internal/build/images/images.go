@@ -13,6 +13,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/slipway-cd/slipway/internal/base/imageref"
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/oci"
@@ -27,7 +28,7 @@ const (
 )
 
 // URL returns what an image's credential must cover.
-func URL(image source.Image) string { return "oci://" + source.FullRepository(image.Repository) }
+func URL(image source.Image) string { return "oci://" + imageref.FullRepository(image.Repository) }
 
 // Resolve returns each image with its tag and digest as they are now, ordered by name.
 // It asks for one at a time, and no more after a failure.
@@ -48,7 +49,7 @@ func resolve(ctx context.Context, image source.Image, creds credential.Lookup) (
 	if image.Digest != "" {
 		return image, nil
 	}
-	repo, err := oci.Open(ctx, source.FullRepository(image.Repository), creds)
+	repo, err := oci.Open(ctx, imageref.FullRepository(image.Repository), creds)
 	if err != nil {
 		return image, permanent("this is not a repository", "write it as registry.example.com/acme/web")
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/slipway-cd/slipway/internal/base/imageref"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/render"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -16,11 +17,10 @@ func setImages(manifests []byte, images []source.Image) (result []byte, used []s
 	}
 	repositories := make([]string, len(images))
 	for i, image := range images {
-		repositories[i] = source.FullRepository(image.Repository)
+		repositories[i] = imageref.FullRepository(image.Repository)
 	}
 	result, err = render.SetImages(manifests, repositories, func(ref string) string {
-		repository, _, _ := source.SplitImage(ref)
-		at := slices.Index(repositories, source.FullRepository(repository))
+		at := slices.Index(repositories, imageref.Repository(ref))
 		if at < 0 {
 			return ref
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/imageref"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
@@ -86,7 +87,7 @@ func (r PlanRelease) SoftwareChanges() []string {
 			continue
 		}
 		var was string
-		if i := slices.IndexFunc(gone, func(old string) bool { return repositoryOf(old) == repositoryOf(image) }); i >= 0 {
+		if i := slices.IndexFunc(gone, func(old string) bool { return imageref.Repository(old) == imageref.Repository(image) }); i >= 0 {
 			was, gone = gone[i], slices.Delete(gone, i, i+1)
 		}
 		lines = append(lines, "image "+arrow(was, image))
@@ -95,15 +96,6 @@ func (r PlanRelease) SoftwareChanges() []string {
 		lines = append(lines, "image "+arrow(image, "none"))
 	}
 	return lines
-}
-
-// repositoryOf drops an image's tag and digest.
-func repositoryOf(image string) string {
-	image, _, _ = strings.Cut(image, "@")
-	if colon := strings.LastIndex(image, ":"); colon > strings.LastIndex(image, "/") {
-		return image[:colon]
-	}
-	return image
 }
 
 func chartOf(s *wire.Software) string { return strings.TrimSpace(s.Chart + " " + s.ChartVersion) }

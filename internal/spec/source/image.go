@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/slipway-cd/slipway/internal/base/imageref"
 )
 
 // defaultImageInterval is longer than Git's, since registries count requests.
@@ -49,36 +51,12 @@ func (i Image) Version() string {
 // Ref is repository:version. That of a resolved image is what a container names.
 func (i Image) Ref() string { return i.Repository + ":" + i.Version() }
 
-// SplitImage parts a reference such as host:5000/web:1.2@sha256:…. It checks nothing.
-func SplitImage(ref string) (repository, tag, digest string) {
-	repository, digest, _ = strings.Cut(ref, "@")
-	if colon := strings.LastIndex(repository, ":"); colon > strings.LastIndex(repository, "/") {
-		return repository[:colon], repository[colon+1:], digest
-	}
-	return repository, "", digest
-}
-
-// FullRepository spells a repository out as a container runtime does: nginx is docker.io/library/nginx.
-func FullRepository(repository string) string {
-	host, path, hasSlash := strings.Cut(repository, "/")
-	if !hasSlash || !strings.ContainsAny(host, ".:") && host != "localhost" {
-		host, path = "docker.io", repository
-	}
-	if host = strings.ToLower(host); host == "index.docker.io" {
-		host = "docker.io"
-	}
-	if host == "docker.io" && !strings.Contains(path, "/") {
-		path = "library/" + path
-	}
-	return host + "/" + path
-}
-
 // ParseImage reads NAME=REPOSITORY:TAG, with an optional @DIGEST, or with a range that could not be a tag.
 // Its error quotes nothing, since a password may have been put before the host.
 func ParseImage(text string) (Image, error) {
 	name, ref, _ := strings.Cut(text, "=")
 	image := Image{Name: name}
-	image.Repository, image.Tag, image.Digest = SplitImage(ref)
+	image.Repository, image.Tag, image.Digest = imageref.Split(ref)
 	if image.Tag == "" {
 		return Image{}, errors.New("write NAME=REPOSITORY:TAG or NAME=REPOSITORY:TAG@DIGEST, as in web=registry.example.com/web:1.4.0")
 	}
@@ -118,7 +96,7 @@ func ValidateImages(images []Image) error {
 			switch {
 			case other.Name == image.Name:
 				f.add(prefix+"name", "images[%d] has the same name: rename one", earlier)
-			case FullRepository(other.Repository) == FullRepository(image.Repository):
+			case imageref.FullRepository(other.Repository) == imageref.FullRepository(image.Repository):
 				f.add(prefix+"repository", "images[%d] has the same repository, so a manifest could mean either: keep one", earlier)
 			}
 		}
@@ -130,7 +108,7 @@ func (i Image) validate(f *faults, prefix string) {
 	if !imageName.MatchString(i.Name) {
 		f.add(prefix+"name", "start it with a letter, and use only letters, digits and _, so that ${ .Images.NAME } can read it")
 	}
-	if !fullRepository.MatchString(FullRepository(i.Repository)) {
+	if !fullRepository.MatchString(imageref.FullRepository(i.Repository)) {
 		f.add(prefix+"repository", "write it as registry.example.com/acme/web, in lower case, with no scheme, login or tag")
 	}
 	switch {

@@ -1,4 +1,4 @@
-// Package imageref finds container images by as much of their name as a person gives.
+// Package imageref reads the names of container images, and finds images by as much of a name as a person gives.
 package imageref
 
 import (
@@ -24,14 +24,40 @@ func Parse(text string) (Ref, error) {
 	return split(text), nil
 }
 
-func split(image string) Ref {
-	var r Ref
-	r.repository, r.digest, _ = strings.Cut(image, "@")
-	// A colon before the last slash is a registry's port.
-	if i := strings.LastIndex(r.repository, ":"); i > strings.LastIndex(r.repository, "/") {
-		r.repository, r.tag = r.repository[:i], r.repository[i+1:]
-	}
+func split(image string) (r Ref) {
+	r.repository, r.tag, r.digest = Split(image)
 	return r
+}
+
+// Split parts a name such as host:5000/web:1.2@sha256:…. It checks nothing.
+func Split(image string) (repository, tag, digest string) {
+	repository, digest, _ = strings.Cut(image, "@")
+	// A colon before the last slash is a registry's port.
+	if colon := strings.LastIndex(repository, ":"); colon > strings.LastIndex(repository, "/") {
+		return repository[:colon], repository[colon+1:], digest
+	}
+	return repository, "", digest
+}
+
+// Repository returns an image's repository as a container runtime spells it out: nginx:1 is in docker.io/library/nginx.
+func Repository(image string) string {
+	repository, _, _ := Split(image)
+	return FullRepository(repository)
+}
+
+// FullRepository is Repository for a name that should have no tag or digest. It drops nothing.
+func FullRepository(repository string) string {
+	host, path := "docker.io", repository
+	if hasRegistry(repository) {
+		host, path, _ = strings.Cut(repository, "/")
+	}
+	if host = strings.ToLower(host); host == "index.docker.io" {
+		host = "docker.io"
+	}
+	if host == "docker.io" && !strings.Contains(path, "/") {
+		path = "library/" + path
+	}
+	return host + "/" + path
 }
 
 // Matches reports whether an image is one that r names. A repository with no registry matches in any,
@@ -54,27 +80,12 @@ func (r Ref) Matches(image string) bool {
 
 func sameRepository(wanted, repository string) bool {
 	if hasRegistry(wanted) {
-		return whole(wanted) == whole(repository)
+		return FullRepository(wanted) == FullRepository(repository)
 	}
-	return strings.HasSuffix(whole(repository), "/"+wanted)
+	return strings.HasSuffix(FullRepository(repository), "/"+wanted)
 }
 
 func hasRegistry(repository string) bool {
 	first, _, more := strings.Cut(repository, "/")
-	return more && (strings.ContainsAny(first, ".:") || first == "localhost")
-}
-
-// whole spells out what a runtime assumes: nginx is docker.io/library/nginx.
-func whole(repository string) string {
-	if hasRegistry(repository) {
-		registry, path, _ := strings.Cut(repository, "/")
-		if registry != "docker.io" && registry != "index.docker.io" {
-			return repository
-		}
-		repository = path
-	}
-	if !strings.Contains(repository, "/") {
-		repository = "library/" + repository
-	}
-	return "docker.io/" + repository
+	return more && (strings.ContainsAny(first, ".:") || first == "localhost" || first != strings.ToLower(first))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/starter/internal/applyfile"
+	"github.com/slipway-cd/slipway/internal/spec/applyfile"
 )
 
 func TestTheManualsRolloutBlocksAreValid(t *testing.T) {
