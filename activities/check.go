@@ -17,6 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
@@ -43,14 +44,21 @@ func (h *hub) runChecks(ctx context.Context, wave rollout.WaveID) (flow.Progress
 	if err != nil {
 		return flow.Progress{}, err
 	}
+	rules, err := h.store.Rules(ctx, wave.Rollout.SourceID)
+	if err != nil {
+		return flow.Progress{}, err
+	}
+	credentials = rules.Credentials(credentials)
 
 	maxFailed := r.Plan.Waves[wave.Wave].MaxFailed
 	for i, c := range r.DeclaredWave(wave.Wave).Checks {
 		c.Name = cmp.Or(c.Name, fmt.Sprintf("check %d", i+1))
-		run := func(m rollout.Member) check.Result { return h.runCheck(ctx, c, clusters[m.ClusterID], credentials) }
+		run := func(m rollout.Member) check.Result {
+			return h.runCheck(ctx, c, clusters[m.ClusterID], rules, credentials)
+		}
 		limit := maxFailed
 		if !c.PerCluster() {
-			once := sync.OnceValue(func() check.Result { return h.runCheck(ctx, c, target.Cluster{}, credentials) })
+			once := sync.OnceValue(func() check.Result { return h.runCheck(ctx, c, target.Cluster{}, rules, credentials) })
 			run, limit = func(rollout.Member) check.Result { return once() }, len(members)
 		}
 		checkEach(members, c.Name, limit, run)
@@ -88,16 +96,27 @@ func checkEach(members []rollout.Member, name string, limit int, run func(rollou
 }
 
 // runCheck tries again a check that could not be made, and then counts it as failed.
-func (h *hub) runCheck(ctx context.Context, c check.Check, cluster target.Cluster, credentials credential.Set) check.Result {
+func (h *hub) runCheck(ctx context.Context, c check.Check, cluster target.Cluster, rules policy.Rules, credentials credential.Set) check.Result {
+	url, err := c.URLFor(cluster)
+	if err == nil {
+		err = rules.CheckURL(url)
+	}
+	if err != nil {
+		return unmade(err)
+	}
 	for attempt := 1; ; attempt++ {
 		result, err := check.Run(ctx, c, cluster, credentials.Lookup)
 		if err == nil {
 			return result
 		}
 		if _, permanent := fetch.Problems(err); permanent || attempt == checkAttempts || sleep(ctx, h.timing.CheckIn.Std()/2) != nil {
-			return check.Result{Detail: "it could not be made: " + err.Error()}
+			return unmade(err)
 		}
 	}
+}
+
+func unmade(err error) check.Result {
+	return check.Result{Detail: "it could not be made: " + err.Error()}
 }
 
 // targets returns a workspace's clusters by ID, as templates see them.

@@ -14,20 +14,22 @@ import (
 // deletable has each kind by what people call it, in lower case.
 var deletable = map[string]api.ObjectKind{
 	"group": api.KindGroup, "clustergroup": api.KindGroup, "schedule": api.KindSchedule, "secret": api.KindSecret, "configmap": api.KindConfigMap,
+	"policy": api.KindPolicy, "fleetpolicy": api.KindFleetPolicy, "gitreporestriction": api.KindRestriction,
 }
 
 func (a *app) deleteCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "delete (group | schedule | secret | configmap) NAME...",
-		Short: "Remove groups, Schedules, Secrets and ConfigMaps from the hub",
+		Use:   "delete (group | schedule | policy | secret | configmap) NAME...",
+		Short: "Remove groups, Schedules, policies, Secrets and ConfigMaps from the hub",
 		Long: `Remove objects that were applied to the hub, all or none. One that a source or a
 Schedule names, or that a bundle reads, is refused, so no release changes. The
-clusters of a deleted Schedule are open from then on, and catch up.`,
+clusters of a deleted Schedule are open from then on, and catch up. Fleet's
+policies are of the kinds fleetpolicy and gitreporestriction.`,
 		Example: `  slipway delete group stores
   slipway delete secret registry --reason rotated`,
 		Args: arguments(2, math.MaxInt),
 		ValidArgsFunction: a.completeArgs(func(context.Context, *client.Client, []string) ([]string, error) {
-			return []string{"configmap", "group", "schedule", "secret"}, nil
+			return []string{"configmap", "group", "policy", "schedule", "secret"}, nil
 		}),
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, and change nothing")

@@ -97,7 +97,7 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 	root.AddCommand(
 		a.deployCommand(), a.planCommand(), a.statusCommand(), a.rolloutCommand(),
 		a.promoteCommand(), a.rollbackCommand(), a.pinCommand(), a.unpinCommand(), a.repairCommand(), a.releaseCommand(),
-		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.workspaceCommand(), a.credentialCommand(),
+		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.policyCommand(), a.workspaceCommand(), a.credentialCommand(),
 		a.applyCommand(), a.exportCommand(), a.deleteCommand(),
 		a.tokenCommand(), a.auditCommand(), a.renderCommand(), a.lintCommand(), a.healthCommand(),
 	)

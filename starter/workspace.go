@@ -25,6 +25,10 @@ func (a *app) scheduleCommand() *cobra.Command {
 		func(l screen.Look, schedules []api.Schedule) string { return view.Schedules(l, time.Now(), schedules) })
 }
 
+func (a *app) policyCommand() *cobra.Command {
+	return listOnly(a, "policy", "List the limits that admins have set on sources", (*client.Client).Policies, view.Policies)
+}
+
 // listOnly returns the command of a noun that can only be listed. Such things come and go with apply and delete.
 func listOnly[T any](a *app, noun, short string, fetch func(*client.Client, context.Context) ([]T, error), show func(screen.Look, []T) string) *cobra.Command {
 	list := &cobra.Command{Use: "list", Short: short, Example: "  slipway " + noun + " list", Args: arguments(0, 0), ValidArgsFunction: cobra.NoFileCompletions}
@@ -35,7 +39,7 @@ func listOnly[T any](a *app, noun, short string, fetch func(*client.Client, cont
 		case err != nil:
 			return err
 		case len(items) == 0 && !out.json():
-			a.sayf("Found no %ss.", noun)
+			a.sayf("Found no %s.", noun)
 			return nil
 		}
 		return a.report(out, items, show(a.out.Look, items))

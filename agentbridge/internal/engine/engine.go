@@ -46,6 +46,7 @@ type Helm interface {
 	Rehearse(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	DiffRemoval(ctx context.Context, source string, removal assignment.Removal, siblings release.Siblings) (release.Changes, error)
 	Uninstall(ctx context.Context, source string, removal assignment.Removal, siblings release.Siblings) (release.Uninstalled, error)
+	CheckNamespace(ctx context.Context, bounds []assignment.Bound, name string) error
 	MayWrite(ctx context.Context, account string, objects []kube.Ref) error
 	ClearEmptied(ctx context.Context, source string, name assignment.Release, generation int64) (bool, error)
 }

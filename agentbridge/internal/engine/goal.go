@@ -18,6 +18,7 @@ type goal struct {
 	source           string
 	generation       int64
 	limits           *wire.DeletionLimits
+	bounds           []assignment.Bound
 	approved         []string
 	undone, unproven bool
 	paused, broken   bool
@@ -35,6 +36,7 @@ func newGoal(entry staging.Entry, set assignment.Set, a assignment.Assignment, p
 		source:     set.Source,
 		generation: entry.Generation,
 		limits:     entry.Limits,
+		bounds:     set.Bounds,
 		approved:   entry.Approved,
 		unproven:   slices.Contains(entry.Unproven, a.Bundle),
 		undone:     slices.Contains(entry.Undone, a.Bundle),
@@ -64,7 +66,7 @@ func (g *goal) deployedIn(stored release.State) bool {
 func (g *goal) input(v *resolved) release.Input {
 	in := release.Input{
 		Source: g.source, Bundle: g.Bundle, Generation: g.generation, Release: g.Release, Digest: g.Digest,
-		Spec: g.spec, Values: v.values, Limits: g.limits, Approved: g.approved, Undone: g.undone, Unproven: g.unproven,
+		Spec: g.spec, Values: v.values, Limits: g.limits, Bounds: g.bounds, Approved: g.approved, Undone: g.undone, Unproven: g.unproven,
 	}
 	in.Spec.Secrets, in.SecretValues = g.secrets(v), v.secretValues
 	return in

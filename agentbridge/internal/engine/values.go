@@ -103,6 +103,9 @@ func (e *Engine) readObject(ctx context.Context, g *goal, ref kube.Ref, v *resol
 		return nil, fmt.Errorf("valuesFrom of the kind %s was %w", ref.Kind, assignment.ErrNotUnderstood)
 	}
 	v.versions[ref] = e.watchedVersion(ref)
+	if err := e.Helm.CheckNamespace(ctx, g.bounds, ref.Namespace); err != nil {
+		return nil, err
+	}
 	account, err := e.accountOf(ctx, g)
 	if err != nil {
 		return nil, err

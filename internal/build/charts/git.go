@@ -95,7 +95,7 @@ func (r *Resolver) fromGit(ctx context.Context, address string) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	checkout, err := r.git.Fetch(ctx, git.Request{Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds)})
+	checkout, err := r.git.Fetch(ctx, git.Request{Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds), Admit: r.Admit})
 	if err != nil {
 		return Chart{}, err
 	}

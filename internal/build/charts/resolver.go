@@ -37,6 +37,9 @@ type Git interface {
 // Resolver fetches the charts of one revision. It remembers each answer, so
 // that a version range means the same throughout. It is safe for concurrent use.
 type Resolver struct {
+	// Admit is asked before each place that a bundle or a chart names is reached. Replace it before the first use.
+	Admit func(url string) error
+
 	git       Git
 	workspace string
 	creds     credential.Lookup
@@ -55,7 +58,7 @@ func NewResolver(git Git, workspace string, creds credential.Lookup) *Resolver {
 
 // Resolver is NewResolver for one that shares these indexes.
 func (i *Indexes) Resolver(git Git, workspace string, creds credential.Lookup) *Resolver {
-	return &Resolver{git: git, workspace: workspace, creds: creds, shared: i}
+	return &Resolver{Admit: func(string) error { return nil }, git: git, workspace: workspace, creds: creds, shared: i}
 }
 
 // Fetch returns the chart that ref names.
@@ -66,6 +69,9 @@ func (r *Resolver) Fetch(ctx context.Context, ref Ref) (Chart, error) {
 }
 
 func (r *Resolver) fetch(ctx context.Context, ref Ref) (Chart, error) {
+	if err := r.admit(ref); err != nil {
+		return Chart{}, err
+	}
 	switch kind, address := ref.locate(); kind {
 	case inRepository:
 		return r.fromRepository(ctx, ref)
@@ -81,13 +87,27 @@ func (r *Resolver) fetch(ctx context.Context, ref Ref) (Chart, error) {
 	}
 }
 
+// admit leaves a chart in Git to that fetch, which asks about its submodules too.
+func (r *Resolver) admit(ref Ref) error {
+	if kind, address := ref.locate(); kind != inGit && kind != nowhere {
+		return r.Admit(address)
+	}
+	return nil
+}
+
 // File returns what an HTTP(S) URL serves. The caller must not write to it.
 func (r *Resolver) File(ctx context.Context, url string) ([]byte, error) {
+	if err := r.Admit(url); err != nil {
+		return nil, err
+	}
 	return r.files.get(url, func() ([]byte, error) { return r.download(ctx, url, url, anyType) })
 }
 
 // Latest returns the Version that Fetch gives. It downloads no chart from a repository or registry.
 func (r *Resolver) Latest(ctx context.Context, ref Ref) (string, error) {
+	if err := r.admit(ref); err != nil {
+		return "", err
+	}
 	switch kind, address := ref.locate(); kind {
 	case inRepository:
 		entry, err := r.findEntry(ctx, ref)

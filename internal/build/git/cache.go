@@ -56,6 +56,8 @@ type Request struct {
 	Ref string
 	// Credentials is asked for each URL, a submodule's too. It may be nil.
 	Credentials credential.Lookup
+	// Admit, if set, is asked before each URL is reached, a submodule's too.
+	Admit func(url string) error
 }
 
 // NewCache returns a cache that takes its disk space from dir, or from the

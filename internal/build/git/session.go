@@ -37,6 +37,11 @@ func (c *Cache) open(ctx context.Context, req Request) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	if req.Admit != nil {
+		if err := req.Admit(req.URL); err != nil {
+			return nil, err
+		}
+	}
 	var s *session
 	switch u.Scheme {
 	case "ssh":

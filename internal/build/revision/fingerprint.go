@@ -26,6 +26,12 @@ func (r *Revision) Fingerprint() digest.Digest {
 	return r.fingerprint
 }
 
+// Provenance names what a policy judges a stored revision by.
+func (r *Revision) Provenance() digest.Digest {
+	data, _ := json.Marshal([]any{r.Source.Spec.Repo, r.Source.Spec.Upload != "", r.Origins}) // They hold only text.
+	return digest.Of(data)
+}
+
 // essence is all that Assign and Strategies read of a revision.
 type essence struct {
 	Source  source.Source

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
@@ -24,6 +25,7 @@ type packedRoot struct {
 	Source   source.Source     `json:"source"`
 	Commit   string            `json:"commit,omitempty"`
 	Images   []source.Image    `json:"images,omitempty"`
+	Origins  []policy.Origin   `json:"origins,omitempty"`
 	Bundles  []packedBundle    `json:"bundles,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 }
@@ -61,7 +63,7 @@ func (r *Revision) Pack(put func(digest.Digest, []byte) error) (root digest.Dige
 		done[d] = true
 		return d, put(d, data)
 	}
-	packed := packedRoot{Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Problems: r.problems}
+	packed := packedRoot{Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Origins: r.Origins, Problems: r.problems}
 	if len(r.Images) > 0 {
 		packed.Format = imagesFormat
 	}
@@ -112,6 +114,7 @@ func Load(ctx context.Context, root digest.Digest, get func(context.Context, dig
 		return nil, notUnderstood(root)
 	}
 	r.Source, r.Commit, r.Images, r.problems = packed.Source, packed.Commit, packed.Images, packed.Problems
+	r.Origins = packed.Origins
 	shared := map[digest.Digest]tree.Tree{"": nil}
 	for _, entry := range packed.Bundles {
 		b := &resolved{}

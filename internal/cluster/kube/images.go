@@ -12,6 +12,11 @@ const maxImage = 512
 // Images returns the images that objects name, sorted and each once: those of the
 // containers anywhere in a spec, and the spec.image or spec.imageName of a custom resource.
 func Images(objects ...*unstructured.Unstructured) []string {
+	return slices.DeleteFunc(AllImages(objects...), func(image string) bool { return len(image) > maxImage })
+}
+
+// AllImages is Images with those whose names are too long to show.
+func AllImages(objects ...*unstructured.Unstructured) []string {
 	var found images
 	for _, object := range objects {
 		spec, ok := object.Object["spec"].(map[string]any)
@@ -29,7 +34,7 @@ func Images(objects ...*unstructured.Unstructured) []string {
 type images []string
 
 func (found *images) add(value any) {
-	if image, _ := value.(string); image != "" && len(image) <= maxImage {
+	if image, _ := value.(string); image != "" {
 		*found = append(*found, image)
 	}
 }

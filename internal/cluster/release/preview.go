@@ -58,6 +58,7 @@ func (c *call) render(ctx context.Context, revision int, upgrade bool) (*manifes
 func (c *call) request(ctx context.Context, revision int, upgrade bool) (manifest.Request, error) {
 	req := requestOf(c.Input)
 	req.Revision, req.Upgrade, req.Cluster = revision, upgrade, c.clients.Config()
+	req.CheckLookup = c.checkLookup
 	var err error
 	req.Capabilities, err = c.clients.Capabilities(ctx)
 	return req, err
@@ -95,5 +96,5 @@ func (c *call) locateAll(ctx context.Context, r *manifest.Rendered) (crds, objec
 			return nil, nil, errClusterScoped(o.ref, c.Input)
 		}
 	}
-	return crds, objects, nil
+	return crds, objects, c.checkBounds(ctx, slices.Concat(crds, hooks, objects))
 }

@@ -43,6 +43,8 @@ type Input struct {
 	// SecretValues are what valuesFrom read from Secrets. Their booleans and short numbers are masked too.
 	SecretValues map[string]any
 
+	// Bounds limit what a new revision may write, and what its chart may look up.
+	Bounds []assignment.Bound
 	// HadSecrets says that the assignment which this one would replace has secrets.
 	HadSecrets bool
 	// Limits, if set, hold an upgrade that deletes more.

@@ -68,6 +68,33 @@ func (c Check) PerCluster() bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, openAction) })
 }
 
+// FixedURL returns the check's URL, and whether that is the same for all clusters.
+func (c Check) FixedURL() (url string, fixed bool) {
+	_, text := c.url()
+	return text, !strings.Contains(text, openAction)
+}
+
+// URLFor returns the check's URL for one cluster.
+func (c Check) URLFor(cluster target.Cluster) (string, error) {
+	field, text := c.url()
+	u, err := renderURL(field, text, cluster)
+	if err != nil {
+		return "", err
+	}
+	return u.String(), nil
+}
+
+func (c Check) url() (field, text string) {
+	switch {
+	case c.Prometheus != nil:
+		return "prometheus.url", c.Prometheus.URL
+	case c.HTTP != nil:
+		return "http.url", c.HTTP.URL
+	default:
+		return "", ""
+	}
+}
+
 // Run makes the check once, with the credential for its URL. An error means
 // that it could not be made, and is a problem.Problem if retrying cannot help.
 // No data is a failed Result.

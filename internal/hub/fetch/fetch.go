@@ -19,6 +19,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
@@ -57,10 +58,11 @@ type Fetched struct {
 
 // Fetch builds the source's revision as it is now. Problems tells whether its error is worth a retry.
 func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source) (Fetched, error) {
-	a, err := f.access(ctx, workspace, src.Spec)
+	a, err := f.access(ctx, workspace, src)
 	if err != nil {
 		return Fetched{}, err
 	}
+	src.Spec = a.spec
 	f.makeRoom(workspace, src.Name)
 	var (
 		got   Fetched
@@ -89,12 +91,15 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	f.polled.forget(rollout.SourceID{Workspace: workspace, Name: src.Name})
 	got.Images = ListImages(resolved)
 	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
+	if err == nil {
+		got.Revision.Origins = a.origins.list()
+	}
 	return got, a.pattern.explain(err)
 }
 
 // Contains reports whether commit is ancestor, or comes after it.
-func (f *Fetcher) Contains(ctx context.Context, workspace string, spec source.Spec, ancestor, commit string) (bool, error) {
-	a, err := f.access(ctx, workspace, spec)
+func (f *Fetcher) Contains(ctx context.Context, workspace string, src source.Source, ancestor, commit string) (bool, error) {
+	a, err := f.access(ctx, workspace, src)
 	if err != nil {
 		return false, err
 	}
@@ -102,8 +107,8 @@ func (f *Fetcher) Contains(ctx context.Context, workspace string, spec source.Sp
 }
 
 // Log returns the commits that lead to one, and not to another, newest first.
-func (f *Fetcher) Log(ctx context.Context, workspace string, spec source.Spec, from, to string) ([]git.Commit, error) {
-	a, err := f.access(ctx, workspace, spec)
+func (f *Fetcher) Log(ctx context.Context, workspace string, src source.Source, from, to string) ([]git.Commit, error) {
+	a, err := f.access(ctx, workspace, src)
 	if err != nil {
 		return nil, err
 	}
@@ -146,6 +151,9 @@ func Problems(err error) (problems []problem.Problem, permanent bool) {
 
 // access is the means to reach one source's remotes.
 type access struct {
+	// spec has the defaults of the source's policies.
+	spec    source.Spec
+	origins *origins
 	git     git.Request
 	charts  *charts.Resolver
 	lookup  credential.Lookup
@@ -153,12 +161,27 @@ type access struct {
 	ageKeys []string
 }
 
-// access reads the credentials each time, so that a change counts from the next fetch.
-func (f *Fetcher) access(ctx context.Context, workspace string, spec source.Spec) (access, error) {
+// settle returns a source's rules, and its settings as they allow them.
+func (f *Fetcher) settle(ctx context.Context, workspace string, src source.Source) (policy.Rules, source.Spec, error) {
+	rules, err := f.store.Rules(ctx, rollout.SourceID{Workspace: workspace, Name: src.Name})
+	if err != nil {
+		return rules, src.Spec, err
+	}
+	spec, err := rules.Settle(src.Spec)
+	return rules, spec, err
+}
+
+// access reads the policies and the credentials each time, so that a change counts from the next fetch.
+func (f *Fetcher) access(ctx context.Context, workspace string, src source.Source) (access, error) {
+	rules, spec, err := f.settle(ctx, workspace, src)
+	if err != nil {
+		return access{}, err
+	}
 	all, err := store.Credentials.List(ctx, &f.store.Queries, workspace)
 	if err != nil {
 		return access{}, err
 	}
+	all = rules.Credentials(all)
 	lookup, pattern, err := lookupFor(spec, all)
 	if err != nil {
 		return access{}, err
@@ -167,9 +190,13 @@ func (f *Fetcher) access(ctx context.Context, workspace string, spec source.Spec
 	if spec.Revision == "" && ref != "" && !strings.HasPrefix(ref, "refs/") {
 		ref = "refs/heads/" + ref // A tag of the same name is not meant.
 	}
+	origins, resolver := newOrigins(rules, policy.OriginOf(spec)), f.indexes.Resolver(f.git, workspace, lookup)
+	resolver.Admit = origins.admit(policy.Chart)
 	return access{
-		git:     git.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup},
-		charts:  f.indexes.Resolver(f.git, workspace, lookup),
+		spec:    spec,
+		origins: origins,
+		git:     git.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup, Admit: origins.admit(policy.Repository)},
+		charts:  resolver,
 		lookup:  lookup,
 		pattern: pattern,
 		ageKeys: credential.Set(all).AgeKeys(),

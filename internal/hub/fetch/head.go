@@ -12,7 +12,7 @@ import (
 
 // Head returns what HeadOf would say of a fetch now. Its images may be as old as the source's ImageInterval.
 func (f *Fetcher) Head(ctx context.Context, src store.Source) (string, error) {
-	a, err := f.access(ctx, src.ID.Workspace, src.Spec)
+	a, err := f.access(ctx, src.ID.Workspace, src.Source)
 	if err != nil {
 		return "", err
 	}

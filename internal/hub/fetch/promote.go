@@ -10,11 +10,18 @@ import (
 
 // Promote is Fetch for a source that takes a saved revision. It reaches no remote.
 func (f *Fetcher) Promote(ctx context.Context, workspace string, root digest.Digest, to source.Source) (Fetched, error) {
+	rules, spec, err := f.settle(ctx, workspace, to)
+	if err != nil {
+		return Fetched{}, err
+	}
 	// Not the cached one, which others share.
 	rev, err := revision.Load(ctx, root, func(ctx context.Context, d digest.Digest) ([]byte, error) { return f.store.Blob(ctx, workspace, d) })
 	if err != nil {
 		return Fetched{}, err
 	}
-	rev.Sandbox = f.Sandbox
+	if err := rules.CheckRevision(rev.Source.Spec, rev.Origins); err != nil {
+		return Fetched{}, err
+	}
+	rev.Sandbox, to.Spec = f.Sandbox, spec
 	return Fetched{Revision: rev, Commit: rev.Commit, Images: ListImages(rev.Images)}, rev.Promote(to)
 }

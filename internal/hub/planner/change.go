@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
@@ -21,12 +22,14 @@ type Change struct {
 	want rollout.Want
 	// removals are those of the change that the job itself carries out.
 	removals []rollout.Step
+	// refusals say why the policy has broken some bundles.
+	refusals []problem.Problem
 }
 
 // change works out the way from a cluster's record to a position.
 func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Change, error) {
 	c, spec := &Change{Holding: h, job: j, to: to}, j.Source.Spec
-	intent := rollout.Intent{Keep: spec.Keep(), Reported: h.Reported.Generation}
+	intent := rollout.Intent{Keep: spec.Keep(), Reported: h.Reported.Generation, Bounds: j.rules.Bounds()}
 	switch {
 	case j.Rollout.Kind == rollout.KindRemove:
 		intent.Forget = j.Rollout.Forget
@@ -44,6 +47,9 @@ func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Chan
 		}
 	}
 	c.Change = rollout.Compare(h.From.Record, intent)
+	if err := c.enforce(ctx, intent); err != nil {
+		return nil, err
+	}
 	c.removals = slices.DeleteFunc(c.Change.Removals(), func(step rollout.Step) bool { return !c.mayRemove(step) })
 	return c, nil
 }

@@ -60,6 +60,7 @@ func (d *Draft) add(ctx context.Context, c *Change, free func(assignment.Release
 		unapproved := slices.DeleteFunc(slices.Clone(m.Removals), func(r assignment.Release) bool { return free(r) || slices.Contains(approved, r) })
 		d.guard.Add(m.Cluster, len(unapproved), c.Among(unapproved))
 	}
+	d.refuse(c)
 	c.Count(&d.Plan.Changes)
 	d.byName[m.Cluster] = m
 	for _, wanted := range c.want.Bundles {

@@ -47,7 +47,8 @@ func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.S
 		return fetched, err
 	}
 	fetched.Problems, fetched.Revision.Content = got.Revision.Problems(), got.Revision.Fingerprint()
-	if latest := src.History.Latest; latest.Content == fetched.Revision.Content {
+	fetched.Revision.Provenance = got.Revision.Provenance()
+	if latest := src.History.Latest; latest.Content == fetched.Revision.Content && latest.Provenance == fetched.Revision.Provenance {
 		fetched.Revision.Digest = latest.Digest
 		return fetched, nil
 	}

@@ -71,7 +71,9 @@ func (j *Job) planVersion(ctx context.Context, f *Fleet, visit func(*Change) err
 	plan.Slips, d.Slips = len(slips), slips
 	j.proveWaves(plan.Waves, news)
 	d.Problems = append(d.Problems, problems...)
-	j.history().Change(j.Rollout.Version, func(v *rollout.Version) { v.Waves, v.Untried = plan.Clearances(), rollout.Untried(trials) })
+	j.history().Change(j.Rollout.Version, func(v *rollout.Version) {
+		v.Waves, v.Untried = plan.Clearances(j.Rollout.Source.Spec.Rollout.Waves), rollout.Untried(trials)
+	})
 	plan.Untested = j.version().Untested(trials)
 	d.arrange(plan)
 	if j.version().HasRevision() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 )
 
 // Job is a rollout with what planning it reads.
@@ -15,8 +16,10 @@ type Job struct {
 	Source    store.Source
 	Workspace Workspace
 
-	planner *Planner
-	library *library
+	planner  *Planner
+	library  *library
+	rules    policy.Rules
+	verdicts *verdicts
 	// passedOver remembers, for excused, the clusters that the latest rollout passed over, with its version.
 	passedOver map[string]int
 	// bringing has the versions of the gated rollouts that are under way.
@@ -56,7 +59,10 @@ func (j *Job) findBringing(ctx context.Context) error {
 
 func (p *Planner) job(r rollout.Rollout, src store.Source, w Workspace) *Job {
 	src.History = src.History.Clone()
-	return &Job{Rollout: r, Source: src, Workspace: w, planner: p, library: &library{planner: p, workspace: w.Name}}
+	return &Job{
+		Rollout: r, Source: src, Workspace: w, planner: p, library: &library{planner: p, workspace: w.Name},
+		rules: w.Policies.For(src.ID.Name), verdicts: &verdicts{},
+	}
 }
 
 // catchUpJob prepares to find out what a catch-up would do.

@@ -11,8 +11,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/window"
 )
 
-// Deleted names objects of a workspace. Resources are by rollout.Resource.Key.
-type Deleted struct{ Groups, Schedules, Resources []string }
+// Deleted names objects of a workspace. Resources and policies are by their keys.
+type Deleted struct{ Groups, Schedules, Resources, Policies []string }
 
 // CheckUnused refuses to delete what a source names, or what decides a cluster's assignments, wave or schedule.
 func (p *Planner) CheckUnused(ctx context.Context, workspace string, gone Deleted) error {
@@ -23,11 +23,13 @@ func (p *Planner) CheckUnused(ctx context.Context, workspace string, gone Delete
 	without := with.without(gone)
 	for _, schedule := range without.Schedules {
 		for _, t := range schedule.Targets {
-			differs := func(c store.Cluster) bool { return t.Matches(with.Target(c)) != t.Matches(without.Target(c)) }
-			if slices.Contains(gone.Groups, t.ClusterGroup) || slices.ContainsFunc(with.Clusters, differs) {
+			if choosesBy(t.Criteria, with, without, gone) {
 				return rollout.Refuse("it is in use: the Schedule %s chooses clusters by that group", schedule.Name)
 			}
 		}
+	}
+	if err := checkPolicies(with, without, gone); err != nil {
+		return err
 	}
 	sources, err := p.Store.Sources(ctx, workspace)
 	if err != nil {
@@ -44,6 +46,26 @@ func (p *Planner) CheckUnused(ctx context.Context, workspace string, gone Delete
 		}
 	}
 	return nil
+}
+
+// checkPolicies refuses to delete a group by which a policy that stays chooses clusters.
+func checkPolicies(with, without *Fleet, gone Deleted) error {
+	for _, p := range with.Policies {
+		for _, criteria := range p.Criteria() {
+			if !slices.Contains(gone.Policies, p.Key()) && choosesBy(criteria, with, without, gone) {
+				return rollout.Refuse("it is in use: the policy %s chooses clusters by that group", p.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// choosesBy reports whether criteria name a group that is deleted, or choose other clusters without it.
+func choosesBy(criteria target.Criteria, with, without *Fleet, gone Deleted) bool {
+	differs := func(c store.Cluster) bool {
+		return criteria.Matches(with.Target(c)) != criteria.Matches(without.Target(c))
+	}
+	return slices.Contains(gone.Groups, criteria.ClusterGroup) || slices.ContainsFunc(with.Clusters, differs)
 }
 
 func (f *Fleet) without(gone Deleted) *Fleet {

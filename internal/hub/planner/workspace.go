@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/spec/window"
 )
@@ -19,6 +20,7 @@ type Workspace struct {
 	Now       time.Time
 	Groups    []target.Group
 	Schedules []window.Schedule
+	Policies  policy.Set
 	closed    func(target.Cluster) bool
 }
 
@@ -36,8 +38,12 @@ func readWorkspace(ctx context.Context, q *store.Queries, name string) (Workspac
 	if err != nil {
 		return Workspace{}, fmt.Errorf("read the schedules of %s: %w", name, err)
 	}
+	policies, err := store.Policies.List(ctx, q, name)
+	if err != nil {
+		return Workspace{}, fmt.Errorf("read the policies of %s: %w", name, err)
+	}
 	now := time.Now()
-	return Workspace{Name: name, Now: now, Groups: groups, Schedules: schedules, closed: window.Closed(now, schedules)}, nil
+	return Workspace{Name: name, Now: now, Groups: groups, Schedules: schedules, Policies: policies, closed: window.Closed(now, schedules)}, nil
 }
 
 // Target returns a cluster as targeting and templates see it.

@@ -41,6 +41,8 @@ type Intent struct {
 	Reported int64
 	// Keep is what the source now says of keeping objects.
 	Keep assignment.Keep
+	// Bounds are what the source's policies now ask of the agent.
+	Bounds []assignment.Bound
 }
 
 // Change is the way from a cluster's record to an intent. Every wanted bundle

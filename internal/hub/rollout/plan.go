@@ -70,11 +70,14 @@ func (p Plan) First(wave int) int {
 	return first
 }
 
-// Clearances returns the waves as a version holds them, none passed yet.
-func (p Plan) Clearances() []Clearance {
+// Clearances returns the waves as a version holds them, none passed yet. Declared are those that it was arranged by, if any.
+func (p Plan) Clearances(declared []source.Wave) []Clearance {
 	clearances := make([]Clearance, len(p.Waves))
 	for i, wave := range p.Waves {
 		clearances[i] = Clearance{Name: wave.Name, Selection: wave.Selection}
+		if i < len(declared) {
+			clearances[i].Asks = declared[i].Asks()
+		}
 	}
 	return clearances
 }

@@ -89,7 +89,7 @@ func TestAnAutomaticPartitionIsClearedByItself(t *testing.T) {
 	strategy.AutoPartitionThreshold = new(1)
 	clusters := []target.Cluster{{Name: "b"}, {Name: "d"}, {Name: "f"}, {Name: "h"}}
 	plan, _ := rollout.Arrange(source.Rollout{}, []rollout.Strategy{strategy}, clusters, false)
-	v := rollout.Version{Waves: plan.Clearances()}
+	v := rollout.Version{Waves: plan.Clearances(nil)}
 	require.Len(t, v.Waves, 4)
 	v.Waves[0].Passed, v.Waves[2].Passed, v.Waves[3].Passed, v.Complete = true, true, true, true
 

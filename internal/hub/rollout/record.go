@@ -73,6 +73,11 @@ func (e Entry) CommitOf(assigned digest.Digest) string {
 	return ""
 }
 
+// Had reports whether an assignment is among the release's last ones.
+func (e Entry) Had(assigned digest.Digest) bool {
+	return slices.ContainsFunc(e.Earlier, func(origin Origin) bool { return origin.Digest == assigned })
+}
+
 // NewerThan reports whether the assignment comes from a version that is past a position.
 func (e Entry) NewerThan(p Position) bool { return e.Version > p.Revision || e.First > p.Inputs }
 
@@ -194,6 +199,9 @@ func (c *Change) Record(source string, recorded assignment.Set) (Record, []byte,
 	for _, want := range c.fresh {
 		set.Assignments = append(set.Assignments, want.Assignment)
 		next.Entries = append(next.Entries, c.entry(want, before[want.Assignment.Release]))
+	}
+	if len(set.Assignments) > 0 {
+		set.Bounds = c.intent.Bounds
 	}
 	slices.SortFunc(set.Assignments, func(a, b assignment.Assignment) int { return cmp.Compare(a.Bundle, b.Bundle) })
 	slices.SortFunc(next.Entries, func(a, b Entry) int { return cmp.Compare(a.Bundle, b.Bundle) })

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
@@ -12,7 +13,9 @@ type Revision struct {
 	Digest digest.Digest `json:"digest"`
 	// Content is equal for revisions that would give any cluster the same assignments.
 	Content digest.Digest `json:"content"`
-	Commit  string        `json:"commit,omitempty"`
+	// Provenance is equal for revisions that a policy would judge alike.
+	Provenance digest.Digest `json:"provenance,omitempty"`
+	Commit     string        `json:"commit,omitempty"`
 	// Images is equal for revisions that have the same images.
 	Images string `json:"images,omitempty"`
 	// Fetched is in Unix milliseconds, and so comparable with generations.
@@ -53,7 +56,9 @@ type Version struct {
 type Clearance struct {
 	Name string `json:"name"`
 	Selection
-	Passed bool `json:"passed,omitempty"`
+	// Asks is whose approval the source's settings put before the wave. Nil is nobody's.
+	Asks   *source.Approvers `json:"asks,omitempty"`
+	Passed bool              `json:"passed,omitempty"`
 	// Deletions are the first few that a person approved in the wave. Its catch-ups do not ask about them again.
 	Deletions []digest.Digest `json:"deletions,omitempty"`
 }
@@ -78,6 +83,14 @@ func (v Version) Clears(c target.Cluster) bool { return v.passed(v.WaveOf(c)) }
 func (v Version) ApprovedFor(c target.Cluster) []digest.Digest {
 	if wave := v.WaveOf(c); wave < len(v.Waves) {
 		return v.Waves[wave].Deletions
+	}
+	return nil
+}
+
+// AskedFor returns the Asks of a cluster's wave.
+func (v Version) AskedFor(c target.Cluster) *source.Approvers {
+	if wave := v.WaveOf(c); wave < len(v.Waves) {
+		return v.Waves[wave].Asks
 	}
 	return nil
 }

@@ -41,6 +41,11 @@ type Wanted struct {
 	Commit  string
 }
 
+// Broken returns the bundle with a problem in place of its assignment.
+func (w Wanted) Broken(p problem.Problem) Wanted {
+	return Wanted{Bundle: w.Bundle, Dir: w.Dir, Problem: &p, Version: w.Version, Commit: w.Commit}
+}
+
 func (w Wanted) same(other Wanted) bool {
 	a, b := w.Assignment, other.Assignment
 	return w.Dir == other.Dir && w.Paused == other.Paused && a.Digest == b.Digest &&

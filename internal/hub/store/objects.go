@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/spec/window"
 )
@@ -16,6 +18,7 @@ type Kind[T any] string
 const (
 	Credentials Kind[credential.Credential] = "credential"
 	Groups      Kind[target.Group]          = "group"
+	Policies    Kind[policy.Policy]         = "policy"
 	Resources   Kind[rollout.Resource]      = "resource"
 	Schedules   Kind[window.Schedule]       = "schedule"
 )
@@ -58,4 +61,13 @@ func (k Kind[T]) Put(ctx context.Context, tx *Tx, workspace, name string, object
 // Delete removes an object, which must exist.
 func (k Kind[T]) Delete(ctx context.Context, tx *Tx, workspace, name string) error {
 	return tx.execOne(ctx, `DELETE FROM objects WHERE workspace = $1 AND kind = $2 AND name = $3`, workspace, string(k), name)
+}
+
+// Rules returns what its workspace's policies ask of a source.
+func (q *Queries) Rules(ctx context.Context, src rollout.SourceID) (policy.Rules, error) {
+	policies, err := Policies.List(ctx, q, src.Workspace)
+	if err != nil {
+		return policy.Rules{}, fmt.Errorf("read the policies of %s: %w", src.Workspace, err)
+	}
+	return policy.Set(policies).For(src.Name), nil
 }

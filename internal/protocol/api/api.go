@@ -43,6 +43,7 @@ const (
 	ListWorkspaces  Route = "GET /api/v1/workspaces"         // → []Workspace
 	ListGroups      Route = "GET" + workspace + "/groups"    // → []Group
 	ListSchedules   Route = "GET" + workspace + "/schedules" // → []Schedule
+	ListPolicies    Route = "GET" + workspace + "/policies"  // → []policy.Policy
 	ExportWorkspace Route = "GET" + workspace + "/export"    // → Export
 	DeleteObjects   Route = "POST" + workspace + "/delete"   // Delete → []ObjectRef
 

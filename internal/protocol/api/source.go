@@ -7,6 +7,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/spec/window"
@@ -97,6 +98,7 @@ type Object struct {
 	// Resource is a Secret or ConfigMap for downstreamResources.
 	Resource *assignment.Copy `json:"resource,omitempty"`
 	Schedule *window.Schedule `json:"schedule,omitempty"`
+	Policy   *policy.Policy   `json:"policy,omitempty"`
 }
 
 // ClusterSpec is what an operator says of a cluster. One that is new gets its

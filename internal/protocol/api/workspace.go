@@ -3,6 +3,7 @@ package api
 import (
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/spec/window"
 )
@@ -51,6 +52,10 @@ const (
 	KindSchedule  ObjectKind = "Schedule"
 	KindSecret    ObjectKind = "Secret"
 	KindConfigMap ObjectKind = "ConfigMap"
+
+	KindPolicy      = ObjectKind(policy.KindPolicy)
+	KindFleetPolicy = ObjectKind(policy.KindFleet)
+	KindRestriction = ObjectKind(policy.KindRestriction)
 )
 
 // Export is a workspace as Apply takes it.

@@ -14,6 +14,8 @@ type Set struct {
 	// Paused names the bundles that are neither written to nor corrected. Each
 	// keeps the assignment it had, if any.
 	Paused []string `json:"paused,omitempty"`
+	// Bounds limit what is newly written or read. They are no part of an assignment, so a new policy upgrades nothing.
+	Bounds []Bound `json:"bounds,omitempty"`
 }
 
 // Encode returns the set's bytes and their digest.

@@ -136,6 +136,7 @@ const (
 	ReasonInvalidObject    Reason = "InvalidObject"
 	ReasonImmutableField   Reason = "ImmutableField"
 	ReasonForbidden        Reason = "Forbidden"
+	ReasonPolicy           Reason = "PolicyForbids"
 	ReasonNotOwned         Reason = "OwnedByAnother"
 	ReasonHookFailed       Reason = "HookFailed"
 	ReasonTooLarge         Reason = "ReleaseTooLarge"

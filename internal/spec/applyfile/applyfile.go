@@ -1,10 +1,11 @@
-// Package applyfile reads what `slipway apply` takes: Slipway's Source, and
+// Package applyfile reads what `slipway apply` takes: Slipway's Source and Policy, and
 // Fleet's resources as kubectl prints them. It does no I/O. Whatever it does not
 // act on it names in a warning, and no problem quotes a Secret's data.
 package applyfile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
@@ -37,6 +38,9 @@ var kinds = []kind{
 	{fleetVersion, "Cluster", "cluster", readCluster},
 	{fleetVersion, "ClusterGroup", "group", readGroup},
 	{fleetVersion, "Schedule", "schedule", readSchedule},
+	{slipwayVersion, "Policy", "policy", readPolicy},
+	{fleetVersion, "Policy", "Fleet policy", readFleetPolicy},
+	{fleetVersion, "GitRepoRestriction", "restriction", readRestriction},
 	{"v1", "Secret", "Secret", readSecret},
 	{"v1", "ConfigMap", "ConfigMap", readConfigMap},
 }
@@ -99,7 +103,7 @@ func (e *entry) identify() (kind, bool) {
 		switch {
 		case k.name != e.kind:
 			names = append(names, k.name)
-		case k.apiVersion != e.apiVersion && e.ours():
+		case k.apiVersion != e.apiVersion && e.ours() && !slices.ContainsFunc(kinds, e.is):
 			e.fail("apiVersion", fmt.Sprintf("a %s is in %s, not %s", k.name, k.apiVersion, e.apiVersion), "")
 			return k, false
 		case k.apiVersion != e.apiVersion:
@@ -117,6 +121,8 @@ func (e *entry) identify() (kind, bool) {
 	}
 	return kind{}, false
 }
+
+func (e *entry) is(k kind) bool { return k.apiVersion == e.apiVersion && k.name == e.kind }
 
 // ours tells a mistyped version from another project's kind of the same name,
 // such as Rancher's own Cluster.

@@ -124,7 +124,7 @@ func TestAnErrorStopsEverything(t *testing.T) {
 
 func TestFleetsOtherKindsAreNamed(t *testing.T) {
 	for kind := range strings.FieldsSeq(`Bundle BundleDeployment BundleNamespaceMapping ClusterRegistration
-		ClusterRegistrationToken Content GitRepoRestriction ImageScan Policy`) {
+		ClusterRegistrationToken Content ImageScan`) {
 		objects, problems := read(fleet(kind, "{}"))
 		assert.Empty(t, objects)
 		assert.Equal(t, "warning: f:2: "+kind+" x: kind: this kind of "+fleetVersion+" is not acted on\n", problems)

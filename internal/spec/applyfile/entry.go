@@ -2,6 +2,8 @@ package applyfile
 
 import (
 	"cmp"
+	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,6 +56,22 @@ func (e *entry) decode(into any, unused map[string]string) {
 		}
 		e.add(p)
 	}
+}
+
+func (e *entry) decodeStrictly(into any) {
+	for _, p := range e.doc.Decode(into) {
+		e.add(p)
+	}
+}
+
+// emptyKeys returns the keys of a top-level map that are given no value.
+func (e *entry) emptyKeys(under string) (keys []string) {
+	var top map[string]any
+	if data, err := e.doc.JSON(); err != nil || json.Unmarshal(data, &top) != nil {
+		return nil // Decoding reports it.
+	}
+	fields, _ := top[under].(map[string]any)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(fields)), func(key string) bool { return fields[key] != nil })
 }
 
 func (e *entry) add(p problem.Problem) {

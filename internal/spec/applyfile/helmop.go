@@ -1,12 +1,8 @@
 package applyfile
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"net/url"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -46,15 +42,13 @@ func readHelmOp(e *entry) api.Object {
 	}
 
 	// A target both selects clusters and customizes them, so it stays in the config too.
-	helms := []bundle.Helm{config.Helm}
 	e.dropValuesFiles("spec", &config.Helm)
 	for i, t := range config.Targets {
 		spec.Targets = append(spec.Targets, t.Target)
-		helms = append(helms, t.Helm)
 		e.dropValuesFiles(fmt.Sprintf("spec.targets[%d]", i), &config.Targets[i].Helm)
 	}
 	if spec.HelmSecretName != "" {
-		spec.HelmRepoURLRegex = originsPattern(helms)
+		spec.HelmRepoURLRegex = config.ChartServers()
 	}
 	var err error
 	if spec.Chart, err = json.Marshal(config); err != nil {
@@ -68,20 +62,4 @@ func (e *entry) dropValuesFiles(path string, helm *bundle.Helm) {
 		e.warn(path+".helm.valuesFiles", "is not acted on, because a HelmOp has no files", "put the values under helm.values")
 		helm.ValuesFiles = nil
 	}
-}
-
-// originsPattern matches the URLs on the charts' own servers. A HelmOp's secret
-// is for those, and not for wherever a chart's dependencies come from.
-func originsPattern(helms []bundle.Helm) string {
-	var origins []string
-	for _, helm := range helms {
-		if u, err := url.Parse(cmp.Or(helm.Repo, helm.Chart)); err == nil && u.Host != "" {
-			origins = append(origins, regexp.QuoteMeta(u.Scheme+"://"+u.Host))
-		}
-	}
-	if len(origins) == 0 {
-		return ""
-	}
-	slices.Sort(origins)
-	return "^(" + strings.Join(slices.Compact(origins), "|") + ")(/|$)"
 }

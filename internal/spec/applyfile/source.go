@@ -26,9 +26,7 @@ func (s followingSpec) spec() source.Spec {
 // readSource refuses unknown keys: a misspelt one could leave out a gate.
 func readSource(e *entry) api.Object {
 	var o withSpec[followingSpec]
-	for _, p := range e.doc.Decode(&o) {
-		e.add(p)
-	}
+	e.decodeStrictly(&o)
 	return e.source(o.header, o.Spec.spec())
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
@@ -18,6 +19,22 @@ type document struct {
 	Spec       any               `json:"spec,omitempty"`
 	Data       map[string]string `json:"data,omitempty"`
 	BinaryData map[string][]byte `json:"binaryData,omitempty"`
+	// Top, if set, has fields that stand beside metadata, as those of Fleet's policies do.
+	Top any `json:"-"`
+}
+
+// MarshalJSON adds the fields of Top to the document's own.
+func (d document) MarshalJSON() ([]byte, error) {
+	type plain document
+	own, err := json.Marshal(plain(d))
+	if err != nil || d.Top == nil {
+		return own, err
+	}
+	top, err := json.Marshal(d.Top)
+	if err != nil || string(top) == "{}" {
+		return own, err
+	}
+	return slices.Concat(own[:len(own)-1], []byte(","), top[1:]), nil
 }
 
 type metadata struct {
@@ -71,6 +88,12 @@ func documentOf(o api.Object) document {
 		spec := scheduleSpec{Schedule: o.Schedule.Cron, Duration: o.Schedule.Duration, Location: o.Schedule.Location}
 		spec.Targets.Clusters = o.Schedule.Targets
 		d.Kind, d.Metadata.Name, d.Spec = "Schedule", o.Schedule.Name, spec
+	case o.Policy != nil && o.Policy.Fleet != nil:
+		d.Kind, d.Metadata.Name, d.Top = "Policy", o.Policy.Name, o.Policy.Fleet
+	case o.Policy != nil && o.Policy.Restriction != nil:
+		d.Kind, d.Metadata.Name, d.Top = "GitRepoRestriction", o.Policy.Name, o.Policy.Restriction
+	case o.Policy != nil:
+		d.APIVersion, d.Kind, d.Metadata.Name, d.Spec = slipwayVersion, "Policy", o.Policy.Name, o.Policy.Spec
 	case o.Resource != nil:
 		d.APIVersion, d.Kind, d.Metadata.Name = "v1", "ConfigMap", o.Resource.Name
 		d.Data, d.BinaryData = map[string]string{}, map[string][]byte{}

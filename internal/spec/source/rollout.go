@@ -54,6 +54,8 @@ type Wave struct {
 	target.Criteria
 	// Approval makes the wave wait for a person before it starts.
 	Approval bool `json:"approval,omitempty"`
+	// Approvers says whose approvals it waits for.
+	Approvers Approvers `json:"approvers,omitzero"`
 	// Windows replace the source's for this wave.
 	Windows []window.Window `json:"windows,omitempty"`
 	// MaxConcurrent is a count of clusters, or a percentage of the wave's. Nil means all.

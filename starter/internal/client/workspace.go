@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 )
 
 // Workspaces calls api.ListWorkspaces.
@@ -19,6 +20,11 @@ func (c *Client) Groups(ctx context.Context) ([]api.Group, error) {
 // Schedules calls api.ListSchedules.
 func (c *Client) Schedules(ctx context.Context) ([]api.Schedule, error) {
 	return list[api.Schedule](ctx, c, request{route: api.ListSchedules})
+}
+
+// Policies calls api.ListPolicies.
+func (c *Client) Policies(ctx context.Context) ([]policy.Policy, error) {
+	return list[policy.Policy](ctx, c, request{route: api.ListPolicies})
 }
 
 // Export calls api.ExportWorkspace. Its text is as the hub holds it, so the caller must escape what it prints.

@@ -79,6 +79,11 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 				}
 			}
 		}
+		refused, err := checkPolicies(ctx, &tx.Queries, in.Objects)
+		if err != nil {
+			return err
+		}
+		out.Warnings = append(out.Warnings, refused...)
 		if out.Settings = p.settings; in.DryRun {
 			return errDryRun
 		}
@@ -106,7 +111,7 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 
 // inspect names an object, and says what is wrong with it.
 func inspect(o api.Object) (kind, name string, err error) {
-	given := []bool{o.Source != nil, o.Cluster != nil, o.Group != nil, o.Credential != nil, o.Resource != nil, o.Schedule != nil}
+	given := []bool{o.Source != nil, o.Cluster != nil, o.Group != nil, o.Credential != nil, o.Resource != nil, o.Schedule != nil, o.Policy != nil}
 	switch {
 	case len(slices.DeleteFunc(given, func(set bool) bool { return !set })) != 1:
 		return "object", "", errors.New("it must be of exactly one kind")
@@ -124,6 +129,8 @@ func inspect(o api.Object) (kind, name string, err error) {
 		return "Credential", o.Credential.Name, cmp.Or(checkName("credential", o.Credential.Name), o.Credential.ValidateImported())
 	case o.Schedule != nil:
 		return "Schedule", o.Schedule.Name, cmp.Or(checkName("schedule", o.Schedule.Name), o.Schedule.Validate())
+	case o.Policy != nil:
+		return string(o.Policy.Kind()), o.Policy.Name, cmp.Or(checkName("policy", o.Policy.Name), o.Policy.Validate())
 	case o.Resource.Name == "" || (o.Resource.Kind != assignment.Secret && o.Resource.Kind != assignment.ConfigMap):
 		return "resource", o.Resource.Name, errors.New("it must be a Secret or a ConfigMap with a name")
 	default:
@@ -141,11 +148,21 @@ func (p *applying) object(ctx context.Context, o api.Object) (api.ApplyResult, e
 		return putCredential(ctx, p.tx, o.Workspace, *o.Credential)
 	case o.Schedule != nil:
 		return put(ctx, p.tx, store.Schedules, o.Workspace, o.Schedule.Name, *o.Schedule)
+	case o.Policy != nil:
+		return p.policy(ctx, o.Workspace, *o.Policy)
 	case o.Group != nil:
 		return p.group(ctx, o.Workspace, *o.Group)
 	default:
 		return p.resource(ctx, o.Workspace, *o.Resource)
 	}
+}
+
+// about says which object of a file a refusal concerns. Any other error stays as it is.
+func about(o api.Object, kind, name string, err error) error {
+	if transport.StatusOf(err) != http.StatusBadRequest {
+		return err
+	}
+	return bad("%s: %s %s: %v", cmp.Or(o.Origin, "object"), kind, name, err)
 }
 
 func put[T any](ctx context.Context, tx *store.Tx, kind store.Kind[T], workspace, name string, object T) (api.ApplyResult, error) {
@@ -171,10 +188,8 @@ func (p *applying) source(ctx context.Context, o api.Object) (api.ApplyResult, e
 	if err := p.caller.maySet(ctx, &p.tx.Queries, src, to.Spec); err != nil {
 		return "", err
 	}
-	if err := checkNames(ctx, &p.tx.Queries, workspace, src.Spec, to.Spec); transport.StatusOf(err) == http.StatusBadRequest {
-		return "", bad("%s: Source %s: %v", cmp.Or(o.Origin, "object"), to.Name, err)
-	} else if err != nil {
-		return "", err
+	if err := checkNames(ctx, &p.tx.Queries, workspace, src.Spec, to.Spec); err != nil {
+		return "", about(o, "Source", to.Name, err)
 	}
 	p.settings = append(p.settings, settingChanges(src, to.Spec)...)
 	result := api.Changed

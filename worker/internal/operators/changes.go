@@ -104,15 +104,15 @@ func (w *waveChanges) add(ctx context.Context, diffs *diffs, rest planner.Remain
 // commitsSince lists the commits that lead to a rollout's from any of some others.
 func (a *API) commitsSince(ctx context.Context, r rollout.Rollout, from []string) api.WaveChanges {
 	view := api.WaveChanges{From: from, To: r.Commit}
-	spec := a.originOf(ctx, r.ID.Workspace, r.Source.Spec)
-	if spec.Repo == "" || r.Commit == "" {
+	origin := a.originOf(ctx, r.ID.Workspace, r.Source)
+	if origin.Spec.Repo == "" || r.Commit == "" {
 		return view
 	}
 	ctx, cancel := context.WithTimeout(ctx, logWait)
 	defer cancel()
 	seen := map[string]bool{}
 	for _, older := range slices.DeleteFunc(slices.Clone(from), func(commit string) bool { return commit == r.Commit }) {
-		log, err := a.Planner.Fetcher.Log(ctx, r.ID.Workspace, spec, older, r.Commit)
+		log, err := a.Planner.Fetcher.Log(ctx, r.ID.Workspace, origin, older, r.Commit)
 		if err != nil {
 			problems, _ := fetch.Problems(err)
 			view.NoCommits = problems[0].Error()
@@ -130,10 +130,10 @@ func (a *API) commitsSince(ctx context.Context, r rollout.Rollout, from []string
 }
 
 // originOf returns the settings of the source that fetches for another, or empty ones if it is gone.
-func (a *API) originOf(ctx context.Context, workspace string, spec source.Spec) source.Spec {
-	for i := 0; spec.From != nil && i < longestChain; i++ {
-		upstream, _ := a.Store.Source(ctx, rollout.SourceID{Workspace: workspace, Name: spec.From.Source})
-		spec = upstream.Spec
+func (a *API) originOf(ctx context.Context, workspace string, src source.Source) source.Source {
+	for i := 0; src.Spec.From != nil && i < longestChain; i++ {
+		upstream, _ := a.Store.Source(ctx, rollout.SourceID{Workspace: workspace, Name: src.Spec.From.Source})
+		src = upstream.Source
 	}
-	return spec
+	return src
 }

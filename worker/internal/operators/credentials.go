@@ -23,30 +23,34 @@ func (a *API) setCredential(ctx context.Context, r request, c credential.Credent
 	})
 }
 
-// putCredential stores a credential. If that is news, each source that follows
-// and could not be read in full is fetched again: it may have lacked just this.
+// putCredential stores a credential. If that is news, a source that has failed may have lacked just this.
 func putCredential(ctx context.Context, tx *store.Tx, workspace string, c credential.Credential) (api.ApplyResult, error) {
 	result, err := put(ctx, tx, store.Credentials, workspace, c.Name, c)
 	if err != nil || result == api.Unchanged {
 		return result, err
 	}
+	return result, refetchFailed(ctx, tx, workspace)
+}
+
+// refetchFailed has each source fetched again that follows, and could not be read in full.
+func refetchFailed(ctx context.Context, tx *store.Tx, workspace string) error {
 	sources, err := tx.Sources(ctx, workspace)
 	if err != nil {
-		return "", err
+		return err
 	}
 	for _, src := range sources {
 		latest, err := tx.LatestRollouts(ctx, src.ID, 1)
 		if err != nil {
-			return "", err
+			return err
 		}
 		if src.Spec.Follow && !src.Spec.Paused && !src.Removed && slices.ContainsFunc(latest, failedToRead) {
 			src.Poll.Seen, src.PollAt = "", time.Now()
 			if err := tx.PutSource(ctx, src); err != nil {
-				return "", err
+				return err
 			}
 		}
 	}
-	return result, nil
+	return nil
 }
 
 func failedToRead(r rollout.Rollout) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -24,8 +25,10 @@ func (a *API) deleteObjects(ctx context.Context, r request, in api.Delete) ([]ap
 			gone.Schedules = append(gone.Schedules, o.Name)
 		case api.KindSecret, api.KindConfigMap:
 			gone.Resources = append(gone.Resources, resourceKey(o))
+		case api.KindPolicy, api.KindFleetPolicy, api.KindRestriction:
+			gone.Policies = append(gone.Policies, policy.Key(policy.Kind(o.Kind), o.Name))
 		default:
-			return nil, bad("a %q cannot be deleted: name a %s, %s, %s or %s", o.Kind, api.KindGroup, api.KindSchedule, api.KindSecret, api.KindConfigMap)
+			return nil, bad("a %q cannot be deleted: name a %s, %s, %s, %s or %s", o.Kind, api.KindGroup, api.KindSchedule, api.KindPolicy, api.KindSecret, api.KindConfigMap)
 		}
 		if !slices.Contains(objects, o) {
 			objects = append(objects, o)
@@ -65,6 +68,11 @@ func deleteObject(ctx context.Context, tx *store.Tx, workspace string, o api.Obj
 		return store.Groups.Delete(ctx, tx, workspace, o.Name)
 	case api.KindSchedule:
 		return store.Schedules.Delete(ctx, tx, workspace, o.Name)
+	case api.KindPolicy, api.KindFleetPolicy, api.KindRestriction:
+		if err := store.Policies.Delete(ctx, tx, workspace, policy.Key(policy.Kind(o.Kind), o.Name)); err != nil {
+			return err
+		}
+		return refetchFailed(ctx, tx, workspace)
 	case api.KindSecret:
 		if err := deleteImported(ctx, tx, workspace, o.Name); err != nil {
 			return err

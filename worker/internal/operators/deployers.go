@@ -31,7 +31,16 @@ func (r request) maySet(ctx context.Context, q *store.Queries, src store.Source,
 	if before := calendarOf(src.Spec.Rollout); !r.is(api.RoleAdmin) && !before.open() && !sameJSON(before, calendarOf(to.Rollout)) {
 		return forbidden("this would change the windows or freezes of the source %s, which takes the role admin: give them as they are, with --rollout or spec.rollout", src.Name)
 	}
-	return r.maySend(ctx, q, src.ID.Workspace, to)
+	return r.mayFetch(ctx, q, src.ID, to)
+}
+
+// mayFetch refuses settings that a policy does not allow, or that would send a credential where the caller may not.
+func (r request) mayFetch(ctx context.Context, q *store.Queries, id rollout.SourceID, spec source.Spec) error {
+	spec, err := settled(ctx, q, id, spec)
+	if err != nil {
+		return err
+	}
+	return r.maySend(ctx, q, id.Workspace, spec)
 }
 
 // mayRemove keeps a source from shedding its windows by being removed and made again.

@@ -36,6 +36,9 @@ func (a *API) export(ctx context.Context, r request) (api.Export, error) {
 	for _, schedule := range f.Schedules {
 		add(api.Object{Schedule: &schedule})
 	}
+	for _, p := range f.Policies {
+		add(api.Object{Policy: &p})
+	}
 	for _, resource := range f.Resources {
 		if resource.Kind == assignment.ConfigMap {
 			add(api.Object{Resource: &resource.Copy})

@@ -128,6 +128,6 @@ func (a *API) contains(ctx context.Context, src store.Source, ancestor, commit s
 		return false
 	}
 	// A remote that does not answer has not shown the commit yet. The caller keeps asking.
-	later, _ := a.Planner.Fetcher.Contains(ctx, src.ID.Workspace, src.Spec, ancestor, commit)
+	later, _ := a.Planner.Fetcher.Contains(ctx, src.ID.Workspace, src.Source, ancestor, commit)
 	return later
 }

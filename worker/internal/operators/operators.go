@@ -82,6 +82,7 @@ func (a *API) routes() []route {
 		{api.ListWorkspaces, api.RoleViewer, small, gives(a.listWorkspaces)},
 		{api.ListGroups, api.RoleViewer, small, gives(a.listGroups)},
 		{api.ListSchedules, api.RoleViewer, small, gives(a.listSchedules)},
+		{api.ListPolicies, api.RoleViewer, small, gives(a.listPolicies)},
 		{api.ExportWorkspace, api.RoleAdmin, small, gives(a.export)},
 		{api.DeleteObjects, api.RoleAdmin, small, takes(a.deleteObjects)},
 		{api.SetCredential, api.RoleAdmin, small, takes(a.setCredential)},

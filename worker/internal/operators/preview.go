@@ -128,7 +128,7 @@ func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (s
 	if err := checkSource(src); err != nil {
 		return src, nil, err
 	}
-	if err := r.maySend(ctx, &a.Store.Queries, r.workspace, src.Spec); err != nil {
+	if err := r.mayFetch(ctx, &a.Store.Queries, r.source(), src.Spec); err != nil {
 		return src, nil, err
 	}
 	if stored.Removed {

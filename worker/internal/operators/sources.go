@@ -195,6 +195,11 @@ func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.R
 		if err := cmp.Or(err, r.mayRemove(src)); err != nil {
 			return rollout.Rollout{}, err
 		}
+		if in.Uninstall {
+			if err := r.mayUninstall(ctx, &tx.Queries, src.ID); err != nil {
+				return rollout.Rollout{}, err
+			}
+		}
 		return planner.RemoveSource(ctx, tx, src, r.by, in.Uninstall)
 	})
 }

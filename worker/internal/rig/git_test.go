@@ -159,4 +159,6 @@ func (g *repository) Contains(_ context.Context, _ git.Request, ancestor, commit
 }
 
 // Log is only ever shown, so the rig keeps none.
-func (*repository) Log(context.Context, git.Request, string, string) ([]git.Commit, error) { return nil, nil }
+func (*repository) Log(context.Context, git.Request, string, string) ([]git.Commit, error) {
+	return nil, nil
+}

@@ -36,7 +36,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
-	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	model "github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -145,7 +145,7 @@ func (r *rig) startHub(s *store.Store) {
 	log := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(zapcore.EncoderConfig{MessageKey: "message"}), zapcore.AddSync(errorLog{r}), zap.ErrorLevel))
 	p := &planner.Planner{Store: s, Fetcher: fetch.New(s, r.git), Timing: wire.Timing{CheckIn: duration.Duration(checkIn)}, Started: time.Now()}
 	// The simulated agents render nothing, so they cannot say what would change.
-	noChanges := func(context.Context, rollout.Rollout) ([]string, error) { return nil, nil }
+	noChanges := func(context.Context, model.Rollout) ([]string, error) { return nil, nil }
 	activities.Register(r.temporal.activities, p, flow.RolloutWorkflowID, noChanges)
 	loops := background.New(p, r.temporal, log)
 	r.mux = web.NewMux(log)

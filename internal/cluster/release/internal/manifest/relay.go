@@ -26,6 +26,7 @@ var secretsPath = regexp.MustCompile(`/api/v1/(namespaces/[^/]+/)?secrets(/[^/]+
 // relay makes the requests of one rendering's lookups, as the release's account.
 type relay struct {
 	cluster       *rest.Config
+	check         func(context.Context, Lookup) error
 	filterSecrets func([]byte) []byte
 	timeLeft      time.Duration
 	// stop ends the rendering.
@@ -72,6 +73,9 @@ func (r *relay) get(ctx context.Context, address string) (relayed, error) {
 	if err != nil {
 		return relayed{}, err
 	}
+	if err := r.admit(ctx, request.URL); err != nil {
+		return relayed{}, err
+	}
 	request.Header.Set("Accept", "application/json")
 	response, err := r.cluster.Transport.RoundTrip(request)
 	if err != nil {
@@ -84,6 +88,19 @@ func (r *relay) get(ctx context.Context, address string) (relayed, error) {
 		body = r.filterSecrets(body)
 	}
 	return relayed{Status: response.StatusCode, Header: response.Header, Body: body}, err
+}
+
+func (r *relay) admit(ctx context.Context, address *url.URL) error {
+	// Behind a proxy, as with Rancher, the API server's root has a path.
+	root, _, err := rest.DefaultServerUrlFor(r.cluster)
+	if err != nil {
+		return err
+	}
+	asked, readsObjects := lookupAt(strings.TrimPrefix(address.Path, strings.TrimSuffix(root.Path, "/")))
+	if r.check == nil || !readsObjects {
+		return nil
+	}
+	return r.check(ctx, asked)
 }
 
 // failureOf judges the cluster's answer to a lookup. A missing object is no failure, but a missing API is.

@@ -5,6 +5,7 @@
 package manifest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,6 +40,8 @@ type Request struct {
 	// Capabilities and Cluster are nil where there is no cluster.
 	Capabilities *kube.Capabilities
 	Cluster      *rest.Config
+	// CheckLookup, if set, can refuse a lookup before the cluster is asked.
+	CheckLookup func(context.Context, Lookup) error
 	// FilterSecrets, if set, is given the JSON of the Secrets that a lookup finds, and returns what the chart sees.
 	FilterSecrets func(answer []byte) []byte
 }

@@ -64,7 +64,7 @@ func (r *Renderer) Render(ctx context.Context, req Request) (*Rendered, error) {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	lookups := &relay{cluster: req.Cluster, filterSecrets: req.FilterSecrets, timeLeft: r.limits.Time, stop: stop}
+	lookups := &relay{cluster: req.Cluster, check: req.CheckLookup, filterSecrets: req.FilterSecrets, timeLeft: r.limits.Time, stop: stop}
 	out, err := r.pool.Do(ctx, in, func(url []byte) []byte { return lookups.answer(ctx, string(url)) })
 	switch {
 	case ctx.Err() != nil:

@@ -61,7 +61,7 @@ func Convert(in Input) *Conversion {
 		c.history.Floor = gated[0].ID.Number
 	}
 	for _, r := range gated {
-		c.add(r.ID.Number, r.Origin, r.plan().Clearances())
+		c.add(r.ID.Number, r.Origin, r.plan().Clearances(nil))
 		c.history.Change(r.ID.Number, func(v *rollout.Version) { v.Superseded = r.State == rollout.Superseded && r.UndoneBy == 0 })
 	}
 	withdrawn := c.findUndone()

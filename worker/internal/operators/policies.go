@@ -1,0 +1,85 @@
+package operators
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+// The planner enforces policies. What is here stores them, and refuses early what it would refuse later.
+
+func (a *API) listPolicies(ctx context.Context, r request) ([]policy.Policy, error) {
+	all, err := store.Policies.List(ctx, &a.Store.Queries, r.workspace)
+	return append([]policy.Policy{}, all...), err
+}
+
+// policy stores a policy. A source that has failed is fetched again, since the old policy may have been the cause.
+func (p *applying) policy(ctx context.Context, workspace string, to policy.Policy) (api.ApplyResult, error) {
+	result, err := put(ctx, p.tx, store.Policies, workspace, to.Key(), to)
+	if err != nil || result == api.Unchanged {
+		return result, err
+	}
+	return result, refetchFailed(ctx, p.tx, workspace)
+}
+
+// checkPolicies runs once all objects are stored. It refuses a policy that names a group which the
+// workspace lacks, as its gate would stand before no cluster. It warns of each source that is now refused.
+func checkPolicies(ctx context.Context, q *store.Queries, objects []api.Object) (warnings []string, err error) {
+	workspaces := map[string]bool{}
+	for _, o := range objects {
+		if o.Policy == nil {
+			continue
+		}
+		workspaces[o.Workspace] = true
+		err := checkNamed(ctx, q, store.Groups, o.Workspace, nil, o.Policy.Groups(), "apply its ClusterGroup first, or with the policy")
+		if err != nil {
+			return nil, about(o, "Policy", o.Policy.Name, err)
+		}
+	}
+	for _, workspace := range slices.Sorted(maps.Keys(workspaces)) {
+		sources, err := q.Sources(ctx, workspace)
+		if err != nil {
+			return nil, err
+		}
+		policies, err := store.Policies.List(ctx, q, workspace)
+		if err != nil {
+			return nil, err
+		}
+		for _, src := range sources {
+			if _, err := policy.Set(policies).For(src.Name).Settle(src.Spec); err != nil && !src.Removed {
+				warnings = append(warnings, fmt.Sprintf("the source %s in the workspace %s keeps what it runs, but can fetch nothing new: %s",
+					src.Name, workspace, problem.All(err)[0].Message))
+			}
+		}
+	}
+	return warnings, nil
+}
+
+// settled returns a source's settings with its policies' defaults, and refuses those that the policies do not allow.
+func settled(ctx context.Context, q *store.Queries, id rollout.SourceID, spec source.Spec) (source.Spec, error) {
+	rules, err := q.Rules(ctx, id)
+	if err != nil {
+		return spec, err
+	}
+	if spec, err = rules.Settle(spec); err != nil {
+		return spec, forbidden("the source %s: %v", id.Name, err)
+	}
+	return spec, nil
+}
+
+// mayUninstall keeps the removal of a source from doing what a policy's gate would have to approve.
+func (r request) mayUninstall(ctx context.Context, q *store.Queries, id rollout.SourceID) error {
+	rules, err := q.Rules(ctx, id)
+	if err != nil || !rules.Gated() {
+		return err
+	}
+	return r.needs(api.RoleAdmin, "uninstalling a source for which a policy requires gates")
+}
