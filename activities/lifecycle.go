@@ -37,8 +37,11 @@ func ordersOf(r rollout.Rollout) flow.Orders {
 		SkipWindows: r.Overrides(rollout.OverrideWindow), SkipSoaks: r.Overrides(rollout.OverrideSoak),
 	}
 	for _, a := range r.Approvals {
-		if a.GateID != "" {
+		if a.Opens() {
 			orders.Approved = append(orders.Approved, a.GateID)
+		}
+		if a.Partial {
+			orders.Partial++
 		}
 	}
 	return orders

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
@@ -16,6 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
 // successors is how many of a source's newest rollouts are searched for one of the same commit.
@@ -179,6 +181,7 @@ func eventOf(r rollout.Rollout, notice flow.Notice) notify.Event {
 		event.Kind = notify.Started
 	case notice.Event == flow.EventApproval:
 		event.Kind = notify.WaitingForApproval
+		event = withQuorum(event, r.Quorum())
 	case r.State == rollout.Superseded && r.Version == 0:
 		// Nobody has heard of it.
 	case r.State == rollout.Superseded:
@@ -189,6 +192,37 @@ func eventOf(r rollout.Rollout, notice flow.Notice) notify.Event {
 		event.Kind, event.Rollout, event.Summary = notify.Undone, int64(r.Of), r.ID.String()+" took it back: "+notice.Step
 	default:
 		event.Kind = notify.Succeeded
+		event = withApprovers(event, r)
+	}
+	return event
+}
+
+// withQuorum says how far a gate that names its approvers is from opening.
+func withQuorum(event notify.Event, q rollout.Quorum) notify.Event {
+	if q.Missing == 0 {
+		return event
+	}
+	event.ApprovedBy, event.MissingApprovals = q.ApprovedBy, q.Missing
+	event.Summary += fmt.Sprintf("; %s missing", rollout.Count(q.Missing, "approval"))
+	if len(q.ApprovedBy) > 0 {
+		event.Summary += "; approved by " + strings.Join(q.ApprovedBy, ", ")
+	}
+	event.Summary += "; it takes " + q.Takes
+	return event
+}
+
+// withApprovers names all who approved, if a wave names its approvers. No earlier event has told of the last.
+func withApprovers(event notify.Event, r rollout.Rollout) notify.Event {
+	if !slices.ContainsFunc(r.Source.Spec.Rollout.Waves, func(w source.Wave) bool { return !w.Approvers.IsZero() }) {
+		return event
+	}
+	for _, a := range r.Approvals {
+		if a.GateID != "" && !slices.Contains(event.ApprovedBy, a.By) {
+			event.ApprovedBy = append(event.ApprovedBy, a.By)
+		}
+	}
+	if len(event.ApprovedBy) > 0 {
+		event.Summary += "; approved by " + strings.Join(event.ApprovedBy, ", ")
 	}
 	return event
 }

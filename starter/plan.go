@@ -23,7 +23,10 @@ func (a *app) planCommand() *cobra.Command {
 remove on each cluster. Clusters with the same changes are shown once.
 
 Give it deploy's arguments. Or name a source and no clusters, and it uses that
-source's settings, with --ref, --image and --rollout in their place if given.`,
+source's settings, with --ref, --image and --rollout in their place if given.
+
+With the role planner, only that second form works. The hub then compares the
+ref with the source's current commit, without any secret, and asks no cluster.`,
 		Example: `  slipway plan ./shop --selector env=prod --diff
   slipway plan shop --ref feature/cart --diff -o markdown
   slipway plan shop --exit-code`,

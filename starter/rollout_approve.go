@@ -9,6 +9,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/starter/internal/client"
+	"github.com/slipway-cd/slipway/starter/internal/view"
 )
 
 func (a *app) rolloutApproveCommand() *cobra.Command {
@@ -18,7 +19,8 @@ func (a *app) rolloutApproveCommand() *cobra.Command {
 		Long: `Open the gate that a rollout waits at, and record who did so and when. It takes
 a rollout's full name, so that it cannot approve a newer one by mistake. With
 --gate it opens that gate or none, so that a command which is run twice cannot
-open the next. "rollout show" names the gate.
+open the next. "rollout show" names the gate. A wave that names its approvers
+waits until enough of them have approved.
 
 For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 		Example: `  slipway rollout approve shop/7 --gate wave-production
@@ -56,8 +58,14 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 			}
 			approve.GateID = r.GateID
 		}
-		if err := a.confirm(h.Approve(ctx, source, number, approve), "Approved rollout %s.", args[0]); err != nil {
+		left, err := h.Approve(ctx, source, number, approve)
+		if err != nil {
 			return err
+		}
+		if left.Missing > 0 {
+			a.out.Printf("Recorded for rollout %s, which still waits: %s.", args[0], view.Quorum(&left))
+		} else {
+			a.out.Printf("Approved rollout %s.", args[0])
 		}
 		a.suggest("Watch it with", "rollout", "watch", args[0])
 		return nil

@@ -91,7 +91,7 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.workspace, "workspace", "w", "default", "the `NAME` of the workspace")
-	flags.StringVar(&a.config, "config", "", "the `FILE` with the hub's address, CA and token (default: a local worker's admin.yaml)")
+	flags.StringVar(&a.config, "config", "", "the `FILE` with the hub's address, CA and token (default: that of login, else a local worker's admin.yaml)")
 	flags.StringVar(&a.caFile, "ca-file", "", "a PEM `FILE` of more CAs to trust, for a proxy that ends TLS")
 
 	root.AddCommand(
@@ -99,6 +99,7 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 		a.promoteCommand(), a.rollbackCommand(), a.pinCommand(), a.unpinCommand(), a.repairCommand(), a.releaseCommand(),
 		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.policyCommand(), a.workspaceCommand(), a.credentialCommand(),
 		a.applyCommand(), a.exportCommand(), a.deleteCommand(),
+		a.loginCommand(), a.logoutCommand(), a.whoamiCommand(), a.providerCommand(), a.sessionCommand(),
 		a.tokenCommand(), a.auditCommand(), a.renderCommand(), a.lintCommand(), a.healthCommand(),
 	)
 	return root

@@ -1,7 +1,6 @@
 package starter
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -14,7 +13,9 @@ import (
 	"github.com/slipway-cd/slipway/starter/internal/client"
 )
 
-var roles = []string{string(api.RoleViewer), string(api.RoleDeployer), string(api.RoleAdmin), string(api.RoleEnrol)}
+var roles = []string{
+	string(api.RoleViewer), string(api.RolePlanner), string(api.RoleApprover), string(api.RoleDeployer), string(api.RoleAdmin), string(api.RoleEnrol),
+}
 
 func (a *app) tokenCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -22,24 +23,29 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		Short: "Create a token, and print it",
 		Long: `Create a token, and print it, alone, on stdout. It holds the hub's address and
 CA, so SLIPWAY_TOKEN is all that a CI job needs. It reaches no further, and
-lasts no longer, than the token that creates it.
+lasts no longer, than the token that creates it. A signed-in admin's last for
+at most 90 days.
 
-A viewer reads. A deployer also plans, deploys and steers rollouts. An admin
-also manages clusters, credentials, windows and tokens. An enrolment token is a
-join token for any number of clusters, which get its labels.`,
+A viewer reads. A planner also plans a ref of a source, without any secret. An
+approver also opens gates. A deployer does both, and deploys and steers
+rollouts. An admin also manages clusters, credentials, windows and tokens. An
+enrolment token is a join token for any number of clusters, which get its labels.`,
 		Example: `  slipway token create ci --role deployer --workspace shop
+  slipway token create pulls --role planner --source shop --source 'shop-*'
   slipway token create ana --role admin --scope shop,search --ttl 30d -o config
   slipway token create stores --role enrol --label kind=store`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := cmd.Flags()
-	role := flags.String("role", "", "what it may do: the `ROLE` viewer, deployer, admin or enrol")
+	role := flags.String("role", "", "what it may do: the `ROLE` viewer, planner, approver, deployer, admin or enrol")
 	completeFlag(cmd, "role", cobra.FixedCompletions(roles, cobra.ShellCompDirectiveNoFileComp))
 	scope := flags.StringSlice("scope", nil, "the `WORKSPACES` that it works in, with commas between (default: that of --workspace)")
 	everywhere := flags.Bool("all-workspaces", false, "let it work in all workspaces, later ones too")
 	variable(cmd, "all-workspaces", "token-all-workspaces")
 	program.Alternatives(cmd, "scope", "all-workspaces")
+	sources := flags.StringSlice("source", nil, "a `GLOB` of the only sources that it works on (repeatable; default: all)")
+	variable(cmd, "source", "token-source")
 	entries := flags.StringArray("label", nil, "a label of the clusters that it enrols, as `KEY=VALUE` (repeatable)")
 	variable(cmd, "label", "token-label")
 	ttl := flags.String("ttl", "", "its `LIFETIME`, such as 12h, 30d or never (default: 90d, or what is left of yours)")
@@ -47,7 +53,7 @@ join token for any number of clusters, which get its labels.`,
 	out := outputFlag(cmd, formatConfig)
 
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) (err error) {
-		in := api.NewToken{Name: args[0], Role: api.Role(*role), Workspaces: *scope, AllWorkspaces: *everywhere}
+		in := api.NewToken{Name: args[0], Role: api.Role(*role), Workspaces: *scope, AllWorkspaces: *everywhere, Sources: *sources}
 		switch {
 		case !slices.Contains(roles, *role):
 			return usagef("say what the token may do: give --role with one of %s", strings.Join(roles, ", "))
@@ -68,7 +74,7 @@ join token for any number of clusters, which get its labels.`,
 		if err != nil {
 			return err
 		}
-		a.sayf("Created token %s, with the role %s in %s.", token.Name, token.Role, cmp.Or(strings.Join(token.Workspaces, ", "), "all workspaces"))
+		a.sayf("Created token %s, with the role %s.", token.Name, token.Grant())
 		return a.printIssued(out, token)
 	})
 	return cmd

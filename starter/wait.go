@@ -176,6 +176,9 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 		w.sayf("%s The rollout goes on.", stoppedWaiting(ctx, w.timeout))
 		w.suggest("Watch it with", "rollout", "watch", r.Name())
 	case r.State == api.RolloutAwaitingApproval:
+		if r.Quorum != nil {
+			w.sayf("Approvals: %s.", view.Quorum(r.Quorum))
+		}
 		w.suggestApproval("Approve it with", r)
 	case r.State == api.RolloutSuperseded:
 		w.suggest("Watch the newer one with", "rollout", "watch", r.Source)

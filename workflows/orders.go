@@ -32,7 +32,7 @@ func (r *run) listen(ctx workflow.Context, stop workflow.CancelFunc) {
 	}
 }
 
-// awaitApproval waits until the store holds an approval of a gate.
+// awaitApproval waits until the store holds all the approvals that a gate takes. It announces each one that is not the last.
 func (r *run) awaitApproval(ctx workflow.Context, gate rollout.Gate) error {
 	if r.approved(gate) {
 		return nil
@@ -42,8 +42,16 @@ func (r *run) awaitApproval(ctx workflow.Context, gate rollout.Gate) error {
 	if err := r.note(ctx, flow.Note{Step: step, Gate: gate}); err != nil {
 		return err
 	}
-	r.notify(ctx, flow.EventApproval, gate.ID, step)
-	return workflow.Await(ctx, func() bool { return r.approved(gate) })
+	for id := gate.ID; ; id = fmt.Sprintf("%s/%d", gate.ID, r.orders.Partial) {
+		announced := r.orders.Partial
+		r.notify(ctx, flow.EventApproval, id, step)
+		if err := workflow.Await(ctx, func() bool { return r.approved(gate) || r.orders.Partial != announced }); err != nil {
+			return err
+		}
+		if r.approved(gate) {
+			return nil
+		}
+	}
 }
 
 func (r *run) approved(gate rollout.Gate) bool {

@@ -3,6 +3,7 @@ package revision
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,7 +71,7 @@ type Unchecked struct {
 func (r *Revision) Unchecked() []Unchecked {
 	_, unchecked := r.unknownDependencies()
 	for _, b := range r.bundles {
-		for _, file := range slices.Compact(slices.Sorted(slices.Values(b.locked))) {
+		for _, file := range slices.Sorted(maps.Keys(b.locked)) {
 			unchecked = append(unchecked, Unchecked{Bundle: b.Name, Reason: "no age key here decrypts " + file, Fix: "Set SOPS_AGE_KEY_FILE"})
 		}
 	}

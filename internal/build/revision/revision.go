@@ -65,8 +65,8 @@ type resolved struct {
 	// stored by version 0.1.0 lacks it, and must still give the assignments that it gave then.
 	StrictObjects bool `json:"strictObjects,omitempty"`
 
-	// locked lists the files that were only outlined. See Env.OutlineLocked.
-	locked []string
+	// locked has the files that were only outlined, each with its digest. See Env.OutlineLocked.
+	locked map[string]digest.Digest
 
 	variants memo[*variant]
 	rendered memo[*content]

@@ -2,13 +2,16 @@ package revision
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
 	"strconv"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
@@ -23,7 +26,10 @@ func (b *builder) decrypt(file string, data []byte) ([]byte, error) {
 	}
 	if b.env.OutlineLocked {
 		if outline, ok := sops.Outline(file, text, b.env.AgeKeys); ok {
-			b.locked, b.decrypted = append(b.locked, file), append(b.decrypted, file)
+			if b.locked == nil {
+				b.locked = map[string]digest.Digest{}
+			}
+			b.locked[file], b.decrypted = digest.Of(data), append(b.decrypted, file)
 			return outline, nil
 		}
 	}
@@ -51,7 +57,16 @@ func withRounded(secrets []string) []string {
 }
 
 func (b *resolved) anyLocked(files []string) bool {
-	return slices.ContainsFunc(files, func(file string) bool { return slices.Contains(b.locked, file) })
+	return slices.ContainsFunc(files, func(file string) bool { return b.locked[file] != "" })
+}
+
+// Locked names the encrypted content of a bundle's outlined files. A change to an encrypted value shows in nothing else.
+func (r *Revision) Locked(bundle string) string {
+	i, found := slices.BinarySearchFunc(r.bundles, bundle, func(b *resolved, name string) int { return cmp.Compare(b.Name, name) })
+	if !found {
+		return ""
+	}
+	return fmt.Sprint(r.bundles[i].locked)
 }
 
 // secretsOf returns, in order, the secrets of files named from the repository's root.

@@ -58,10 +58,16 @@ type Fetched struct {
 
 // Fetch builds the source's revision as it is now. Problems tells whether its error is worth a retry.
 func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source) (Fetched, error) {
+	return f.fetch(ctx, workspace, src, func(*access) {})
+}
+
+// fetch lets restrict take some of the source's access away.
+func (f *Fetcher) fetch(ctx context.Context, workspace string, src source.Source, restrict func(*access)) (Fetched, error) {
 	a, err := f.access(ctx, workspace, src)
 	if err != nil {
 		return Fetched{}, err
 	}
+	restrict(&a)
 	src.Spec = a.spec
 	f.makeRoom(workspace, src.Name)
 	var (
@@ -90,7 +96,7 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	}
 	f.polled.forget(rollout.SourceID{Workspace: workspace, Name: src.Name})
 	got.Images = ListImages(resolved)
-	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
+	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, OutlineLocked: a.outline, Sandbox: f.Sandbox})
 	if err == nil {
 		got.Revision.Origins = a.origins.list()
 	}
@@ -159,6 +165,8 @@ type access struct {
 	lookup  credential.Lookup
 	pattern *chartPattern
 	ageKeys []string
+	// outline is revision.Env.OutlineLocked.
+	outline bool
 }
 
 // settle returns a source's rules, and its settings as they allow them.

@@ -61,6 +61,10 @@ type Event struct {
 	Link    string `json:"link,omitempty"`
 	// Changes are what a wave would get if it were approved: commits, releases, charts and images, a line each.
 	Changes []string `json:"changes,omitempty"`
+	// ApprovedBy names those who have approved the gate that a rollout waits at, or any gate of one that has succeeded.
+	ApprovedBy []string `json:"approvedBy,omitempty"`
+	// MissingApprovals is how many more a gate that names its approvers takes.
+	MissingApprovals int `json:"missingApprovals,omitempty"`
 	// Time tells an incident's event from an earlier one that reads the same.
 	Time time.Time `json:"time,omitzero"`
 	// Affected holds the first maxAffected of Count.

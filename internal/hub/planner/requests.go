@@ -34,7 +34,12 @@ func Steer(ctx context.Context, tx *store.Tx, id rollout.ID, change func(*rollou
 // Approve records an approval. Windows can be overridden even after the end of a source's latest rollout, for
 // the clusters that it passed over: it does not wait for their Schedules, so there was no earlier chance.
 func Approve(ctx context.Context, tx *store.Tx, id rollout.ID, approval rollout.Approval) error {
-	err := Steer(ctx, tx, id, func(r *rollout.Rollout) error { return r.Approve(approval) })
+	err := Steer(ctx, tx, id, func(r *rollout.Rollout) (err error) {
+		if approval.Requester, err = isRequester(ctx, &tx.Queries, *r, approval); err != nil {
+			return err
+		}
+		return r.Approve(approval)
+	})
 	if !errors.Is(err, ErrEnded) || !slices.Contains(approval.Override, rollout.OverrideWindow) {
 		return err
 	}
@@ -50,7 +55,7 @@ func Approve(ctx context.Context, tx *store.Tx, id rollout.ID, approval rollout.
 	if !passedOver || len(latest) == 0 || latest[0].ID != id {
 		return ErrEnded
 	}
-	approval.GateID = ""
+	approval.GateID, approval.Groups = "", nil
 	return tx.ChangeRollout(ctx, id, func(r *rollout.Rollout) error {
 		r.Approvals = append(r.Approvals, approval)
 		return nil

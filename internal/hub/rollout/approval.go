@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
 // Refusal is a request that the state of a rollout or a source rules out. Its text is for the person who asked.
@@ -67,7 +68,7 @@ const (
 	OverrideSoak   Override = "soak"
 )
 
-// Approval opens a gate, grants overrides for the rest of its rollout, or both.
+// Approval counts towards a gate, grants overrides for the rest of its rollout, or both.
 type Approval struct {
 	// GateID and Gate, which says what was approved, are empty for overrides alone.
 	GateID   string     `json:"gateId,omitempty"`
@@ -76,23 +77,45 @@ type Approval struct {
 	Reason   string     `json:"reason,omitempty"`
 	By       string     `json:"by"`
 	At       time.Time  `json:"at"`
+	source.Approver
+	// Partial means that the gate needed more approvals than this one and those before it.
+	Partial bool `json:"partial,omitempty"`
 }
+
+// Opens reports whether the approval has opened a gate.
+func (a Approval) Opens() bool { return a.GateID != "" && !a.Partial }
 
 // Approve records an approval. One that names no gate is of the gate that the rollout waits at.
 func (r *Rollout) Approve(a Approval) error {
-	given := slices.IndexFunc(r.Approvals, func(earlier Approval) bool { return earlier.GateID == a.GateID })
+	given := slices.IndexFunc(r.Approvals, func(earlier Approval) bool { return earlier.Opens() && earlier.GateID == a.GateID })
 	switch {
-	case a.GateID != "" && given >= 0:
+	case given >= 0:
 		return Refuse("%s already has its approval of %s, by %s", r.ID, r.Approvals[given].Gate, r.Approvals[given].By)
 	case a.GateID != "" && a.GateID != r.WaitsAt.ID:
 		return Refuse("%s is not waiting at the gate %q: it is %s", r.ID, a.GateID, r.doing())
 	case r.WaitsAt.ID == "" && len(a.Override) == 0:
 		return Refuse("%s is not waiting for approval: it is %s", r.ID, r.doing())
 	}
-	if a.GateID, a.Gate = r.WaitsAt.ID, r.WaitsAt.What; a.GateID != "" {
-		r.Step, r.WaitsAt = "going on after the approval of "+a.Gate, Gate{}
+	if slices.Contains(a.Override, OverrideSoak) {
+		if err := r.checkSkipsSoaks(a); err != nil {
+			return err
+		}
+	}
+	a.GateID, a.Gate, a.Groups = r.WaitsAt.ID, r.WaitsAt.What, r.namedGroups(a.Groups)
+	if err := r.checkCounts(a); err != nil {
+		if len(a.Override) == 0 {
+			return err
+		}
+		a.GateID, a.Gate = "", "" // The overrides stand alone.
 	}
 	r.Approvals = append(r.Approvals, a)
+	switch {
+	case a.GateID == "":
+	case r.Quorum().Missing > 0:
+		r.Approvals[len(r.Approvals)-1].Partial = true
+	default:
+		r.Step, r.WaitsAt = "going on after the approval of "+a.Gate, Gate{}
+	}
 	r.Steered++
 	r.restate()
 	return nil
@@ -102,7 +125,7 @@ func (r Rollout) doing() string { return cmp.Or(r.Step, "yet to start") }
 
 // Approved reports whether a gate is open.
 func (r Rollout) Approved(gate Gate) bool {
-	return gate.ID == "" || slices.ContainsFunc(r.Approvals, func(a Approval) bool { return a.GateID == gate.ID })
+	return gate.ID == "" || slices.ContainsFunc(r.Approvals, func(a Approval) bool { return a.Opens() && a.GateID == gate.ID })
 }
 
 // Overrides reports whether a person has let it skip this kind of wait.

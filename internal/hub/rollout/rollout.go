@@ -65,6 +65,8 @@ type Rollout struct {
 	Ended   time.Time `json:"-"`
 
 	By string `json:"by"`
+	// Requester is the person behind By, as in source.Approver. It is empty if the hub has started the rollout.
+	Requester string `json:"requester,omitempty"`
 	// Source is the source as it was when the rollout was asked for.
 	Source  source.Source `json:"source"`
 	Insists Insistence    `json:"insists,omitempty"`

@@ -130,7 +130,7 @@ func declared(policy source.Rollout, rest []target.Cluster, some bool) (Plan, []
 		n := len(members)
 		wave := Wave{
 			Name: spec.Name, Clusters: members, Size: n, Selection: Selection{Criteria: criteria(spec)},
-			Approval: spec.Approval, Soak: spec.Soak, Checks: len(spec.Checks),
+			Approval: spec.Asks() != nil, Soak: spec.Soak, Checks: len(spec.Checks),
 			MaxConcurrent: max(1, scale(spec.MaxConcurrent, n, n, false)),
 			MaxFailed:     scale(spec.MaxFailed, n, 0, false),
 			// The last wave opens no other, so by default it has nothing to prove.

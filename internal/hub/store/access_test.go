@@ -8,12 +8,14 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 	s, ctx := open(t), t.Context()
 	now := time.Now().UTC().Truncate(time.Millisecond)
-	token := Token{Name: "ci", Role: RoleViewer, Hash: Hash("first")}
+	token := Token{Name: "ci", Role: access.Viewer, Hash: Hash("first")}
 	require.NoError(t, s.Update(ctx, func(tx *Tx) error { return tx.PutToken(ctx, token) }))
 	rotate := func(secret string, overlap time.Duration) {
 		before := token
@@ -33,7 +35,7 @@ func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 	for secret, want := range ends {
 		got, err := s.TokenBySecret(ctx, secret)
 		require.NoError(t, err)
-		assert.Equal(t, Token{Name: "ci", Role: RoleViewer, Hash: token.Hash, Expires: want}, got, secret)
+		assert.Equal(t, Token{Name: "ci", Role: access.Viewer, Hash: token.Hash, Expires: want}, got, secret)
 	}
 	overlaps, err := s.Overlaps(ctx, now)
 	require.NoError(t, err)

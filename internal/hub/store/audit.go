@@ -15,7 +15,7 @@ type AuditEntry struct {
 	// ID sorts by time. Tx.Audit sets it, and Time.
 	ID   string    `json:"id"`
 	Time time.Time `json:"time"`
-	// By is a token's name, or in brackets what has no token, such as "(webhook)".
+	// By names a token, a person or a job, or in brackets what is none of these, such as "(webhook)".
 	By string `json:"by"`
 	// Address is where the request came from, as the hub saw it.
 	Address string `json:"address,omitempty"`

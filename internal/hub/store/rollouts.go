@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -34,6 +35,8 @@ func (q *Queries) Rollouts(ctx context.Context, src rollout.SourceID, limit int)
 
 // RolloutFilter lets through the rollouts that started within two times, and have a cluster in their plan. Zero fields let all through.
 type RolloutFilter struct {
+	// Sources, unless it is nil, are the only ones.
+	Sources      []string
 	Cluster      string
 	Since, Until time.Time
 }
@@ -48,6 +51,14 @@ func (q *Queries) RolloutsWhere(ctx context.Context, src rollout.SourceID, filte
 	if src.Name != "" {
 		add(`source = $%d`, src.Name)
 		order = `number DESC`
+	}
+	if filter.Sources != nil {
+		marks := []string{"NULL"}
+		for _, name := range filter.Sources {
+			args = append(args, name)
+			marks = append(marks, fmt.Sprintf("$%d", len(args)))
+		}
+		where += " AND source IN (" + strings.Join(marks, ", ") + ")"
 	}
 	if !filter.Since.IsZero() {
 		add(`started_at >= $%d`, filter.Since.UnixMilli())

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -56,7 +57,7 @@ func TestASealedValueOpensOnlyInItsOwnRow(t *testing.T) {
 	f.update(func(tx *Tx) error {
 		return errors.Join(
 			Credentials.Put(ctx, tx, "default", "git", credential.Credential{Password: "p"}),
-			tx.PutToken(ctx, Token{Name: "admin", Role: RoleAdmin, Hash: Hash("old")}),
+			tx.PutToken(ctx, Token{Name: "admin", Role: access.Admin, Hash: Hash("old")}),
 			tx.exec(ctx, `UPDATE objects SET workspace = 'other'`), tx.exec(ctx, `UPDATE tokens SET hash = $1`, Hash("new")),
 		)
 	})

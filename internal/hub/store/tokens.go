@@ -1,24 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/duration"
-)
-
-// Role says what a token may do.
-type Role string
-
-// The roles, as they are stored.
-const (
-	RoleViewer   Role = "viewer"
-	RoleDeployer Role = "deployer"
-	RoleAdmin    Role = "admin"
-	// RoleEnrol is for agents: it lets clusters join one workspace, and opens no route.
-	RoleEnrol Role = "enrol"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 // Token is what the hub knows of an operator's token.
@@ -26,9 +16,11 @@ type Token struct {
 	Hash digest.Digest `json:"-"`
 	Name string        `json:"-"`
 
-	Role Role `json:"role"`
+	Role access.Role `json:"role"`
 	// Workspaces are those that it works in. None means all. An enrolment token has exactly one.
 	Workspaces []string `json:"workspaces,omitempty"`
+	// Sources, if any, are globs of the only sources that it works on.
+	Sources []string `json:"sources,omitempty"`
 	// Labels are what the clusters that join with an enrolment token get.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Expires is zero for never.
@@ -38,7 +30,17 @@ type Token struct {
 	// Issued and IssuedBy tell of its creation, or its last rotation.
 	Issued   time.Time `json:"issued,omitzero"`
 	IssuedBy string    `json:"issuedBy,omitempty"`
+	// Holder is the person who was shown its secret, if that is known.
+	Holder string `json:"holder,omitempty"`
 }
+
+// Grant returns its rights.
+func (t Token) Grant() access.Grant {
+	return access.Grant{Role: t.Role, Workspaces: t.Workspaces, AllWorkspaces: len(t.Workspaces) == 0, Sources: t.Sources}
+}
+
+// Person returns who it counts as where approvals count people.
+func (t Token) Person() string { return cmp.Or(t.Holder, "token "+t.Name) }
 
 // Expired reports whether it has stopped working.
 func (t Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }

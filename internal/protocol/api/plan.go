@@ -27,8 +27,9 @@ type Plan struct {
 	Commit   string            `json:"commit,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 	Changes  Changes           `json:"changes"`
-	// Isolated marks a planner's plan. It compares two commits, with stand-ins for all secrets, and asks no cluster.
-	Isolated bool `json:"isolated,omitempty"`
+	// Isolated marks a planner's plan. It compares Commit with Base, with stand-ins for all secrets, and asks no cluster.
+	Isolated bool   `json:"isolated,omitempty"`
+	Base     string `json:"base,omitempty"`
 	// Settings are those of the source that the deploy would change.
 	Settings []SettingChange `json:"settings,omitempty"`
 	// NeedsApproval says why the rollout would wait for a person before its first wave, if it would.

@@ -63,6 +63,11 @@ type Token struct {
 	Own bool `json:"own,omitempty"`
 }
 
+// Grant returns its rights.
+func (t Token) Grant() access.Grant {
+	return access.Grant{Role: t.Role, Workspaces: t.Workspaces, AllWorkspaces: len(t.Workspaces) == 0, Sources: t.Sources}
+}
+
 // IssuedToken is a token with its secret, which the hub shows this once.
 type IssuedToken struct {
 	Token

@@ -52,6 +52,8 @@ type Orders struct {
 	Approved    []string `json:"approved,omitempty"`
 	SkipWindows bool     `json:"skipWindows,omitempty"`
 	SkipSoaks   bool     `json:"skipSoaks,omitempty"`
+	// Partial counts the approvals that have left their gates closed.
+	Partial int `json:"partial,omitempty"`
 }
 
 // Made is the result of making a rollout's version.

@@ -61,6 +61,8 @@ func (g Grant) Validate() error {
 		return fmt.Errorf("role: %q is not a role: use viewer, planner, approver, deployer or admin", g.Role)
 	case g.AllWorkspaces == (len(g.Workspaces) > 0):
 		return errors.New("workspaces: a role holds either in the workspaces that it names or in all: give one of workspaces and allWorkspaces")
+	case g.Sources != nil && len(g.Sources) == 0:
+		return errors.New("sources: it is empty: name some, or leave it out for all")
 	case g.Role == Admin && len(g.Sources) > 0:
 		return errors.New("sources: an admin manages what all sources share, and cannot be limited to some: use the role deployer")
 	}

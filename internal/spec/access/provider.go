@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"slices"
@@ -122,6 +123,18 @@ func (r Rule) matches(groups []string, claims Claims) bool {
 	return len(r.Groups) == 0 || slices.ContainsFunc(r.Groups, func(group string) bool { return slices.Contains(groups, group) })
 }
 
+// String reads like "group sre, hd=example.com: admin in all workspaces".
+func (r Rule) String() string {
+	var conditions []string
+	if len(r.Groups) > 0 {
+		conditions = append(conditions, "group "+strings.Join(r.Groups, " or "))
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Claims)) {
+		conditions = append(conditions, name+"="+r.Claims[name])
+	}
+	return strings.Join(conditions, ", ") + ": " + r.Grant.String()
+}
+
 // SameClient reports whether two providers are the same registration at the same issuer.
 func (p Provider) SameClient(other Provider) bool {
 	client := func(p Provider) string {
@@ -175,8 +188,8 @@ func (r Rule) validateMatch(kind Kind) error {
 	}
 	namesTenant := slices.ContainsFunc(tenantClaims, func(name string) bool { return r.Claims[name] != "" })
 	switch {
-	case slices.Contains(r.Groups, ""):
-		return errors.New("groups: a group's name is empty")
+	case slices.Contains(r.Groups, ""), r.Groups != nil && len(r.Groups) == 0:
+		return errors.New("groups: it is empty, or a name in it is: fill it in, or leave it out")
 	case kind == Job && len(r.Groups) > 0:
 		return errors.New("groups: a job is in no group: match its claims")
 	case kind == Job && !namesTenant:

@@ -136,7 +136,10 @@ func (all settings) addPolicy(p Rollout) {
 		all.addFields(prefix+".", struct {
 			MaxFailed any `json:"maxFailed,omitempty"`
 		}{wave.MaxFailed}, unguarded)
-		wave.Name, wave.Checks, wave.MaxFailed = "", nil, nil
+		if !wave.Approvers.IsZero() {
+			all.add(prefix+".approvers", wave.Approvers.String(), keepEqual)
+		}
+		wave.Name, wave.Checks, wave.MaxFailed, wave.Approvers = "", nil, nil, Approvers{}
 		all.addFields(prefix+".", wave, keepSet)
 	}
 	if len(p.Waves) > 1 {

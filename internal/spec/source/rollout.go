@@ -54,7 +54,7 @@ type Wave struct {
 	target.Criteria
 	// Approval makes the wave wait for a person before it starts.
 	Approval bool `json:"approval,omitempty"`
-	// Approvers says whose approvals it waits for.
+	// Approvers, if it is given, makes the wave wait too, and says for whom.
 	Approvers Approvers `json:"approvers,omitzero"`
 	// Windows replace the source's for this wave.
 	Windows []window.Window `json:"windows,omitempty"`

@@ -120,6 +120,7 @@ func (r Rollout) validate(f *faults) {
 
 func (w Wave) validate(f *faults, field string) {
 	f.nested(field, w.Validate())
+	w.Approvers.validate(f, field+".approvers")
 	validateWindows(f, field, w.Windows)
 	validateLimit(f, field+".maxConcurrent", w.MaxConcurrent, 1)
 	validateLimit(f, field+".maxFailed", w.MaxFailed, 0)

@@ -17,21 +17,35 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 )
 
-// Open returns a client of the hub that a config file names. With no file, it
-// is that of a worker that runs here with its default data folder.
-func Open(configFile, caFile, workspace string) (*Client, error) {
+// Open returns a client of the hub that a config file names. With no file, it is that of
+// the last login, or else of a worker that runs here with its default data folder.
+func Open(configFile, caFile, workspace string) (c *Client, err error) {
 	if configFile == "" {
-		dir, err := api.DefaultDataDir()
-		if err != nil {
-			return nil, errors.New("there is no home folder in which to find a hub's config; give --config")
+		if configFile, err = defaultConfig(); err != nil {
+			return nil, err
 		}
-		configFile = filepath.Join(dir, api.ConfigFile)
 	}
 	config, err := readConfig(configFile)
 	if err != nil {
 		return nil, err
 	}
-	return open(config, configFile, caFile, workspace)
+	if c, err = open(config, configFile, caFile, workspace); err == nil && strings.HasPrefix(config.Token, api.SessionPrefix) {
+		c.sessionFile = configFile
+	}
+	return c, err
+}
+
+func defaultConfig() (string, error) {
+	if file, err := loginFile(); err == nil {
+		if _, err := os.Stat(file); err == nil {
+			return file, nil
+		}
+	}
+	dir, err := api.DefaultDataDir()
+	if err != nil {
+		return "", errors.New("there is no home folder in which to find a hub's config; give --config")
+	}
+	return filepath.Join(dir, api.ConfigFile), nil
 }
 
 // open's origin is the file or the variable that the config came from.
@@ -51,7 +65,7 @@ func readConfig(file string) (api.Config, error) {
 	var config api.Config
 	data, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return config, fmt.Errorf("there is no hub config at %s; start slipway-worker, or give --config the %s that it wrote", file, api.ConfigFile)
+		return config, fmt.Errorf("there is no hub config at %s; run `slipway login`, start slipway-worker, or give --config the %s that it wrote", file, api.ConfigFile)
 	} else if err != nil {
 		return config, err
 	}

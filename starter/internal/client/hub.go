@@ -32,6 +32,8 @@ type Client struct {
 	workspace string
 	// config and address are for errors.
 	config, address string
+	// sessionFile is the config file, if that is for a session and not for a token.
+	sessionFile string
 }
 
 // Transient reports whether a call that failed so is worth making again.
@@ -102,7 +104,7 @@ func list[T any](ctx context.Context, c *Client, r request) ([]T, error) {
 func (c *Client) explain(ctx context.Context, err error) error {
 	status := transport.StatusOf(err)
 	switch {
-	case status == http.StatusUnauthorized:
+	case status == http.StatusUnauthorized && !c.SignedIn():
 		return &transport.Error{Status: status, Message: fmt.Sprintf(
 			"the hub at %s does not accept the token in %s: %s", c.address, c.config, screen.Clean(err.Error()))}
 	case status != 0:

@@ -187,8 +187,8 @@ func (c *Client) Rollout(ctx context.Context, source string, number int, withClu
 }
 
 // Approve calls api.ApproveRollout.
-func (c *Client) Approve(ctx context.Context, source string, number int, approve api.Approve) error {
-	return c.send(ctx, request{route: api.ApproveRollout, path: []any{source, number}, body: approve}, nil)
+func (c *Client) Approve(ctx context.Context, source string, number int, approve api.Approve) (api.Quorum, error) {
+	return fetch[api.Quorum](ctx, c, request{route: api.ApproveRollout, path: []any{source, number}, body: approve})
 }
 
 // PauseRollout calls api.PauseRollout.

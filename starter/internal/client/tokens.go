@@ -28,27 +28,31 @@ func OpenToken(token, caFile, workspace string) (*Client, error) {
 // was opened with, whole or not at all, and returns the file's name.
 func (c *Client) SaveToken(issued api.Config) (string, error) {
 	issued.Address = c.address
-	text, err := yaml.Marshal(issued)
+	return c.config, replaceConfig(c.config, issued)
+}
+
+// replaceConfig writes a file that only this user can read, whole or not at all. It follows a link.
+func replaceConfig(file string, config api.Config) error {
+	text, err := yaml.Marshal(config)
 	if err != nil {
-		return c.config, err
+		return err
 	}
-	file, err := filepath.EvalSymlinks(c.config)
-	if err != nil {
-		return c.config, err
+	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
+		return errors.New("it is not a regular file")
 	}
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return c.config, errors.New("it is not a regular file")
+	if target, err := filepath.EvalSymlinks(file); err == nil {
+		file = target
 	}
 	temp, err := os.CreateTemp(filepath.Dir(file), filepath.Base(file)+".*")
 	if err != nil {
-		return c.config, err
+		return err
 	}
 	defer os.Remove(temp.Name())
 	_, err = temp.Write(text)
 	if err := errors.Join(err, temp.Sync(), temp.Close()); err != nil {
-		return c.config, err
+		return err
 	}
-	return c.config, os.Rename(temp.Name(), file)
+	return os.Rename(temp.Name(), file)
 }
 
 // CreateToken calls api.CreateToken.

@@ -22,7 +22,7 @@ func Tokens(l screen.Look, now time.Time, tokens []api.Token) string {
 		case !t.Expires.After(now):
 			expires = l.Paint(screen.Bad, "expired")
 		}
-		notes := join("; ", when(t.Own, "in use here"), Labels(t.Labels),
+		notes := join("; ", when(t.Own, "in use here"), when(len(t.Sources) > 0, "only "+strings.Join(t.Sources, ",")), Labels(t.Labels),
 			when(!t.OverlapEnds.IsZero(), "old secret ends in "+span(t.OverlapEnds.Sub(now))))
 		rows = append(rows, []string{
 			t.Name, string(t.Role), cmp.Or(strings.Join(t.Workspaces, ","), "(all)"), expires, join(" by ", ago(now, t.Issued), t.IssuedBy), notes,

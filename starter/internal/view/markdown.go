@@ -16,6 +16,7 @@ func PlanMarkdown(p api.Plan) string {
 	blocks := []string{
 		"### Slipway plan for " + join(" at ", code(p.Source), code(short(p.Commit))) + "\n",
 		"**Releases:** " + planSummary(p) + "\n",
+		when(p.Isolated, "**Compared** "+isolation(p, code(short(p.Base)))+"\n"),
 		when(p.NeedsApproval != "", "**Needs approval:** "+code(p.NeedsApproval)+"\n"),
 		when(len(p.Offline) > 0, "**Offline:** "+strings.Join(codes(p.Offline), ", ")+"\n"),
 	}

@@ -25,10 +25,16 @@ func Plan(l screen.Look, p api.Plan) string {
 	}
 	return sections(append(blocks, titled(l, driftTitle, planDrift(l, p.Drift)), record(l,
 		field{"Source", join(" at ", p.Source, short(p.Commit))},
+		field{"Compared", isolation(p, short(p.Base))},
 		field{"Releases", planSummary(p)},
 		field{"Offline", strings.Join(p.Offline, ", ")},
 		field{"Approval", p.NeedsApproval},
 	))...)
+}
+
+// isolation says what a planner's plan rests on.
+func isolation(p api.Plan, base string) string {
+	return when(p.Isolated, "with "+cmp.Or(when(p.Base != "", base), "nothing")+", without secrets, and not with the clusters")
 }
 
 func planGroup(l screen.Look, group api.PlanGroup, clusters string) string {

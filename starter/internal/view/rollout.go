@@ -22,6 +22,7 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		{"Kind", join(cmp.Or(when(r.Kind == api.KindRollback, " to "), " of "), string(r.Kind), other(r.Of), r.Promotes)},
 		{"State", join(": ", rolloutState(l, r.State), r.Step)},
 		{"Gate", r.GateID},
+		{"Approvals", Quorum(r.Quorum)},
 		{subjectLabel(r), join(" ", commitOf(r), r.Subject)},
 		{"Started", join(" by ", moment(now, r.Started), r.By)},
 		{"Reason", r.Reason},
@@ -44,6 +45,14 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		Problems(l, slices.DeleteFunc(slices.Clone(r.Problems), func(p problem.Problem) bool { return slices.Contains(r.NewWarnings, p) })),
 		causes(l, r.Causes, len(r.Clusters)+fewNames),
 	)
+}
+
+// Quorum says how far a gate that names its approvers is from opening.
+func Quorum(q *api.Quorum) string {
+	if q == nil {
+		return ""
+	}
+	return join("; ", fmt.Sprintf("%d missing", q.Missing), when(len(q.ApprovedBy) > 0, "approved by "+strings.Join(q.ApprovedBy, ", ")), "it takes "+q.Takes)
 }
 
 // NewWarnings lists the warnings that a rollout asks about.

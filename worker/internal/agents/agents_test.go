@@ -9,13 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 func TestLongFieldsAreRefused(t *testing.T) {
 	h := newTestHub(t)
-	h.token("shops", store.RoleEnrol, time.Time{})
+	h.token("shops", access.Enrol, time.Time{})
 	join := joinAs("edge", "shops")
 	_, err := h.join(join)
 	require.NoError(t, err)

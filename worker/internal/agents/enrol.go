@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -29,7 +30,7 @@ var (
 func enrol(ctx context.Context, q *store.Queries, in applicant) (verdict, error) {
 	token, err := q.TokenBySecret(ctx, in.Secret)
 	switch {
-	case errors.Is(err, store.ErrNotFound), err == nil && (token.Role != store.RoleEnrol || len(token.Workspaces) != 1):
+	case errors.Is(err, store.ErrNotFound), err == nil && (token.Role != access.Enrol || len(token.Workspaces) != 1):
 		return verdict{}, errUnknownToken
 	case err != nil:
 		return verdict{}, err

@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 func imported(name string) store.Cluster {
@@ -20,9 +21,9 @@ func imported(name string) store.Cluster {
 
 func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 	h := newTestHub(t)
-	h.token("edge", store.RoleEnrol, time.Time{})
-	h.token("expired", store.RoleEnrol, time.Now())
-	h.token("admin", store.RoleAdmin, time.Time{})
+	h.token("edge", access.Enrol, time.Time{})
+	h.token("expired", access.Enrol, time.Now())
+	h.token("admin", access.Admin, time.Time{})
 	added := imported("added")
 	added.JoinHash, added.JoinExpires = store.Hash("own"), time.Now().Add(time.Hour)
 	h.put(added)
@@ -58,7 +59,7 @@ func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 
 func TestAJoinWhoseAnswerWasLostOutlivesItsToken(t *testing.T) {
 	h := newTestHub(t)
-	h.token("edge", store.RoleEnrol, time.Time{})
+	h.token("edge", access.Enrol, time.Time{})
 	join := joinAs("shop-1", "edge")
 	_, err := h.join(join)
 	require.NoError(t, err)
@@ -73,7 +74,7 @@ func TestAJoinWhoseAnswerWasLostOutlivesItsToken(t *testing.T) {
 
 func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 	h := newTestHub(t)
-	token := h.token("edge", store.RoleEnrol, time.Time{})
+	token := h.token("edge", access.Enrol, time.Time{})
 	h.put(imported("shop-1"))
 	open := func() int {
 		claims, err := h.store.OpenClaims(t.Context(), h.cluster("shop-1"))
@@ -99,7 +100,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, maxClaims-1, open(), "no credential may come to open two clusters")
 
-	h.token("edge", store.RoleEnrol, time.Now())
+	h.token("edge", access.Enrol, time.Now())
 	_, err = h.join(joins[1])
 	require.NoError(t, err, "a claim outlives its token's expiry")
 

@@ -23,6 +23,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/gateway"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -97,7 +98,7 @@ func (h *testHub) put(c store.Cluster) {
 }
 
 // token stores a token whose secret is its name.
-func (h *testHub) token(name string, role store.Role, expires time.Time) store.Token {
+func (h *testHub) token(name string, role access.Role, expires time.Time) store.Token {
 	h.t.Helper()
 	t := store.Token{Name: name, Hash: store.Hash(name), Role: role, Workspaces: []string{"default"}, Labels: map[string]string{"tier": "edge"}, Expires: expires}
 	h.update(func(tx *store.Tx) error { return tx.PutToken(h.t.Context(), t) })

@@ -11,13 +11,14 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 )
 
 // enrolled returns the credential of a new cluster.
 func (h *testHub) enrolled(name string) string {
 	h.t.Helper()
-	h.token("edge", store.RoleEnrol, time.Time{})
+	h.token("edge", access.Enrol, time.Time{})
 	join := joinAs(name, "edge")
 	_, err := h.join(join)
 	require.NoError(h.t, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 func TestWorkersThatShareAStoreShareItsAdminToken(t *testing.T) {
@@ -58,7 +59,7 @@ func TestWorkersThatShareAStoreShareItsAdminToken(t *testing.T) {
 	for _, secret := range []string{first[0].Token, secret} {
 		token, err := s.TokenBySecret(ctx, secret)
 		require.NoError(t, err)
-		assert.Equal(t, store.RoleAdmin, token.Role)
+		assert.Equal(t, access.Admin, token.Role)
 	}
 
 	require.NoError(t, s.Update(ctx, func(tx *store.Tx) error { return tx.DeleteToken(ctx, "admin") }))

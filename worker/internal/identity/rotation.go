@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/store"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 // Spread is how long a rotation takes to reach every worker. A token that is made sooner may pin the old CA.
@@ -137,7 +138,7 @@ func (a authority) missedByCluster(c store.Cluster, now time.Time) (all []Depend
 // missedByToken passes over the tokens that a worker put in config files, whose CA can be replaced unseen.
 func (a authority) missedByToken(t store.Token, overlapEnds, now time.Time) []Dependent {
 	d := Dependent{Kind: "token", Name: t.Name}
-	if t.Role == store.RoleEnrol {
+	if t.Role == access.Enrol {
 		d.Kind = "enrolment token"
 	}
 	switch {

@@ -197,5 +197,8 @@ func (p *applying) source(ctx context.Context, o api.Object) (api.ApplyResult, e
 		result = api.Created
 	}
 	p.wake = append(p.wake, src.ID)
-	return result, planner.Configure(ctx, p.tx, src, to, p.caller.by)
+	if err := planner.Configure(ctx, p.tx, src, to, p.caller.by); err != nil {
+		return "", err
+	}
+	return result, planner.NoteRequester(ctx, p.tx, src.ID, src.LastRollout, p.caller.who.Person)
 }

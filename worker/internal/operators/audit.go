@@ -14,9 +14,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -39,6 +41,7 @@ var actions = map[api.Route]string{
 	api.PromoteToSource: "promote", api.RollBackSource: "rollback", api.PinSource: "pin", api.UnpinSource: "unpin", api.DeleteObjects: "delete",
 	api.LabelClusters: "cluster label", api.PauseClusters: "cluster pause", api.RepairCluster: "repair",
 	api.CreateToken: "token create", api.RotateToken: "token rotate", api.RevokeToken: "token revoke",
+	api.SignOut: "logout", api.EndSessions: "session revoke", api.SetProvider: "provider set", api.RemoveProvider: "provider remove",
 }
 
 // audited serves a request that may change something. It is written to the
@@ -87,7 +90,7 @@ func announce(route api.Route, r request, in any) []store.AuditEntry {
 			names = append(names, r.PathValue(match[1]))
 		}
 	}
-	// A workspace's log takes entries only from its own tokens. The rest go to the hub's.
+	// A workspace's log takes entries only from its own callers. The rest go to the hub's.
 	workspaces := map[string]bool{}
 	switch in := in.(type) {
 	case api.NewCluster:
@@ -100,7 +103,7 @@ func announce(route api.Route, r request, in any) []store.AuditEntry {
 		}
 	case api.Apply:
 		for _, o := range in.Objects {
-			if checkWorkspace(o.Workspace) == nil && r.within(o.Workspace) == nil {
+			if checkWorkspace(o.Workspace) == nil && r.who.Grants.OnSomeSource(api.RoleDeployer, o.Workspace) {
 				workspaces[o.Workspace] = true
 			}
 		}
@@ -195,6 +198,14 @@ func describeRequest(in any) string {
 	return ""
 }
 
+func describeProvider(p access.Provider) string {
+	parts := []string{p.Issuer}
+	for _, rule := range p.Rules {
+		parts = append(parts, rule.String())
+	}
+	return strings.Join(parts, "; ")
+}
+
 func withReason(reason string, asked ...string) string {
 	return phrase(": ", phrase(", ", asked...), reason)
 }
@@ -213,7 +224,7 @@ func describeAim(in any, workspace string) string {
 	case api.Deny:
 		return when(in.Claim != "", "claim "+in.Claim)
 	case api.NewToken:
-		return describeAnswer(api.Token{Role: in.Role, Workspaces: in.Workspaces, Labels: in.Labels}, workspace)
+		return describeAnswer(api.Token{Role: in.Role, Workspaces: in.Workspaces, Sources: in.Sources, Labels: in.Labels}, workspace)
 	case api.Apply:
 		var objects []string
 		for _, o := range in.Objects {
@@ -249,7 +260,13 @@ func describeAnswer(out any, workspace string) string {
 		}
 		return strings.Join(claims, ", ")
 	case api.Token:
-		return phrase(", ", string(out.Role)+" in "+scope(out.Workspaces), labels.Set(out.Labels).String(), when(!out.Expires.IsZero(), "until "+stamp(out.Expires)))
+		return phrase(", ", out.Grant().String(), labels.Set(out.Labels).String(), when(!out.Expires.IsZero(), "until "+stamp(out.Expires)))
+	case api.Provider:
+		return describeProvider(out.Provider)
+	case api.RevokedSessions:
+		return rollout.Count(out.Sessions, "session") + " of " + out.Name
+	case api.Quorum:
+		return when(out.Missing > 0, rollout.Count(out.Missing, "approval")+" missing")
 	case api.Applied:
 		var changes []string
 		for _, o := range out.Objects {
@@ -286,11 +303,6 @@ func when(condition bool, text string) string {
 
 // listAudit serves a workspace's log, or the whole hub's where the route names none.
 func (a *API) listAudit(ctx context.Context, r request) ([]api.AuditEntry, error) {
-	if r.workspace == "" {
-		if err := r.within(); err != nil {
-			return nil, err
-		}
-	}
 	limit, err := r.limit()
 	if err != nil {
 		return nil, err

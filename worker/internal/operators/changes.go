@@ -25,7 +25,7 @@ const (
 func (a *API) rolloutChanges(ctx context.Context, r request) ([]api.WaveChanges, error) {
 	withDiff := r.URL.Query().Get("diff") == "true"
 	if withDiff {
-		if err := r.needs(api.RoleDeployer, "a diff"); err != nil {
+		if err := r.needs(api.RoleApprover, "a diff"); err != nil {
 			return nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,14 +21,21 @@ import (
 
 // mayApply leaves to admins all that a workspace's sources share.
 func (r request) mayApply(o api.Object) error {
-	if err := r.within(o.Workspace); err != nil || o.Source != nil {
+	if err := r.within(o.Workspace); err != nil {
 		return err
 	}
-	return r.needs(api.RoleAdmin, "applying anything but a source")
+	if o.Source != nil {
+		return r.about(rollout.SourceID{Workspace: o.Workspace, Name: o.Source.Name}).needs(api.RoleDeployer, "applying it")
+	}
+	return r.about(rollout.SourceID{Workspace: o.Workspace}).needs(api.RoleAdmin, "applying anything but a source")
 }
 
 // maySet refuses settings that the caller may not give to a source, which is blank if it is new.
 func (r request) maySet(ctx context.Context, q *store.Queries, src store.Source, to source.Spec) error {
+	r = r.about(src.ID)
+	if err := cmp.Or(r.mayLoosen(src, to.Rollout), r.mayTakeFrom(src.Spec, to)); err != nil {
+		return err
+	}
 	if before := calendarOf(src.Spec.Rollout); !r.is(api.RoleAdmin) && !before.open() && !sameJSON(before, calendarOf(to.Rollout)) {
 		return forbidden("this would change the windows or freezes of the source %s, which takes the role admin: give them as they are, with --rollout or spec.rollout", src.Name)
 	}
@@ -43,8 +51,19 @@ func (r request) mayFetch(ctx context.Context, q *store.Queries, id rollout.Sour
 	return r.maySend(ctx, q, id.Workspace, spec)
 }
 
-// mayRemove keeps a source from shedding its windows by being removed and made again.
+// mayTakeFrom keeps a deployer from reading another team's source, decrypted secrets and all, by making it an upstream.
+func (r request) mayTakeFrom(from, to source.Spec) error {
+	if to.From == nil || (from.From != nil && from.From.Source == to.From.Source) {
+		return nil
+	}
+	return r.about(rollout.SourceID{Workspace: r.workspace, Name: to.From.Source}).needs(api.RoleDeployer, "taking the versions of another source")
+}
+
+// mayRemove keeps a source from shedding its approvers or its windows by being removed and made again.
 func (r request) mayRemove(src store.Source) error {
+	if err := r.mayLoosen(src, source.Rollout{}); err != nil {
+		return err
+	}
 	if calendarOf(src.Spec.Rollout).open() {
 		return nil
 	}
@@ -71,7 +90,7 @@ func calendarOf(policy source.Rollout) calendar {
 
 func (c calendar) open() bool { return len(c.Windows)+len(c.Freezes)+len(c.Waves) == 0 }
 
-// maySend lets a deployer send a credential that has no URL only where one of the workspace's sources already does.
+// maySend lets a deployer send a credential that has no URL only where one of its own sources already does.
 func (r request) maySend(ctx context.Context, q *store.Queries, workspace string, spec source.Spec) error {
 	if r.is(api.RoleAdmin) {
 		return nil
@@ -87,7 +106,7 @@ func (r request) maySend(ctx context.Context, q *store.Queries, workspace string
 	}
 	for _, exposure := range exposures {
 		made := func(s store.Source) bool {
-			return !s.Removed && slices.Contains(fetch.Exposures(s.Spec, credentials), exposure)
+			return !s.Removed && r.isFor(api.RoleDeployer, s.Name) && slices.Contains(fetch.Exposures(s.Spec, credentials), exposure)
 		}
 		if !slices.ContainsFunc(sources, made) {
 			return forbidden("the credential %s is missing or has no URL, so only an admin can first send it to %s: ask one to apply this source, or to set the credential with --url", exposure.Credential, exposure.To)

@@ -27,6 +27,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/worker/internal/agents"
@@ -91,7 +92,7 @@ func newHub(t *testing.T) *hub {
 
 	h.root = transport.NewSecret()
 	h.update(func(tx *store.Tx) error {
-		return tx.PutToken(ctx, store.Token{Name: "root", Role: store.RoleAdmin, Hash: store.Hash(h.root)})
+		return tx.PutToken(ctx, store.Token{Name: "root", Role: access.Admin, Hash: store.Hash(h.root)})
 	})
 	return h
 }

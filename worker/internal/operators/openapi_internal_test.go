@@ -57,7 +57,7 @@ func describe() object {
 		"paths":    paths,
 		"components": object{
 			"schemas":         types,
-			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer", "description": "What `slipway token create` prints."}},
+			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer", "description": "What `slipway token create` prints, or the secret of a session."}},
 		},
 	}
 }
@@ -80,6 +80,9 @@ func (s schemas) operation(r route) object {
 			"200":     object{"description": "Done.", "content": s.content(r.serve.out)},
 			"default": object{"description": "Refused, or failed.", "content": s.content(reflect.TypeFor[transport.Error]())},
 		},
+	}
+	if r.role == anyone {
+		operation["description"], operation["security"] = "It takes no token.", []object{}
 	}
 	if action := actions[r.pattern]; action != "" {
 		operation["summary"] = action

@@ -20,12 +20,15 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/worker/internal/auth"
 	"github.com/slipway-cd/slipway/worker/internal/background"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
 var (
+	// tiny is for what strangers may send.
+	tiny  = web.Limits{Bytes: 64 << 10}
 	small = web.Limits{Bytes: 4 << 20}
 	// large is for uploads and whole fleets.
 	large = web.Limits{Bytes: 256 << 20, Large: 2, Small: small.Bytes}
@@ -42,6 +45,8 @@ type API struct {
 	CA        *identity.CA
 	// Link returns the address of a rollout's page.
 	Link func(rollout.ID) string
+
+	auth *auth.Service
 }
 
 type route struct {
@@ -52,8 +57,10 @@ type route struct {
 	serve  endpoint
 }
 
-// Route adds the routes.
+// Route adds the routes, and the pages on which people sign in.
 func (a *API) Route(mux *web.Mux) {
+	a.auth = auth.New(a.Store, a.Advertise)
+	a.auth.Route(mux)
 	for _, route := range a.routes() {
 		route.limits.Time = route.pattern.TimeLimit()
 		mux.Handle(string(route.pattern), web.Within(route.limits, a.handler(route)))
@@ -90,7 +97,7 @@ func (a *API) routes() []route {
 		{api.RemoveCredential, api.RoleAdmin, small, gives(a.removeCredential)},
 		{api.UploadFolder, api.RoleDeployer, large, takesBytes(a.upload)},
 		{api.DeploySource, api.RoleDeployer, small, takes(a.deploy)},
-		{api.PlanSource, api.RoleDeployer, small, takes(a.preview)},
+		{api.PlanSource, api.RolePlanner, small, takes(a.preview)},
 		{api.ListSources, api.RoleViewer, small, gives(a.listSources)},
 		{api.GetSource, api.RoleViewer, small, gives(a.getSource)},
 		{api.SyncSource, api.RoleDeployer, small, gives(a.sync)},
@@ -104,7 +111,7 @@ func (a *API) routes() []route {
 		{api.FindRollout, api.RoleViewer, small, gives(a.findRollout)},
 		{api.GetRollout, api.RoleViewer, small, gives(a.getRollout)},
 		{api.GetChanges, api.RoleViewer, small, gives(a.rolloutChanges)},
-		{api.ApproveRollout, api.RoleDeployer, small, takes(a.approve)},
+		{api.ApproveRollout, api.RoleApprover, small, takes(a.approve)},
 		{api.PauseRollout, api.RoleDeployer, small, takes(a.pauseRollout)},
 		{api.AbortRollout, api.RoleDeployer, small, gives(a.abort)},
 		{api.RetryRollout, api.RoleDeployer, small, takes(a.retry)},
@@ -115,6 +122,17 @@ func (a *API) routes() []route {
 		{api.ListTokens, api.RoleAdmin, small, gives(a.listTokens)},
 		{api.RotateToken, api.RoleAdmin, small, takes(a.rotateToken)},
 		{api.RevokeToken, api.RoleAdmin, small, gives(a.revokeToken)},
+		{api.WhoAmI, api.RoleViewer, small, gives(a.whoAmI)},
+		{api.SignOut, api.RoleViewer, small, gives(a.signOut)},
+		{api.GetSignOn, anyone, tiny, gives(a.getSignOn)},
+		{api.StartLogin, anyone, tiny, gives(a.startLogin)},
+		{api.FinishLogin, anyone, tiny, takes(a.finishLogin)},
+		{api.LogInJob, anyone, tiny, takes(a.logInJob)},
+		{api.SetProvider, api.RoleAdmin, small, takes(a.setProvider)},
+		{api.ListProviders, api.RoleAdmin, small, gives(a.listProviders)},
+		{api.RemoveProvider, api.RoleAdmin, small, gives(a.removeProvider)},
+		{api.ListSessions, api.RoleAdmin, small, gives(a.listSessions)},
+		{api.EndSessions, api.RoleAdmin, small, takes(a.endSessions)},
 		{api.ListAudit, api.RoleAdmin, small, gives(a.listAudit)},
 		{api.ListHubAudit, api.RoleAdmin, small, gives(a.listAudit)},
 	}
@@ -123,14 +141,17 @@ func (a *API) routes() []route {
 // request is an authenticated request.
 type request struct {
 	*http.Request
-	token store.Token
-	// by names the caller's token.
-	by        string
-	workspace string
+	who auth.Principal
+	// by is the caller's name.
+	by string
+	// role is what its route takes.
+	role api.Role
+	// workspace and sourceName are what it is about. Either may be empty.
+	workspace, sourceName string
 }
 
 func (r request) source() rollout.SourceID {
-	return rollout.SourceID{Workspace: r.workspace, Name: r.PathValue("source")}
+	return rollout.SourceID{Workspace: r.workspace, Name: r.sourceName}
 }
 
 const (
@@ -185,9 +206,10 @@ func takesBytes[Out any](fn func(context.Context, request, []byte) (Out, error))
 }
 
 // handler is the one way in: every route checks its role, and all but a GET are audited.
+// A sign-in is written to the audit log with its session, so that strangers cannot fill the log.
 func (a *API) handler(route route) web.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		req, err := a.admit(r, route.role)
+		req, err := a.admit(r, route)
 		if err != nil {
 			return err
 		}
@@ -196,9 +218,9 @@ func (a *API) handler(route route) web.Handler {
 			return err
 		}
 		var answer any
-		if strings.HasPrefix(string(route.pattern), http.MethodGet) {
+		if strings.HasPrefix(string(route.pattern), http.MethodGet) || route.role == anyone {
 			answer, err = route.serve.run(r.Context(), req, in)
-		} else if req, err = a.admit(r, route.role); err == nil { // A slow body can outlive its token.
+		} else if req, err = a.admit(r, route); err == nil { // A slow body can outlive its token.
 			answer, err = a.audited(r.Context(), route, req, in)
 		}
 		if err != nil {

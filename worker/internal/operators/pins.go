@@ -49,7 +49,7 @@ func (a *API) pin(ctx context.Context, r request, in api.NewPin) (api.Rollout, e
 
 // startOn starts a rollout on some releases of the source that a request names.
 func (a *API) startOn(ctx context.Context, r request, releases api.Releases, add func(*store.Tx, store.Source, rollout.Scope) (rollout.Rollout, error)) (api.Rollout, error) {
-	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	return a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, scope, err := scopeOf(ctx, &tx.Queries, r, releases)
 		if err != nil {
 			return rollout.Rollout{}, err

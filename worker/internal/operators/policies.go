@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
@@ -18,7 +19,20 @@ import (
 
 func (a *API) listPolicies(ctx context.Context, r request) ([]policy.Policy, error) {
 	all, err := store.Policies.List(ctx, &a.Store.Queries, r.workspace)
-	return append([]policy.Policy{}, all...), err
+	if err != nil || r.is(api.RoleViewer) {
+		return append([]policy.Policy{}, all...), err
+	}
+	// A caller that is limited to some sources sees the policies that bind those.
+	seen, err := a.seenSources(ctx, r)
+	for _, grant := range r.who.Grants {
+		if (access.Grants{grant}).OnSomeSource(api.RoleViewer, r.workspace) {
+			seen = append(seen, grant.Sources...) // For the sources that it has yet to make.
+		}
+	}
+	bindsNone := func(p policy.Policy) bool {
+		return !slices.ContainsFunc(seen, func(source string) bool { return !(policy.Set{p}).For(source).None() })
+	}
+	return slices.DeleteFunc(append([]policy.Policy{}, all...), bindsNone), err
 }
 
 // policy stores a policy. A source that has failed is fetched again, since the old policy may have been the cause.

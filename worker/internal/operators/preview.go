@@ -39,6 +39,9 @@ func previewOf(change *planner.Change) *previewed {
 
 // preview plans as a rollout would, and stores nothing that any rollout reads.
 func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan, error) {
+	if !r.is(api.RoleDeployer) {
+		return a.previewIsolated(ctx, r, in)
+	}
 	src, settings, err := a.previewedSource(ctx, r, in)
 	if err != nil {
 		return api.Plan{}, err
@@ -49,7 +52,7 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 		return api.Plan{}, refuseAll(problems)
 	}
 
-	out := api.Plan{Source: src.Name, Commit: got.Commit, Settings: settings, Waves: []api.PlanWave{}}
+	out := api.Plan{Source: src.Name, Commit: got.Commit, Settings: settings}
 	if stored, err := existing(ctx, &a.Store.Queries, r.source()); err == nil {
 		if out.Pins, err = a.pinViews(ctx, stored); err != nil {
 			return out, err
@@ -88,11 +91,16 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 
 	out.Problems = slices.Concat(got.Revision.Problems(), draft.Problems)
 	out.Changes, out.NeedsApproval, out.Groups = api.Changes(draft.Plan.Changes), draft.Plan.Doubts(), group(clusters)
-	planned := rollout.Rollout{Source: src, Plan: &draft.Plan}
-	for i, wave := range draft.Plan.Waves {
-		out.Waves = append(out.Waves, api.PlanWave{Name: wave.Name, Clusters: wave.Clusters, Gates: gates(wave, planned.DeclaredWave(i))})
-	}
+	out.Waves = planWaves(src, draft.Plan)
 	return out, nil
+}
+
+func planWaves(src source.Source, plan rollout.Plan) []api.PlanWave {
+	views, planned := []api.PlanWave{}, rollout.Rollout{Source: src, Plan: &plan}
+	for i, wave := range plan.Waves {
+		views = append(views, api.PlanWave{Name: wave.Name, Clusters: wave.Clusters, Gates: gates(wave, planned.DeclaredWave(i))})
+	}
+	return views
 }
 
 // buildPreview fetches a source. For one with an upstream, it takes the newest version that could be promoted.
@@ -118,23 +126,27 @@ func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (s
 	if err != nil {
 		return src, nil, err
 	}
-	if in.Ref != "" {
-		src.Spec.Branch, src.Spec.Revision = "", in.Ref
-	}
-	src.Spec = src.Spec.WithImages(in.Images)
-	if in.Rollout != nil {
-		src.Spec.Rollout = *in.Rollout
-	}
+	src.Spec = withOverrides(src.Spec, in)
 	if err := checkSource(src); err != nil {
-		return src, nil, err
-	}
-	if err := r.mayFetch(ctx, &a.Store.Queries, r.source(), src.Spec); err != nil {
 		return src, nil, err
 	}
 	if stored.Removed {
 		stored = store.Source{}
 	}
+	if err := cmp.Or(r.mayTakeFrom(stored.Spec, src.Spec), r.mayFetch(ctx, &a.Store.Queries, r.source(), src.Spec)); err != nil {
+		return src, nil, err
+	}
 	return src, deployChanges(stored, src.Spec, in.Named), checkNames(ctx, &a.Store.Queries, r.workspace, stored.Spec, src.Spec)
+}
+
+func withOverrides(spec source.Spec, in api.Preview) source.Spec {
+	if in.Ref != "" {
+		spec.Branch, spec.Revision = "", in.Ref
+	}
+	if in.Rollout != nil {
+		spec.Rollout = *in.Rollout
+	}
+	return spec.WithImages(in.Images)
 }
 
 func refuseAll(problems []problem.Problem) error {
@@ -204,7 +216,8 @@ func gates(wave rollout.Wave, declared source.Wave) []string {
 			phrases = append(phrases, fmt.Sprintf(format, args...))
 		}
 	}
-	add(wave.Approval, "waits for approval")
+	add(wave.Approval && declared.Approvers.IsZero(), "waits for approval")
+	add(wave.Approval && !declared.Approvers.IsZero(), "waits for the approval of %s", declared.Approvers)
 	add(len(declared.Windows) > 0, "has its own windows")
 	add(wave.MaxConcurrent < len(wave.Clusters), "%d at a time", wave.MaxConcurrent)
 	add(wave.MaxFailed < len(wave.Clusters), "at most %d failed", wave.MaxFailed)

@@ -13,6 +13,12 @@ import (
 
 func (a *API) promote(ctx context.Context, r request, in api.Promote) (api.Rollout, error) {
 	upstream := rollout.SourceID{Workspace: r.workspace, Name: in.Source}
+	// Whoever gave the source its upstream had the right to. Of any other, the caller must learn nothing new.
+	if src, err := existing(ctx, &a.Store.Queries, r.source()); err != nil {
+		return api.Rollout{}, err
+	} else if err := r.mayTakeFrom(src.Spec, source.Spec{From: &source.Upstream{Source: in.Source}}); err != nil {
+		return api.Rollout{}, err
+	}
 	if _, err := existing(ctx, &a.Store.Queries, upstream); err != nil {
 		return api.Rollout{}, err
 	}
@@ -26,7 +32,7 @@ func (a *API) promote(ctx context.Context, r request, in api.Promote) (api.Rollo
 		}
 		in.Rollout = newest.ID.Number
 	}
-	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	return a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		of, err := findRollout(ctx, &tx.Queries, upstream.Rollout(in.Rollout))
 		if err != nil {
 			return of, err

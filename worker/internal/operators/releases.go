@@ -20,13 +20,17 @@ type chosenReleases struct {
 	releases []api.ReleaseStatus
 }
 
-// releasesOn returns those on the cluster that a request names. A source or a bundle that is given must have some.
+// releasesOn returns those on the cluster that a request names, of the sources for which the caller has the route's role.
+// A source or a bundle that is given must have some.
 func (a *API) releasesOn(ctx context.Context, r request, source, bundle string) (chosenReleases, error) {
+	if err := r.needsFor(r.role, source); err != nil {
+		return chosenReleases{}, err
+	}
 	clusters, holdings, err := a.holdings(ctx, r.workspace, r.PathValue("cluster"))
 	if err != nil {
 		return chosenReleases{}, err
 	}
-	statuses, err := a.statuses(ctx, r.workspace)
+	statuses, err := a.statuses(ctx, r)
 	if err != nil {
 		return chosenReleases{}, err
 	}
@@ -56,18 +60,23 @@ func theRelease(releases []api.ReleaseStatus) (api.ReleaseStatus, error) {
 	if len(assigned) > 0 {
 		releases = assigned
 	}
-	var sources []string
-	for _, r := range releases {
-		sources = append(sources, r.Source)
-	}
 	first := releases[0]
-	if sources = slices.Compact(sources); len(sources) > 1 {
+	if sources := sourcesOf(releases); len(sources) > 1 {
 		return first, bad("the sources %s each have a bundle %s: choose one with --source", strings.Join(sources, ", "), first.Bundle)
 	}
 	if first.Release.Name == "" {
 		return first, conflict("the bundle %s is broken, and has no release: see `slipway status`", first.Bundle)
 	}
 	return first, nil
+}
+
+// sourcesOf takes releases in the order of their sources.
+func sourcesOf(releases []api.ReleaseStatus) []string {
+	var sources []string
+	for _, r := range releases {
+		sources = append(sources, r.Source)
+	}
+	return slices.Compact(sources)
 }
 
 // inspect returns the endpoint that shows one part of a release.
@@ -118,13 +127,22 @@ func (a *API) repair(ctx context.Context, r request, in api.Repair) (api.Repaire
 	if c.Paused {
 		return api.Repaired{}, conflict("the cluster %s is paused, so nothing is written to it: run `slipway cluster resume %[1]s` first", c.Name)
 	}
-	q := a.newInquiry(api.RepairCluster, r.workspace, "repair", c.Name, "Repair")
-	answer, err := q.putOne(ctx, c, flow.Question{Repair: &wire.RepairRequest{ID: q.id, Source: in.Source, Bundle: in.Bundle, By: r.by}})
-	if err != nil {
-		return api.Repaired{}, err
+	// To an agent, no source means every source.
+	sources := []string{in.Source}
+	if !r.is(api.RoleDeployer) {
+		sources = sourcesOf(on.releases)
 	}
-	if in.Bundle != "" && len(answer.Repairs) == 0 {
+	repairs := []wire.ReleaseRepair{}
+	for _, source := range sources {
+		q := a.newInquiry(api.RepairCluster, r.workspace, "repair", c.Name, "Repair")
+		answer, err := q.putOne(ctx, c, flow.Question{Repair: &wire.RepairRequest{ID: q.id, Source: source, Bundle: in.Bundle, By: r.by}})
+		if err != nil {
+			return api.Repaired{}, err
+		}
+		repairs = append(repairs, answer.Repairs...)
+	}
+	if in.Bundle != "" && len(repairs) == 0 {
 		return api.Repaired{}, conflict("the cluster %s has no assignment to repair the bundle %s by: see `slipway status %[1]s %[2]s`", c.Name, in.Bundle)
 	}
-	return api.Repaired{Cluster: c.Name, Releases: append([]wire.ReleaseRepair{}, answer.Repairs...)}, nil
+	return api.Repaired{Cluster: c.Name, Releases: repairs}, nil
 }

@@ -33,6 +33,9 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 		return nil, err
 	}
 	ref := rollout.SourceID{Workspace: r.workspace, Name: r.URL.Query().Get("source")}
+	if err := r.needsFor(api.RoleViewer, ref.Name); err != nil {
+		return nil, err
+	}
 	filter, err := a.rolloutFilter(ctx, r)
 	if err != nil {
 		return nil, err
@@ -55,10 +58,27 @@ func (a *API) rolloutFilter(ctx context.Context, r request) (filter store.Rollou
 			return filter, bad("%s must be a time like 2027-01-31T09:00:00Z", name)
 		}
 	}
+	if !r.is(api.RoleViewer) {
+		if filter.Sources, err = a.seenSources(ctx, r); err != nil {
+			return filter, err
+		}
+	}
 	if filter.Cluster = query.Get("cluster"); filter.Cluster != "" {
 		_, err = a.Store.Cluster(ctx, r.workspace, filter.Cluster)
 	}
 	return filter, orMissing(err, "cluster", filter.Cluster, r.workspace)
+}
+
+// seenSources names the sources that the caller may know of, removed ones too. It never returns nil for none.
+func (a *API) seenSources(ctx context.Context, r request) ([]string, error) {
+	sources, err := a.Store.Sources(ctx, r.workspace)
+	names := []string{}
+	for _, src := range sources {
+		if r.sees(src.Name) {
+			names = append(names, src.Name)
+		}
+	}
+	return names, err
 }
 
 func (a *API) getRollout(ctx context.Context, r request) (api.Rollout, error) {

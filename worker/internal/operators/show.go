@@ -80,6 +80,7 @@ func (a *API) getCluster(ctx context.Context, r request) (out api.ClusterDetail,
 		}
 	}
 	out.Sources, err = a.sourcesOn(ctx, c, seen)
+	out.Sources = slices.DeleteFunc(out.Sources, func(s api.ClusterSource) bool { return !r.sees(s.Name) })
 	return out, err
 }
 
@@ -150,7 +151,7 @@ func (a *API) listWorkspaces(ctx context.Context, r request) ([]api.Workspace, e
 		if err != nil {
 			return nil, err
 		}
-		sources = slices.DeleteFunc(sources, func(s store.Source) bool { return s.Removed })
+		sources = slices.DeleteFunc(sources, func(s store.Source) bool { return s.Removed || !r.about(s.ID).is(api.RoleViewer) })
 		views = append(views, api.Workspace{Name: name, Clusters: len(clusters), Sources: len(sources)})
 	}
 	return views, nil

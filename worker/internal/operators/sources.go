@@ -86,7 +86,7 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 		return api.Rollout{}, err
 	}
 	var changes []api.SettingChange
-	started, err := a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	started, err := a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := sourceOrNew(ctx, tx, ref)
 		switch {
 		case err != nil:
@@ -110,11 +110,13 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 }
 
 // start adds a rollout, and has it taken up.
-func (a *API) start(ctx context.Context, add func(*store.Tx) (rollout.Rollout, error)) (api.Rollout, error) {
+func (a *API) start(ctx context.Context, r request, add func(*store.Tx) (rollout.Rollout, error)) (api.Rollout, error) {
 	var added rollout.Rollout
 	err := a.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		added, err = add(tx)
-		return err
+		if added, err = add(tx); err != nil {
+			return err
+		}
+		return planner.NoteRequester(ctx, tx, added.ID.SourceID, added.ID.Number-1, r.who.Person)
 	})
 	if err != nil {
 		return api.Rollout{}, orRefused(err)
@@ -159,7 +161,7 @@ func sameJSON(a, b any) bool {
 }
 
 func (a *API) sync(ctx context.Context, r request) (api.Rollout, error) {
-	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	return a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := existing(ctx, &tx.Queries, r.source())
 		if err != nil {
 			return rollout.Rollout{}, err
@@ -190,7 +192,7 @@ func (a *API) pauseSource(ctx context.Context, r request, in api.Pause) (none, e
 }
 
 func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.Rollout, error) {
-	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	return a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := existing(ctx, &tx.Queries, r.source())
 		if err := cmp.Or(err, r.mayRemove(src)); err != nil {
 			return rollout.Rollout{}, err
@@ -210,7 +212,7 @@ func (a *API) listSources(ctx context.Context, r request) ([]api.Source, error) 
 		return nil, err
 	}
 	views := []api.Source{}
-	for _, src := range slices.DeleteFunc(sources, func(s store.Source) bool { return s.Removed }) {
+	for _, src := range slices.DeleteFunc(sources, func(s store.Source) bool { return s.Removed || !r.sees(s.Name) }) {
 		view, err := a.sourceView(ctx, src)
 		if err != nil {
 			return nil, err

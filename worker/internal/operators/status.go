@@ -27,7 +27,7 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 	query := r.URL.Query()
 	name, bundle, source := query.Get("cluster"), query.Get("bundle"), query.Get("source")
 	selector, err := parseSelector(query.Get("selector"))
-	if err != nil {
+	if err := cmp.Or(r.needsFor(api.RoleViewer, source), err); err != nil {
 		return api.Status{}, err
 	}
 	sources, err := a.listSources(ctx, r)
@@ -44,7 +44,7 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 		return api.Status{}, err
 	}
 
-	statuses, err := a.statuses(ctx, r.workspace)
+	statuses, err := a.statuses(ctx, r)
 	if err != nil {
 		return api.Status{}, err
 	}
@@ -85,9 +85,13 @@ type statuses struct {
 	known map[string]planner.Statuses
 	// unknown is for a source that only a cluster knows of.
 	unknown planner.Statuses
+	// allowed reports whether the caller may have a source's releases.
+	allowed func(source string) bool
 }
 
-func (a *API) statuses(ctx context.Context, workspace string) (statuses, error) {
+// statuses is for the sources for which the caller has the route's role.
+func (a *API) statuses(ctx context.Context, r request) (statuses, error) {
+	workspace := r.workspace
 	w, err := a.Planner.Workspace(ctx, workspace)
 	if err != nil {
 		return statuses{}, err
@@ -97,6 +101,7 @@ func (a *API) statuses(ctx context.Context, workspace string) (statuses, error) 
 		return statuses{}, fmt.Errorf("read the sources of %s: %w", workspace, err)
 	}
 	all := statuses{known: map[string]planner.Statuses{}, unknown: a.Planner.Statuses(store.Source{}, w)}
+	all.allowed = func(source string) bool { return r.isFor(r.role, source) }
 	for _, src := range sources {
 		all.known[src.Name] = a.Planner.Statuses(src, w)
 	}
@@ -109,7 +114,7 @@ func (s statuses) of(ctx context.Context, c store.Cluster, held map[string]holdi
 	slices.Sort(names)
 	views := []api.ReleaseStatus{}
 	for _, name := range slices.Compact(names) {
-		if only != "" && name != only {
+		if (only != "" && name != only) || !s.allowed(name) {
 			continue
 		}
 		releases, err := cmp.Or(s.known[name], s.unknown).Of(ctx, c, held[name].assigned, held[name].report)

@@ -3,7 +3,6 @@ package operators
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +27,9 @@ func orRefused(err error) error {
 	if refusal, ok := errors.AsType[rollout.Refusal](err); ok {
 		return conflict("%v", refusal)
 	}
+	if unqualified, ok := errors.AsType[rollout.Unqualified](err); ok {
+		return forbidden("%v", unqualified)
+	}
 	if unknown, ok := errors.AsType[planner.UnknownName](err); ok {
 		return bad("%v", unknown)
 	}
@@ -37,24 +39,33 @@ func orRefused(err error) error {
 	return err
 }
 
-func (a *API) approve(ctx context.Context, r request, in api.Approve) (none, error) {
-	approval := rollout.Approval{GateID: in.GateID, Reason: in.Reason, By: r.by, At: time.Now()}
+func (a *API) approve(ctx context.Context, r request, in api.Approve) (left api.Quorum, err error) {
+	approval := rollout.Approval{GateID: in.GateID, Reason: in.Reason, By: r.by, At: time.Now(), Approver: r.approver()}
 	for _, o := range in.Override {
-		if o != api.OverrideWindow && o != api.OverrideSoak {
-			return none{}, bad("%q cannot be overridden: use %s or %s", o, api.OverrideWindow, api.OverrideSoak)
+		role, known := overrideRoles[o]
+		if !known {
+			return left, bad("%q cannot be overridden: use %s or %s", o, api.OverrideWindow, api.OverrideSoak)
+		}
+		if err := r.needs(role, "overriding a "+string(o)); err != nil {
+			return left, err
 		}
 		approval.Override = append(approval.Override, rollout.Override(o))
 	}
-	if slices.Contains(in.Override, api.OverrideWindow) {
-		if err := r.needs(api.RoleAdmin, "overriding a window"); err != nil {
-			return none{}, err
-		}
-	}
 	if len(in.Override) > 0 && strings.TrimSpace(in.Reason) == "" {
-		return none{}, bad("an override is recorded with its reason: give one with --reason")
+		return left, bad("an override is recorded with its reason: give one with --reason")
 	}
-	return a.steer(ctx, r.rollout(), func(tx *store.Tx) error { return planner.Approve(ctx, tx, r.rollout(), approval) })
+	_, err = a.steer(ctx, r.rollout(), func(tx *store.Tx) error {
+		if err := planner.Approve(ctx, tx, r.rollout(), approval); err != nil {
+			return err
+		}
+		approved, err := tx.Rollout(ctx, r.rollout())
+		left = api.Quorum(approved.Quorum())
+		return err
+	})
+	return left, err
 }
+
+var overrideRoles = map[api.Override]api.Role{api.OverrideWindow: api.RoleAdmin, api.OverrideSoak: api.RoleDeployer}
 
 func (a *API) pauseRollout(ctx context.Context, r request, in api.Pause) (none, error) {
 	return a.steer(ctx, r.rollout(), func(tx *store.Tx) error {
@@ -85,7 +96,7 @@ func (a *API) undo(ctx context.Context, r request, scope api.Scope) (api.Rollout
 type sequel func(ctx context.Context, tx *store.Tx, src store.Source, of rollout.Rollout, by string, scope rollout.Scope) (rollout.Rollout, error)
 
 func (a *API) startFrom(ctx context.Context, r request, add sequel, scope api.Scope) (api.Rollout, error) {
-	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
+	return a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		of, err := findRollout(ctx, &tx.Queries, r.rollout())
 		if err != nil {
 			return of, err

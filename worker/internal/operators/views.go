@@ -14,6 +14,9 @@ func rolloutView(r rollout.Rollout, tallies []rollout.Tally) api.Rollout {
 		By: r.By, Started: r.Started, Ended: r.Ended, PausedBy: r.PausedBy, BadInput: r.BadInput, Problems: r.Problems, NewWarnings: r.Slips,
 		Reason: r.Terms.Reason,
 	}
+	if quorum := r.Quorum(); quorum.Missing > 0 {
+		view.Quorum = new(api.Quorum(quorum))
+	}
 	if r.Promotes.Version != 0 {
 		view.Promotes = r.Promotes.String()
 	}

@@ -43,6 +43,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/worker/internal/agents"
@@ -193,7 +194,7 @@ var emptyStore = sync.OnceValues(func() (empty template, err error) {
 		return empty, err
 	}
 	defer s.Close()
-	token := store.Token{Name: operator, Role: store.RoleAdmin, Hash: store.Hash(operator)}
+	token := store.Token{Name: operator, Role: access.Admin, Hash: store.Hash(operator)}
 	if err := s.Update(ctx, func(tx *store.Tx) error { return tx.PutToken(ctx, token) }); err != nil {
 		return empty, err
 	}

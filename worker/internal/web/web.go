@@ -46,6 +46,9 @@ func NewMux(log *zap.Logger) *Mux {
 
 func (m *Mux) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.mux.ServeHTTP(w, r) }
 
+// Log returns the log, for a handler that answers its own refusals.
+func (m *Mux) Log() *zap.Logger { return m.log }
+
 // Patterns returns the routes, in the order in which they were added.
 func (m *Mux) Patterns() []string { return slices.Clone(m.patterns) }
 
