@@ -3,6 +3,8 @@ package duration
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -25,4 +27,19 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	}
 	*d = Duration(parsed)
 	return nil
+}
+
+// ParseTyped reads a length of time that a person has typed, which may be in days.
+func ParseTyped(text string) (Duration, error) {
+	hours := text
+	if count, inDays := strings.CutSuffix(text, "d"); inDays {
+		if days, err := strconv.ParseUint(count, 10, 32); err == nil {
+			hours = strconv.FormatUint(24*days, 10) + "h"
+		}
+	}
+	var d Duration
+	if d.UnmarshalText([]byte(hours)) != nil {
+		return 0, fmt.Errorf("%q is not a length of time: write it like 30s, 10m, 12h or 7d", text)
+	}
+	return d, nil
 }

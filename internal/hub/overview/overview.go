@@ -73,7 +73,7 @@ func Condense(statuses []api.ReleaseStatus, waveIn func(source string) string) R
 			if out.messages == nil {
 				out.messages = map[int]string{}
 			}
-			out.messages[i] = cut(s.Message)
+			out.messages[i] = words.Cut(s.Message, messageBytes)
 		}
 	}
 	return out
@@ -81,13 +81,6 @@ func Condense(statuses []api.ReleaseStatus, waveIn func(source string) string) R
 
 // Size estimates the bytes that they take.
 func (r Releases) Size() int { return 8*len(r.all) + messageBytes*len(r.messages) }
-
-func cut(message string) string {
-	if len(message) <= messageBytes {
-		return message
-	}
-	return strings.ToValidUTF8(message[:messageBytes], "") + "…"
-}
 
 func add(some *api.SomeClusters, name string) {
 	if some.Count++; len(some.Names) < fewNames {

@@ -90,6 +90,9 @@ const (
 	// like (a cluster, to list those in its row), limit (default 20), offset and bundleOffset.
 	GetGrid Route = "GET" + workspace + "/grid"
 
+	// GetRefusals returns Refusals. Query: source, and with that rollout (a number).
+	GetRefusals Route = "GET" + workspace + "/refusals"
+
 	// ApplyObjects changes any number of workspaces, all or nothing.
 	ApplyObjects Route = "POST /api/v1/apply" // Apply → Applied
 
@@ -153,6 +156,8 @@ func (r Route) Query() []string {
 		return []string{"diff"}
 	case GetStatus:
 		return []string{"cluster", "bundle", "source", "selector"}
+	case GetRefusals:
+		return []string{"source", "rollout"}
 	case GetGrid:
 		return []string{"search", "selector", "source", "bundle", "wave", "state", "by", "each", "like", "limit", "offset", "bundleOffset"}
 	case ListAudit, ListHubAudit:
@@ -175,6 +180,10 @@ func (r Route) TimeLimit() time.Duration {
 		return time.Minute
 	}
 }
+
+// Refusals says why the hub would refuse the caller each route that changes a workspace, a source or a rollout.
+// Under GetChanges is why it would refuse a rollout's diff. A route that is left out may still be refused for what it is sent.
+type Refusals map[Route]string
 
 // Pause pauses or resumes something. Doing so twice is no error.
 type Pause struct {

@@ -88,6 +88,9 @@ type Run struct {
 // StateDrifted is for GetGrid's query state. It chooses the releases that have drifted, whatever their states.
 const StateDrifted = "Drifted"
 
+// GridBundles is the most columns that one page of a grid has.
+const GridBundles = 40
+
 // Grid is one page of clusters by bundles, both worst first. Its Census is of what the query chooses, apart from its state.
 type Grid struct {
 	Census

@@ -88,6 +88,14 @@ func When(condition bool, text string) string {
 	return ""
 }
 
+// Cut shortens a text to about so many bytes.
+func Cut(text string, bytes int) string {
+	if len(text) <= bytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:bytes], "") + "…"
+}
+
 // Clean drops the characters with which text could move a terminal's cursor, or be read in another order than it is written.
 func Clean(text string) string {
 	return strings.Map(func(r rune) rune {

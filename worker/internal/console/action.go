@@ -1,6 +1,8 @@
 package console
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"net/url"
@@ -102,6 +104,12 @@ type button struct {
 	Command string
 }
 
+// Labelled returns the button with another label.
+func (b button) Labelled(label string) button {
+	b.Label = label
+	return b
+}
+
 // Action returns the button of an action on what some names and values say.
 func (v *visit) Action(name string, pairs ...any) button {
 	return v.button(name, form{values(pairs...)})
@@ -112,7 +120,7 @@ func (v *visit) button(name string, f form) button {
 	number := words.When(strings.Contains(string(a.route), "{number}"), f.Get("number"))
 	return button{
 		Label: a.label, URL: withQuery(v.At("do/"+name), f.Values), Danger: a.danger,
-		Why: v.refusalsOf(f.source(), number)[a.route], Command: v.command(a.command(f)...),
+		Why: v.refusalsOf(f.source(), number)[a.route], Command: v.Command(a.command(f)...),
 	}
 }
 
@@ -126,16 +134,13 @@ func (v *visit) refusalsOf(source, number string) api.Refusals {
 	return v.refusals[key]
 }
 
-// command returns a CLI command for the visitor's workspace.
-func (v *visit) command(arguments ...string) string {
+// Command returns a CLI command for the visitor's workspace.
+func (v *visit) Command(arguments ...string) string {
 	if v.Workspace != defaultWorkspace {
 		arguments = append(arguments, "--workspace", v.Workspace)
 	}
 	return words.Command(arguments...)
 }
-
-// Command is command for templates.
-func (v *visit) Command(arguments ...string) string { return v.command(arguments...) }
 
 // Done says what the action that led to the page has done. An address can choose only among these sentences.
 func (v *visit) Done() string { return actions[v.Query("done")].done }

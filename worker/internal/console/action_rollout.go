@@ -1,8 +1,10 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
+	"strings"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/words"
@@ -42,7 +44,9 @@ var rolloutActions = map[string]action{
 				"Nothing is taken back from the " + count(reached(r), "cluster") + " that it has reached. An undo does that.",
 			}
 		}),
-		run: func(v *visit, f form) (page, error) { return send(v, api.AbortRollout, nil, f.source(), f.Get("number")) },
+		run: func(v *visit, f form) (page, error) {
+			return send(v, api.AbortRollout, nil, f.source(), f.Get("number"))
+		},
 	},
 	"retry": sequel("retry", "Retry", api.RetryRollout, false, func(api.Rollout, form) []string {
 		return []string{

@@ -2,11 +2,13 @@ package console
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/words"
 )
@@ -93,6 +95,15 @@ var sourceActions = map[string]action{
 	},
 }
 
+// mostNamed bounds the clusters that an address names.
+const mostNamed = 100
+
+// Unpin returns the button that ends a pin. For one on too many clusters to name, the question offers all, or a selector.
+func (v *visit) Unpin(source string, pin api.Pin) button {
+	clusters := words.When(len(pin.Clusters) <= mostNamed, strings.Join(pin.Clusters, ","))
+	return v.Action("unpin", "source", source, "cluster", clusters, "bundle", strings.Join(pin.Bundles, ","))
+}
+
 func toSource(v *visit, f form) string { return v.Source(f.source()) }
 
 // number refuses a form without one, which the API would take to mean the newest.
@@ -147,7 +158,9 @@ func pauseSource(paused bool, label, done, effect string) action {
 		label: label, done: done, route: api.PauseSource, back: toSource,
 		command: func(f form) []string { return []string{"source", strings.ToLower(label), f.source()} },
 		ask:     aboutSource(label, effect),
-		run:     func(v *visit, f form) (page, error) { return send(v, api.PauseSource, api.Pause{Paused: paused}, f.source()) },
+		run: func(v *visit, f form) (page, error) {
+			return send(v, api.PauseSource, api.Pause{Paused: paused}, f.source())
+		},
 	}
 }
 

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"

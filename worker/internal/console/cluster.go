@@ -21,6 +21,8 @@ type clusterPage struct {
 	Releases, Troubled []api.ReleaseStatus
 	Pages              pager
 	Rollouts           []api.Rollout
+	// Pinned has the sources of which a release is pinned here.
+	Pinned map[string]bool
 }
 
 // releasesOn returns a cluster's releases, worst first. An empty source or bundle means any.
@@ -40,7 +42,7 @@ func (v *visit) releasesOn(cluster, source, bundle string) (api.ClusterStatus, e
 func cluster(v *visit) (page, error) {
 	var (
 		name = v.request.PathValue("cluster")
-		body clusterPage
+		body = clusterPage{Pinned: map[string]bool{}}
 		err  error
 	)
 	if body.ClusterDetail, err = get[api.ClusterDetail](v, api.GetCluster, nil, name); err != nil {
@@ -54,6 +56,7 @@ func cluster(v *visit) (page, error) {
 		return page{}, err
 	}
 	for _, r := range status.Releases {
+		body.Pinned[r.Source] = body.Pinned[r.Source] || r.PinnedBy != 0
 		if r.State != wire.StateReady && r.Reason != wire.ReasonOffline && r.Message != "" && len(body.Troubled) < listedTroubles {
 			body.Troubled = append(body.Troubled, r)
 		}
@@ -95,7 +98,7 @@ func release(v *visit) (page, error) {
 		if !known {
 			return missing(v)
 		}
-		body.Command = v.command("release", body.Tab, cluster, bundle, "--source", body.Main.Source)
+		body.Command = v.Command("release", body.Tab, cluster, bundle, "--source", body.Main.Source)
 		body.Part = load(v, func() (part, error) { return readPart(v, route, cluster, body.Main) })
 	}
 	return page{template: "release", Title: bundle + " on " + cluster, Section: "fleet", Live: true, Body: body}, nil

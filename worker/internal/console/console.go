@@ -38,10 +38,10 @@ func (c *Console) Route(mux *web.Mux) {
 	const workspace = "GET /w/{workspace}"
 	pages := http.NewServeMux()
 	for pattern, show := range map[string]func(*visit) (page, error){
-		"GET /{$}":                                         start,
-		workspace:                                          home,
-		workspace + "/fleet":                               fleet,
-		workspace + "/rollouts":                            rollouts,
+		"GET /{$}":              start,
+		workspace:               home,
+		workspace + "/fleet":    fleet,
+		workspace + "/rollouts": rollouts,
 		workspace + "/rollouts/{source}/{number}":          rollout,
 		workspace + "/rollouts/{source}/{number}/clusters": rolloutClusters,
 		workspace + "/sources":                             sources,

@@ -128,3 +128,6 @@ func (h homePage) Look() look {
 
 // Ready counts the releases that count as ready.
 func (h homePage) Ready() int { return h.Releases[wire.StateReady] + h.Releases[wire.StateModified] }
+
+// Online counts the clusters that are.
+func (h homePage) Online() int { return h.Clusters[api.ClusterOnline] }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/words"
 )
@@ -110,6 +111,20 @@ func clustersOf(r api.Rollout, outcomes ...api.Outcome) (total int) {
 func (p rolloutPage) Key() string {
 	judged := slices.IndexFunc(p.Waves, func(w api.Wave) bool { return w.Verdict == nil })
 	return strings.Join([]string{strconv.Itoa(judged), p.GateID, strconv.FormatBool(p.WithDiff)}, "-")
+}
+
+// Removed has the plan's removals by release.
+func (p rolloutPage) Removed() []change {
+	groups := make([]api.PlanGroup, len(p.Removals))
+	for i, r := range p.Removals {
+		groups[i] = api.PlanGroup{Clusters: []string{r.Cluster}, Releases: []api.PlanRelease{{Bundle: r.Bundle, Release: r.Release}}}
+	}
+	return alike(groups)
+}
+
+// IsNew reports whether the rollout asks about a warning.
+func (p rolloutPage) IsNew(warning problem.Problem) bool {
+	return slices.Contains(p.NewWarnings, warning)
 }
 
 // Aside reports whether there is anything to show beside the timeline.

@@ -18,10 +18,12 @@ import (
 
 // functions are what templates may call. None returns markup, so all text is escaped where it stands.
 var functions = template.FuncMap{
-	"static": func(name string) string { return "/static/" + name + "?v=" + staticVersion() },
-	"add":    func(a, b int) int { return a + b },
-	"sub":    func(a, b int) int { return a - b },
-	"stamp":  func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"static":  func(name string) string { return "/static/" + name + "?v=" + staticVersion() },
+	"add":     func(a, b int) int { return a + b },
+	"sub":     func(a, b int) int { return a - b },
+	"lower":   strings.ToLower,
+	"heading": func(text string) string { return strings.TrimSuffix(sentence(text), ".") },
+	"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 
 	"look": lookOf, "releaseLook": releaseLook, "releaseBar": releaseBar, "clusterBar": clusterBar, "waveBar": waveBar, "sum": sum,
 	"number": number, "count": count, "sentence": sentence, "prose": prose, "diff": diffLines, "version": versionName, "few": few,

@@ -137,6 +137,15 @@ func (v *visit) Here(pairs ...any) string {
 	return withQuery(v.request.URL.EscapedPath(), changed(query, pairs...))
 }
 
+// Kept returns those values of the query that a form carries along unseen.
+func (v *visit) Kept(names ...string) url.Values {
+	kept := url.Values{}
+	for _, name := range names {
+		changed(kept, name, v.Query(name))
+	}
+	return kept
+}
+
 // At returns the address of one of the workspace's lists.
 func (v *visit) At(list string, pairs ...any) string {
 	return withQuery(v.Home()+"/"+list, values(pairs...))

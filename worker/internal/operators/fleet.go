@@ -10,9 +10,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
 
-// maxGridBundles bounds the columns of one page of a grid.
-const maxGridBundles = 40
-
 func (a *API) overview(ctx context.Context, r request) (api.Overview, error) {
 	sources, err := a.listSources(ctx, r)
 	if err != nil {
@@ -42,7 +39,7 @@ func (r request) gridQuery() (q overview.Query, err error) {
 	q = overview.Query{
 		Search: query.Get("search"), Visible: r.sees, Source: query.Get("source"), Bundle: query.Get("bundle"), Wave: query.Get("wave"),
 		State: query.Get("state"), ByVersion: query.Get("by") == "version", Each: query.Get("each") == "true", Like: query.Get("like"),
-		Bundles: overview.Range{Limit: maxGridBundles},
+		Bundles: overview.Range{Limit: api.GridBundles},
 	}
 	switch {
 	case !slices.Contains([]string{"", "state", "version"}, query.Get("by")):
@@ -51,6 +48,9 @@ func (r request) gridQuery() (q overview.Query, err error) {
 		return q, bad("%q is not a state: use one of %s", q.State, strings.Join(overview.States(), ", "))
 	case len(strings.Fields(q.Search)) > overview.MaxTerms:
 		return q, bad("a search may have at most %d words", overview.MaxTerms)
+	}
+	if err := r.needsFor(api.RoleViewer, q.Source); err != nil {
+		return q, err
 	}
 	if q.Selector, err = parseSelector(query.Get("selector")); err != nil {
 		return q, err
@@ -67,5 +67,3 @@ func (r request) gridQuery() (q overview.Query, err error) {
 	}
 	return q, nil
 }
-
-func (r request) sees(string) bool { return true }

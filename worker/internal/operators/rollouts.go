@@ -34,6 +34,9 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 		return nil, err
 	}
 	ref := rollout.SourceID{Workspace: r.workspace, Name: r.URL.Query().Get("source")}
+	if err := r.needsFor(api.RoleViewer, ref.Name); err != nil {
+		return nil, err
+	}
 	filter, err := a.rolloutFilter(ctx, r)
 	if err != nil {
 		return nil, err
@@ -55,10 +58,27 @@ func (a *API) rolloutFilter(ctx context.Context, r request) (filter store.Rollou
 	if filter.Since, filter.Until, err = r.period(); err != nil {
 		return filter, err
 	}
+	if !r.is(api.RoleViewer) {
+		if filter.Sources, err = a.seenSources(ctx, r); err != nil {
+			return filter, err
+		}
+	}
 	if filter.Cluster = query.Get("cluster"); filter.Cluster != "" {
 		_, err = a.Store.Cluster(ctx, r.workspace, filter.Cluster)
 	}
 	return filter, orMissing(err, "cluster", filter.Cluster, r.workspace)
+}
+
+// seenSources names the sources that the caller may know of, removed ones too. It never returns nil for none.
+func (a *API) seenSources(ctx context.Context, r request) ([]string, error) {
+	sources, err := a.Store.Sources(ctx, r.workspace)
+	names := []string{}
+	for _, src := range sources {
+		if r.sees(src.Name) {
+			names = append(names, src.Name)
+		}
+	}
+	return names, err
 }
 
 // period returns the times between which the caller asks for a list. Either may be zero.

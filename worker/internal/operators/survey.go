@@ -201,7 +201,8 @@ func (a *API) condense(ctx context.Context, w planner.Workspace, sources []store
 	}
 	out, lanes := make([]overview.Releases, len(clusters)), min(runtime.GOMAXPROCS(0), len(clusters))
 	lane := func(ctx context.Context, first int) error {
-		statuses := a.statusesOf(w, sources)
+		// A survey serves all callers. Each answer leaves out what its caller may not see.
+		statuses := a.statusesOf(w, sources, func(string) bool { return true })
 		for i := first; i < len(clusters); i += lanes {
 			c := clusters[i]
 			held, err := a.holdingsOf(ctx, c)

@@ -51,7 +51,8 @@ func gates(wave rollout.Wave, declared source.Wave) []string {
 			phrases = append(phrases, fmt.Sprintf(format, args...))
 		}
 	}
-	add(wave.Approval, "waits for approval")
+	add(wave.Approval && declared.Approvers.IsZero(), "waits for approval")
+	add(wave.Approval && !declared.Approvers.IsZero(), "waits for the approval of %s", declared.Approvers)
 	add(len(declared.Windows) > 0, "has its own windows")
 	add(wave.MaxConcurrent < wave.Size, "%d at a time", wave.MaxConcurrent)
 	add(wave.MaxFailed < wave.Size, "at most %d failed", wave.MaxFailed)
