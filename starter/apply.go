@@ -23,9 +23,9 @@ func (a *app) applyCommand() *cobra.Command {
 		Short: "Create or replace sources, clusters and credentials from YAML",
 		Long: `Create or replace objects from YAML or JSON, all or nothing. It deletes none.
 
-It takes Slipway's Source, and these as kubectl prints them: Fleet's GitRepo,
-HelmOp, Cluster, ClusterGroup and Schedule, and Secrets and ConfigMaps. An
-object's metadata.namespace is its workspace; with none, --workspace is. Every
+It takes Slipway's Source and Policy, and these as kubectl prints them: Fleet's
+GitRepo, HelmOp, Cluster, ClusterGroup, Schedule, Policy and GitRepoRestriction,
+and Secrets and ConfigMaps. An object's metadata.namespace is its workspace; with none, --workspace is. Every
 field and kind that is not acted on is named in a warning.
 
 A change of a cluster's values or labels, of a group, or of a Secret or ConfigMap

@@ -15,7 +15,7 @@ func (a *app) exportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export",
 		Short: "Print a workspace as YAML that apply takes back",
-		Long: `Print a workspace's groups, clusters, Schedules, ConfigMaps and sources as YAML that
+		Long: `Print a workspace's groups, clusters, Schedules, policies, ConfigMaps and sources as YAML that
 apply takes back unchanged. Secrets and credentials are left out, and named on
 stderr. Clusters' template values and a chart source's values are printed, so keep
 passwords out of those. Pins, and pauses by a command, are not settings.`,

@@ -42,7 +42,10 @@ func startForge(t *testing.T, git *remotes.Git) *forge {
 	f, mux := &forge{mended: make(chan struct{}), heard: map[string][]string{}}, http.NewServeMux()
 	type message struct {
 		Type, Text, State string
-		Data              struct{ Rollout int }
+		Data              struct {
+			Rollout int
+			Changes []string
+		}
 	}
 	handle := func(receiver, pattern string, line func(*http.Request, []byte, message) string) {
 		mux.HandleFunc("POST "+pattern, func(_ http.ResponseWriter, r *http.Request) {
@@ -61,6 +64,7 @@ func startForge(t *testing.T, git *remotes.Git) *forge {
 		assert.Equal(t, "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)), r.Header.Get("Webhook-Signature"))
 		return fmt.Sprint(m.Data.Rollout, " ", m.Type)
 	})
+	handle("changes", "/changes", func(_ *http.Request, _ []byte, m message) string { return strings.Join(m.Data.Changes, "\n") })
 	handle("slack", "/slack", func(_ *http.Request, _ []byte, m message) string { return m.Text })
 	status := func(r *http.Request, _ []byte, m message) string {
 		assert.Equal(t, "Bearer "+forgeSecret, r.Header.Get("Authorization"))
@@ -112,6 +116,7 @@ func TestStagedNotifications(t *testing.T) {
   - {webhook: {url: %[1]s/down, credential: hook}, events: [started]}
   - webhook: {url: %[1]s/silent, credential: hook}
   - webhook: {url: %[1]s/hook, credential: hook}
+  - {webhook: {url: %[1]s/changes, credential: hook}, events: [waitingForApproval]}
   - {slack: {credential: chat}, events: [undone]}
   - github: {credential: forge}
   - gitlab: {credential: forge}
@@ -148,6 +153,11 @@ func TestStagedNotifications(t *testing.T) {
 
 	overtaken := s.say("two")
 	s.deploy(3, approvedProduction+receivers)
+	s.Await("the request says what production would get", func() bool {
+		return slices.ContainsFunc(host.lines("changes"), func(text string) bool {
+			return strings.Contains(text, overtaken[:7]) && strings.Contains(text, "upgrade shop")
+		})
+	})
 	abandoned := s.say("three")
 	rollout = s.deploy(3, approvedProduction+receivers)
 	hears("github", overtaken+" error")

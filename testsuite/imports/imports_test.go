@@ -67,7 +67,7 @@ func TestImportRules(t *testing.T) {
 			imports: []string{"activities", "os", "net", "io"}, link: append([]string{"helm.sh/helm"}, database...),
 		},
 		{
-			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/build/values", "internal/hub/rollout", "internal/hub/status", "internal/hub/incident"},
+			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/spec/policy", "internal/build/values", "internal/hub/rollout", "internal/hub/status", "internal/hub/incident"},
 			imports: []string{"os", "net/http", "go.temporal.io"}, link: database,
 		},
 		{

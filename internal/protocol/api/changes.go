@@ -88,7 +88,8 @@ func (r PlanRelease) SoftwareChanges() []string {
 		}
 		var was string
 		if i := slices.IndexFunc(gone, func(old string) bool { return imageref.Repository(old) == imageref.Repository(image) }); i >= 0 {
-			was, gone = gone[i], slices.Delete(gone, i, i+1)
+			was = gone[i]
+			gone = slices.Delete(gone, i, i+1)
 		}
 		lines = append(lines, "image "+arrow(was, image))
 	}
