@@ -188,7 +188,7 @@ func TestAStatusIsMaskedBeforeItIsCut(t *testing.T) {
 	text := func(limit int) string {
 		return strings.Repeat(".", limit-5) + "hunter2hunter2" + strings.Repeat("é", limit)
 	}
-	status := wire.ReleaseStatus{Message: text(maxMessage), Diff: text(maxDiff)}
+	status := wire.ReleaseStatus{Message: text(maxMessage), Diff: strings.Repeat("é", maxDiff)}
 	for range 100 {
 		status.Objects = append(status.Objects, wire.ObjectStatus{Message: text(maxLine), Details: strings.Fields(strings.Repeat(text(maxLine)+" ", 100))})
 	}

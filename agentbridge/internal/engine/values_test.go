@@ -174,6 +174,10 @@ func TestStatusHidesWhatAChartMadeFromASecret(t *testing.T) {
 			for range 2 {
 				w.until("the event that quotes the image is shown", func() bool {
 					report := w.dump()
+					if strings.Contains(app.template, "broken:hush") {
+						// That image is written out in the chart, so the list of images may show it.
+						report = strings.Replace(report, `"broken:hush"`+"\n", "", 1)
+					}
 					assert.NotContains(t, report, "hush")
 					return strings.Contains(report, "Warning ") && strings.Contains(report, "***")
 				})

@@ -233,5 +233,6 @@ func TestEveryDigestThatIsStoredIsAccountedFor(t *testing.T) {
 		"source.Spec.Upload", "rollout.Revision.Digest", "rollout.Version.Inputs", "rollout.Record.Set", "rollout.Entry.Content",
 		"rollout.Standing.Set",                                                                                     // The same as the record's.
 		"rollout.Entry.Digest", "rollout.Origin.Digest", "rollout.Revision.Content", "rollout.Clearance.Deletions", // These name no blob.
+		"rollout.Revision.Provenance", // Nor does this.
 	}, found)
 }

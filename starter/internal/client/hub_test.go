@@ -1,7 +1,6 @@
 package client
 
 import (
-	"net/url"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +11,7 @@ import (
 func TestOnlyAReadOfTheStoreGivesUpBeforeTheHubDoes(t *testing.T) {
 	for _, r := range []request{
 		{route: api.DeploySource}, {route: api.ApplyObjects}, {route: api.UploadFolder}, {route: api.PlanSource},
-		{route: api.FindRollout, query: url.Values{"commit": {"4f2a9c1"}}},
+		{route: api.FindRollout, slow: true},
 	} {
 		assert.Greater(t, r.timeout(), r.route.TimeLimit(), r.route)
 	}
