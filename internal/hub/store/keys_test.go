@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 // rotation is one store as three workers see it: with the old key, with both, and with the new one.
@@ -166,6 +167,7 @@ func TestResealingOpensEverySealedColumn(t *testing.T) {
 			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}), tx.AskDiff(ctx, c.ID, "1", nil, moment),
 			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
 			tx.Audit(ctx, &AuditEntry{}), tx.PutJournal(ctx, Journal{Workspace: "default", Receiver: "r"}, []Message{{}}),
+			tx.PutProvider(ctx, access.Provider{Name: "corp"}), tx.AddSession(ctx, Session{Hash: Hash("s"), Provider: "corp"}), tx.PutLogin(ctx, Login{Hash: Hash("l")}),
 		)
 	})
 	r.switchKeys(t)

@@ -1,5 +1,5 @@
 // Package gitea runs a real Gitea on loopback, offline and in a temporary folder:
-// a Git host that sends webhooks, and a container registry. Nothing in it can be read without the login.
+// a Git host that sends webhooks, a container registry and an OpenID Connect provider. Nothing in it can be read without the login.
 package gitea
 
 import (
@@ -18,7 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/testkit/programs"
 )
 
-// The one account, which owns every repository and image. Tests look for Password where it must not be.
+// The first account, which owns every repository and image. Tests look for Password where it must not be.
 const (
 	User     = "acme"
 	Password = "tea-kettle-4b9d"
@@ -105,8 +105,7 @@ func (s *Server) initialize(caBundle string) (err error) {
 	if err := process.Run(s.spec("migrate")); err != nil {
 		return err
 	}
-	return process.Run(s.spec("admin", "user", "create", "--username", User, "--password", Password,
-		"--email", User+"@example.com", "--must-change-password=false"))
+	return s.AddUser(User)
 }
 
 func (s *Server) spec(args ...string) process.Spec {

@@ -90,11 +90,16 @@ func (r *Repo) Head(ctx context.Context) (string, error) {
 }
 
 func (s *Server) post(ctx context.Context, path string, body any) error {
+	return s.call(ctx, http.MethodPost, path, body, nil)
+}
+
+// call decodes the answer into out, unless that is nil.
+func (s *Server) call(ctx context.Context, method, path string, body, out any) error {
 	data, err := json.Marshal(body)
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+"/api/v1"+path, bytes.NewReader(data))
+	request, err := http.NewRequestWithContext(ctx, method, s.URL+"/api/v1"+path, bytes.NewReader(data))
 	if err != nil {
 		return err
 	}
@@ -105,9 +110,12 @@ func (s *Server) post(ctx context.Context, path string, body any) error {
 		return err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusCreated {
+	if response.StatusCode/100 != 2 {
 		answer, _ := io.ReadAll(response.Body)
-		return fmt.Errorf("post %s: %s: %s", path, response.Status, answer)
+		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, answer)
 	}
-	return nil
+	if out == nil {
+		return nil
+	}
+	return json.NewDecoder(response.Body).Decode(out)
 }

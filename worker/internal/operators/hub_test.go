@@ -45,6 +45,8 @@ const home = "shop"
 type hub struct {
 	t      *testing.T
 	store  *store.Store
+	file   string
+	keys   *seal.Keys
 	mux    *web.Mux
 	server *httptest.Server
 	// root is the secret of an admin of all workspaces.
@@ -68,16 +70,36 @@ func (i idleTemporal) SignalWithStartWorkflow(context.Context, string, string, a
 
 func newHub(t *testing.T) *hub {
 	t.Helper()
-	ctx, dir, log := t.Context(), t.TempDir(), zaptest.NewLogger(t, zaptest.Level(zap.ErrorLevel))
 	keys, err := seal.Parse(seal.NewKey())
 	require.NoError(t, err)
-	s, err := store.Open(ctx, filepath.Join(dir, "slipway.db"), keys)
+	h := hubOn(t, filepath.Join(t.TempDir(), "slipway.db"), keys, transport.NewSecret())
+	h.update(func(tx *store.Tx) error {
+		return tx.PutToken(t.Context(), store.Token{Name: "root", Role: access.Admin, Hash: store.Hash(h.root)})
+	})
+	return h
+}
+
+// anotherWorker serves the same store.
+func (h *hub) anotherWorker() *hub { return hubOn(h.t, h.file, h.keys, h.root) }
+
+// copyFor serves a copy of the store.
+func (h *hub) copyFor(t *testing.T) *hub {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "slipway.db")
+	require.NoError(t, store.Copy(t.Context(), h.file, file, h.keys))
+	return hubOn(t, file, h.keys, h.root)
+}
+
+func hubOn(t *testing.T, file string, keys *seal.Keys, root string) *hub {
+	t.Helper()
+	ctx, dir, log := t.Context(), filepath.Dir(file), zaptest.NewLogger(t, zaptest.Level(zap.ErrorLevel))
+	s, err := store.Open(ctx, file, keys)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	ca, err := identity.LoadCA(ctx, s)
 	require.NoError(t, err)
 
-	h := &hub{t: t, store: s, mux: web.NewMux(log), onWake: func() {}}
+	h := &hub{t: t, store: s, file: file, keys: keys, root: root, mux: web.NewMux(log), onWake: func() {}}
 	git, temporal := git.NewCache(dir), idleTemporal{hub: h}
 	t.Cleanup(func() { git.Close() })
 	p := &planner.Planner{Store: s, Fetcher: fetch.New(s, git), Timing: wire.DefaultTiming, Started: time.Now()}
@@ -89,11 +111,7 @@ func newHub(t *testing.T) *hub {
 	agents.New(p, gate, ca, loops.Sweep, log).Route(h.mux)
 	h.server = httptest.NewServer(h.mux)
 	t.Cleanup(h.server.Close)
-
-	h.root = transport.NewSecret()
-	h.update(func(tx *store.Tx) error {
-		return tx.PutToken(ctx, store.Token{Name: "root", Role: access.Admin, Hash: store.Hash(h.root)})
-	})
+	h.server.Client().CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return h
 }
 

@@ -29,7 +29,7 @@ func (i idleTemporal) ExecuteWorkflow(ctx context.Context, _ client.StartWorkflo
 	}
 	return endedRun{}, h.store.Update(ctx, func(tx *store.Tx) error {
 		if question.Repair != nil {
-			repair := wire.ReleaseRepair{Bundle: "app", Repaired: []wire.ObjectStatus{{Kind: "ConfigMap", Name: "app"}}}
+			repair := wire.ReleaseRepair{Source: question.Repair.Source, Bundle: "app", Repaired: []wire.ObjectStatus{{Kind: "ConfigMap", Name: "app"}}}
 			return tx.AnswerDiff(ctx, c.ID, question.Repair.ID, wire.Diffs{Repairs: []wire.ReleaseRepair{repair}})
 		}
 		return tx.AnswerDiff(ctx, c.ID, question.Inspect.ID, wire.Diffs{Inspection: &wire.Inspection{

@@ -1,6 +1,7 @@
 package operators_test
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,23 +14,24 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
+	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/target"
+	"github.com/slipway-cd/slipway/internal/testkit/issuer"
+	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 )
 
-// caller is a kind of secret that a request may present. One that is a token has this name.
+// caller is a kind of secret that a request may present. callers_test.go adds one for every role, reach and kind of principal.
 type caller string
 
 const (
 	hubAdmin  caller = "root"
-	admin     caller = "admin"
-	deployer  caller = "deployer"
-	viewer    caller = "viewer"
-	outsider  caller = "another-workspaces-admin"
+	signedOut caller = "signed-out"
 	enrolment caller = "enrolment"
 	expired   caller = "expired"
 	revoked   caller = "revoked"
@@ -42,18 +44,54 @@ const (
 )
 
 var (
-	admins    = []caller{hubAdmin, admin}
-	deployers = []caller{hubAdmin, admin, deployer}
-	viewers   = []caller{hubAdmin, admin, deployer, viewer}
+	hubAdmins = callersOf(toManage, everywhere)
+	admins    = callersOf(toManage, everywhere, atHome)
+	deployers = callersOf(toDeploy, everywhere, atHome, ownSources)
+	viewers   = callersOf(toView, everywhere, atHome, ownSources)
+	// These are for the routes that serve what all of a workspace's sources share, or only the caller's part.
+	anyDeployers = callersOf(toDeploy, everywhere, atHome, ownSources, otherSources)
+	anyViewers   = callersOf(toView, everywhere, atHome, ownSources, otherSources)
+	principals   = callersOf(toView, allReaches...)
 	// known are the callers that an operator's route forbids. To it the others are strangers.
-	known = []caller{hubAdmin, admin, deployer, viewer, outsider, enrolment}
+	known = append([]caller{enrolment}, principals...)
 )
 
 // scene is a hub with one of everything, and a secret for each caller.
 type scene struct {
 	*hub
 	secrets map[caller]string
+	// names are those that the audit log gives the callers that have other ones there.
+	names   map[caller]string
 	archive []byte
+	idp     *issuer.Server
+}
+
+// newTableScene adds every holder to a scene, a source in Git, and a provider that answers.
+func newTableScene(t *testing.T) *scene {
+	t.Helper()
+	s := newScene(t)
+	s.names = map[caller]string{gitHost: "(webhook)", joinToken: "(join token)"}
+	for _, h := range holdersOf(toView, allReaches...) {
+		s.secrets[h.caller()], s.names[h.caller()] = s.enter(h)
+	}
+	s.secrets[signedOut] = s.signedIn(access.Person, "gone", nil, access.Grant{Role: api.RoleAdmin, AllWorkspaces: true})
+	s.ok(s.call(s.secrets[signedOut], api.SignOut, nil))
+	s.signedIn(access.Person, "spare", nil, allViewer)
+
+	git, spec := remotes.StartGit(remotes.Options{}), gitSpec()
+	t.Cleanup(git.Close)
+	git.Repo("ours").Commit("Add", remotes.Files{"map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: ours}}"})
+	spec.Repo, s.idp = git.Repo("ours").URL, issuer.Start(t)
+	s.ok(s.apply(s.root, sourceObject(home, "ours", spec)))
+	s.ok(s.call(s.root, api.SetProvider, jobsAt(s.idp), "spare"))
+	return s
+}
+
+func (s *scene) copyFor(t *testing.T) *scene {
+	t.Helper()
+	copied := *s
+	copied.hub = s.hub.copyFor(t)
+	return &copied
 }
 
 func newScene(t *testing.T) *scene {
@@ -61,15 +99,13 @@ func newScene(t *testing.T) *scene {
 	h := newHub(t)
 	s := &scene{hub: h, secrets: map[caller]string{
 		hubAdmin: h.root, agent: transport.NewSecret(), joinToken: h.addCluster("new"), gitHost: transport.NewSecret(), madeUp: transport.NewSecret(), nobody: "",
-		outsider: h.token(string(outsider), api.RoleAdmin, "elsewhere"),
 	}}
 	for who, role := range map[caller]api.Role{
-		admin: api.RoleAdmin, deployer: api.RoleDeployer, viewer: api.RoleViewer, enrolment: api.RoleEnrol,
-		expired: api.RoleAdmin, revoked: api.RoleAdmin, rotated: api.RoleAdmin,
+		enrolment: api.RoleEnrol, expired: api.RoleAdmin, revoked: api.RoleAdmin, rotated: api.RoleAdmin,
 	} {
 		s.secrets[who] = h.token(string(who), role, home)
 	}
-	h.token("spare", api.RoleViewer, home)
+	h.mint(h.root, api.NewToken{Name: "spare", Role: api.RoleViewer, Workspaces: []string{home}, TTL: hour / 2})
 	h.expire(string(expired))
 	h.ok(h.call(h.root, api.RevokeToken, nil, revoked))
 	h.ok(h.call(h.root, api.RotateToken, api.Rotation{}, rotated))
@@ -113,6 +149,10 @@ type expectation struct {
 	try     func(s *scene, route api.Route, secret string) answer
 	// except gives the status of a caller that is refused in another way than the rule's.
 	except map[caller]int
+	// ofHub means that its entry in the audit log belongs to no workspace.
+	ofHub bool
+	// public, for a route that takes no token, is the status that every caller gets.
+	public int
 }
 
 // with makes a request of the workspace home, with the secret as its bearer token.
@@ -129,41 +169,50 @@ func with(body any, path ...any) func(*scene, api.Route, string) answer {
 var unrecorded = []api.Route{checkIn, diff, renew}
 
 func expectations() map[api.Route]expectation {
-	hidden := map[caller]int{outsider: http.StatusNotFound}
+	hidden := refusedWith(http.StatusNotFound, callersOf(toManage, elsewhere)...)
+	unseen := func(roles []api.Role) map[caller]int {
+		return refusedWith(http.StatusNotFound, callersOf(roles, otherSources)...)
+	}
+	lasting := []caller{hubAdmin, holder{access.Person, api.RoleAdmin, everywhere}.caller()}
 	return map[api.Route]expectation{
-		api.ListClusters:   {open: viewers, try: with(nil)},
-		api.ListSources:    {open: viewers, try: with(nil)},
-		api.ListRollouts:   {open: viewers, try: with(nil)},
+		api.ListClusters:   {open: anyViewers, try: with(nil)},
+		api.ListSources:    {open: anyViewers, try: with(nil)},
+		api.ListRollouts:   {open: anyViewers, try: with(nil)},
 		api.FindRollout:    {open: viewers, try: with(nil, "web")},
 		api.GetRollout:     {open: viewers, try: with(nil, "web", 1)},
 		api.GetChanges:     {open: viewers, try: with(nil, "web", 1)},
-		api.GetStatus:      {open: viewers, try: with(nil)},
-		api.GetCluster:     {open: viewers, try: with(nil, "edge")},
+		api.GetStatus:      {open: anyViewers, try: with(nil)},
+		api.GetCluster:     {open: anyViewers, try: with(nil, "edge")},
 		api.GetSource:      {open: viewers, try: with(nil, "failed")},
-		api.ListGroups:     {open: viewers, try: with(nil)},
-		api.ListSchedules:  {open: viewers, try: with(nil)},
-		api.ListWorkspaces: {open: append([]caller{outsider}, viewers...), try: with(nil)},
+		api.ListGroups:     {open: anyViewers, try: with(nil)},
+		api.ListSchedules:  {open: anyViewers, try: with(nil)},
+		api.ListPolicies:   {open: anyViewers, try: with(nil)},
+		api.ListWorkspaces: {open: principals, try: with(nil)},
+		api.WhoAmI:         {open: principals, try: with(nil)},
+		api.SignOut:        {open: principals, records: "logout", ofHub: true, try: with(nil)},
 
-		api.GetHistory:    {open: viewers, try: online(with(nil, "edge", "app"))},
-		api.GetValues:     {open: deployers, try: online(with(nil, "edge", "app"))},
-		api.GetManifest:   {open: deployers, try: online(with(nil, "edge", "app"))},
-		api.RepairCluster: {open: deployers, records: "repair edge", try: online(with(api.Repair{}, "edge"))},
+		api.GetHistory:    {open: viewers, try: online(with(nil, "edge", "app")), except: unseen(toView)},
+		api.GetValues:     {open: deployers, try: online(with(nil, "edge", "app")), except: unseen(toDeploy)},
+		api.GetManifest:   {open: deployers, try: online(with(nil, "edge", "app")), except: unseen(toDeploy)},
+		api.RepairCluster: {open: anyDeployers, records: "repair edge", try: online(with(api.Repair{}, "edge"))},
 
-		api.ListCredentials: {open: deployers, try: with(nil)},
-		api.UploadFolder: {open: deployers, records: "upload", try: func(s *scene, route api.Route, secret string) answer {
+		api.ListCredentials: {open: anyDeployers, try: with(nil)},
+		api.UploadFolder: {open: anyDeployers, records: "upload", try: func(s *scene, route api.Route, secret string) answer {
 			return s.call(secret, route, s.archive, home)
 		}},
-		api.PlanSource: {open: deployers, records: "plan web", try: func(s *scene, route api.Route, secret string) answer {
-			spec := gitSpec()
-			spec.Repo, spec.Upload = "", digest.Of(s.archive)
-			return s.call(secret, route, api.Preview{Spec: &spec}, home, "web")
+		api.PlanSource:   {open: callersOf(toPlan, everywhere, atHome, ownSources), records: "plan ours", try: with(api.Preview{}, "ours")},
+		api.DeploySource: {open: deployers, records: "deploy other", try: with(api.Deploy{Spec: gitSpec()}, "other")},
+		api.ApplyObjects: {open: deployers, records: "apply", try: with(api.Apply{Objects: []api.Object{sourceObject(home, "other", gitSpec())}})},
+		api.SyncSource:   {open: deployers, records: "source sync web", try: with(nil, "web")},
+		api.PauseSource:  {open: deployers, records: "source pause web", try: with(api.Pause{Paused: true}, "web")},
+		api.RemoveSource: {open: deployers, records: "source remove web", try: with(api.Remove{}, "web")},
+		api.ApproveRollout: {open: callersOf(toApprove, everywhere, atHome, ownSources), records: "rollout approve web/1", try: func(s *scene, route api.Route, secret string) answer {
+			require.NoError(s.t, s.store.ChangeRollout(s.t.Context(), rollout.SourceID{Workspace: home, Name: "web"}.Rollout(1), func(r *rollout.Rollout) error {
+				r.Note("waiting", rollout.Gate{ID: "removals", What: "removals"}, rollout.Closed{})
+				return nil
+			}))
+			return s.call(secret, route, api.Approve{}, home, "web", 1)
 		}},
-		api.DeploySource:   {open: deployers, records: "deploy other", try: with(api.Deploy{Spec: gitSpec()}, "other")},
-		api.ApplyObjects:   {open: deployers, records: "apply", try: with(api.Apply{Objects: []api.Object{sourceObject(home, "other", gitSpec())}})},
-		api.SyncSource:     {open: deployers, records: "source sync web", try: with(nil, "web")},
-		api.PauseSource:    {open: deployers, records: "source pause web", try: with(api.Pause{Paused: true}, "web")},
-		api.RemoveSource:   {open: deployers, records: "source remove web", try: with(api.Remove{}, "web")},
-		api.ApproveRollout: {open: deployers, records: "rollout approve web/1", try: with(api.Approve{Override: []api.Override{api.OverrideSoak}, Reason: "urgent"}, "web", 1)},
 		api.PauseRollout:   {open: deployers, records: "rollout resume web/1", try: with(api.Pause{}, "web", 1)},
 		api.AbortRollout:   {open: deployers, records: "rollout abort web/1", try: with(nil, "web", 1)},
 		api.RetryRollout:   {open: deployers, records: "rollout retry failed/1", try: with(api.Scope{}, "failed", 1)},
@@ -194,9 +243,30 @@ func expectations() map[api.Route]expectation {
 		api.CreateToken:      {open: admins, records: "token create other", try: with(api.NewToken{Name: "other", Role: api.RoleViewer, Workspaces: []string{home}})},
 		api.RotateToken:      {open: admins, records: "token rotate spare", try: with(api.Rotation{}, "spare"), except: hidden},
 		api.RevokeToken:      {open: admins, records: "token revoke spare", try: with(nil, "spare"), except: hidden},
-		api.ListTokens:       {open: []caller{hubAdmin, admin, outsider}, try: with(nil)},
+		api.ListTokens:       {open: callersOf(toManage, allReaches...), try: with(nil)},
 		api.ListAudit:        {open: admins, try: with(nil)},
-		api.ListHubAudit:     {open: []caller{hubAdmin}, try: with(nil)},
+		api.ListHubAudit:     {open: hubAdmins, try: with(nil)},
+		api.ListProviders:    {open: hubAdmins, try: with(nil)},
+		api.ListSessions:     {open: hubAdmins, try: with(nil)},
+		api.EndSessions:      {open: hubAdmins, records: "session revoke", ofHub: true, try: with(api.RevokeSessions{Name: "person:spare"})},
+		api.RemoveProvider:   {open: lasting, records: "provider remove spare", ofHub: true, try: with(nil, "spare")},
+		api.SetProvider: {open: lasting, records: "provider set spare", ofHub: true, try: func(s *scene, route api.Route, secret string) answer {
+			return s.call(secret, route, jobsAt(s.idp), "spare")
+		}},
+
+		// No secret in a header counts for these. signon_test.go has what does.
+		api.GetSignOn:  {public: http.StatusOK, try: with(nil)},
+		api.StartLogin: {public: http.StatusOK, try: with(nil)},
+		api.FinishLogin: {public: http.StatusUnauthorized, try: func(s *scene, route api.Route, secret string) answer {
+			return s.call(secret, route, api.LoginSecret{Secret: secret})
+		}},
+		api.LogInJob: {public: http.StatusUnauthorized, try: func(s *scene, route api.Route, secret string) answer {
+			return s.call(secret, route, api.JobLogin{IDToken: secret})
+		}},
+		"GET /auth/login":    {public: http.StatusSeeOther, try: with(nil)},
+		"GET /auth/callback": {public: http.StatusUnauthorized, try: with(nil)},
+		"GET /auth/cli":      {public: http.StatusSeeOther, try: with(nil)},
+		"POST /auth/cli":     {public: http.StatusUnauthorized, try: with(nil)},
 
 		// These take their secret elsewhere. Each caller's is put there, and sent as a bearer token too.
 		api.Webhook: {open: []caller{gitHost}, records: "source poll web", try: func(s *scene, route api.Route, secret string) answer {
@@ -229,7 +299,7 @@ func expectations() map[api.Route]expectation {
 }
 
 func (e expectation) refusal(route api.Route, who caller) int {
-	if status, ok := e.except[who]; ok {
+	if status := cmp.Or(e.public, e.except[who]); status != 0 {
 		return status
 	}
 	if strings.Contains(string(route), " /api/") && slices.Contains(known, who) {
@@ -248,13 +318,14 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 	}
 	require.ElementsMatch(t, routes, slices.Collect(maps.Keys(expected)), "each route needs an expectation")
 
+	table := newTableScene(t)
 	for route, e := range expected {
 		t.Run(string(route), func(t *testing.T) {
 			t.Parallel()
 			reads := strings.HasPrefix(string(route), http.MethodGet)
-			require.Equal(t, reads || slices.Contains(unrecorded, route), e.records == "", "a route that changes something is recorded")
+			require.Equal(t, reads || e.public != 0 || slices.Contains(unrecorded, route), e.records == "", "a route that changes something is recorded")
 
-			s := newScene(t)
+			s := table.copyFor(t)
 			before := s.audit()
 			for who, secret := range s.secrets {
 				if !slices.Contains(e.open, who) {
@@ -264,19 +335,26 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 			}
 			for _, entry := range since(before, s.audit()) {
 				assert.Equal(t, store.AuditRefused, entry.Result)
-				assert.Empty(t, entry.Workspace, "an outsider wrote in the workspace's log")
+				if !strings.HasSuffix(entry.By, "-deployer-"+string(otherSources)) {
+					assert.Empty(t, entry.Workspace, "an outsider wrote in the workspace's log")
+				}
 			}
 
 			for i, who := range e.open {
 				if i > 0 && !reads {
-					s = newScene(t)
+					s = table.copyFor(t)
 				}
 				before := s.audit()
 				got := e.try(s, route, s.secrets[who])
 				require.Contains(t, []int{http.StatusOK, http.StatusSwitchingProtocols}, got.status, "%s: %s", who, got.body)
-				checkDescribed(t, route, got)
+				if i == 0 {
+					checkDescribed(t, route, got)
+				}
+				if strings.HasSuffix(string(who), string(otherSources)) {
+					assert.NotRegexp(t, `"(web|failed|ours|app)"`, got.body, "%s sees another's source", who)
+				}
 				if e.records != "" {
-					s.checkRecord(since(before, s.audit()), who, e.records)
+					s.checkRecord(since(before, s.audit()), who, e)
 				}
 			}
 		})
@@ -285,13 +363,13 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 
 func since(before, now []store.AuditEntry) []store.AuditEntry { return now[:len(now)-len(before)] }
 
-func (s *scene) checkRecord(entries []store.AuditEntry, who caller, records string) {
+func (s *scene) checkRecord(entries []store.AuditEntry, who caller, e expectation) {
 	s.t.Helper()
 	require.Len(s.t, entries, 1)
-	entry, by := entries[0], string(who)
-	if tokenless, ok := map[caller]string{gitHost: "(webhook)", joinToken: "(join token)"}[who]; ok {
-		by = tokenless
+	entry, by, workspace := entries[0], cmp.Or(s.names[who], string(who)), home
+	if e.ofHub {
+		workspace = ""
 	}
-	assert.Equal(s.t, []string{by, home, "127.0.0.1", "Done"}, []string{entry.By, entry.Workspace, entry.Address, string(entry.Result)})
-	assert.Contains(s.t, entry.Action+" "+entry.Subject, records)
+	assert.Equal(s.t, []string{by, workspace, "127.0.0.1", "Done"}, []string{entry.By, entry.Workspace, entry.Address, string(entry.Result)})
+	assert.Contains(s.t, entry.Action+" "+entry.Subject, e.records)
 }
