@@ -4,7 +4,7 @@ export GOFLAGS += -trimpath
 
 FIND := go run ./internal/testkit/programs/find
 
-.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-memory dist
+.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-memory bench-console dist
 
 build:
 	go build -o bin/ ./cmd/...
@@ -61,6 +61,9 @@ bench-large:
 
 bench-hub:
 	go run ./testsuite/bench/hub
+
+bench-console:
+	go run ./testsuite/bench/hub -console $(ARGS)
 
 bench-memory:
 	go run ./testsuite/bench/hub -runs 1 -memory data,source,index,rollouts

@@ -54,7 +54,7 @@ func TestTheConsoleCollapsesALargeFleet(t *testing.T) {
 	v := newVisitor(t, fleet)
 	v.open(v.Home())
 	v.signIn(tokenFor(fleet, "on-call", "deployer"))
-	v.sees("kiosk is failed on 1 cluster", "1 cluster not joined", "Waiting for approval")
+	v.sees("kiosk has failed on 1 cluster", "1 cluster not joined", "Waiting for approval")
 	v.picture("large-home")
 	rows := func() []string {
 		return browser.Eval[[]string](v.Tab, `[...document.querySelectorAll("tbody th div a")].map(a => a.textContent)`)
@@ -78,7 +78,7 @@ func TestTheConsoleCollapsesALargeFleet(t *testing.T) {
 
 	v.open(v.Source("retail"), "europe", "world")
 	v.picture("large-source")
-	v.open(v.Rollout("retail", waiting.Number), "Take contactless cards", "Show the diffs")
+	v.open(v.Rollout("retail", waiting.Number), "Take contactless cards", "Show the diffs", "upgrade payments")
 	v.picture("large-rollout")
 	v.follow("All clusters", "store-0020")
 	v.picture("large-members")

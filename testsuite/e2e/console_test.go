@@ -149,7 +149,7 @@ func TestTheConsoleSeesRolloutsThrough(t *testing.T) {
 	assert.Equal(t, []string{"Pay", "Pay", "Pay"}, frontends())
 
 	t.Log("One cluster is rolled back, and unpinned.")
-	v.open(v.Source("shop") + "?")
+	v.open(v.Source("shop"))
 	v.open(browser.Eval[string](v.Tab, `document.querySelector("#version-2 .button").getAttribute("href")`), "Roll back to shop/2?")
 	v.fill("cluster", "prod-eu")
 	v.sees("slipway rollback shop --to shop/2 --cluster prod-eu", "all bundles on prod-eu")

@@ -122,10 +122,9 @@ func useRecordedHub(t *testing.T, fleet *harness.Fleet) {
 	waiting := fleet.ListedSource("shop").Latest.Name()
 	awaitAtItsGate(t, fleet, waiting)
 	r := fleet.Rollout(waiting)
-	assert.Equal(t, []api.Wave{
-		{Name: "canary", Clusters: map[api.Outcome]int{api.OutcomeReady: 1}},
-		{Name: "production", Clusters: map[api.Outcome]int{api.OutcomePending: 1}},
-	}, r.Waves)
+	require.Equal(t, []string{"canary", "production"}, waveNames(r))
+	assert.Equal(t, map[api.Outcome]int{api.OutcomeReady: 1}, r.Waves[0].Clusters)
+	assert.Equal(t, map[api.Outcome]int{api.OutcomePending: 1}, r.Waves[1].Clusters)
 	assert.Equal(t, "wave-production", r.GateID)
 	settled := fleet.Rollout(fmt.Sprintf("shop/%d", r.Number-1))
 	require.Len(t, settled.Approvals, 1)

@@ -19,6 +19,8 @@ const (
 	fewTroubles = 30
 	// messageBytes bounds what is kept of a release's message.
 	messageBytes = 400
+	// usualWait is how long a release may wait, as for a dependency, before that is a trouble.
+	usualWait = time.Minute
 )
 
 // Fleet is a workspace's clusters at one moment, in name order.
@@ -36,8 +38,30 @@ type Cluster struct {
 // Releases are one cluster's. They take a word each, since most are the same on many clusters.
 type Releases struct {
 	all []unique.Handle[release]
-	// messages is by index in all, for those that are not Ready on a cluster that is online.
-	messages map[int]string
+	// concerns is by index in all, for those that may need a person.
+	concerns map[int]concern
+}
+
+type concern struct {
+	message string
+	// from is when it begins to need one.
+	from time.Time
+}
+
+// concernOf passes over a release that is on its way, or is as a person has asked.
+func concernOf(s api.ReleaseStatus) (concern, bool) {
+	c := concern{message: words.Cut(s.Message, messageBytes)}
+	switch s.State {
+	case wire.StateReady, wire.StateApplying, wire.StatePaused, wire.StateUnassigned:
+		return c, false
+	case wire.StatePending:
+		return c, s.Reason != "" && s.Reason != wire.ReasonOffline
+	case wire.StateWaiting:
+		c.from = s.Since.Add(usualWait)
+		return c, true
+	default:
+		return c, !s.Recovering
+	}
 }
 
 // release is what clusters may have in common of one.
@@ -69,18 +93,18 @@ func Condense(statuses []api.ReleaseStatus, waveIn func(source string) string) R
 			r.images = strings.Join(s.Software.Images, " ")
 		}
 		out.all[i] = unique.Make(r)
-		if s.State != wire.StateReady && s.Reason != wire.ReasonOffline && s.Message != "" {
-			if out.messages == nil {
-				out.messages = map[int]string{}
+		if c, ok := concernOf(s); ok {
+			if out.concerns == nil {
+				out.concerns = map[int]concern{}
 			}
-			out.messages[i] = words.Cut(s.Message, messageBytes)
+			out.concerns[i] = c
 		}
 	}
 	return out
 }
 
 // Size estimates the bytes that they take.
-func (r Releases) Size() int { return 8*len(r.all) + messageBytes*len(r.messages) }
+func (r Releases) Size() int { return 8*len(r.all) + messageBytes*len(r.concerns) }
 
 func add(some *api.SomeClusters, name string) {
 	if some.Count++; len(some.Names) < fewNames {
@@ -120,8 +144,8 @@ func (f Fleet) Overview(sources []api.Source, visible func(source string) bool) 
 			r := handle.Value()
 			out.Releases[r.state]++
 			spreads.add(n, c.State == api.ClusterOnline, r)
-			if r.state != wire.StateReady && c.State == api.ClusterOnline {
-				troubles.add(c.Name, r, c.Releases.messages[i])
+			if concern, ok := c.Releases.concerns[i]; ok && c.State == api.ClusterOnline && !f.AsOf.Before(concern.from) {
+				troubles.add(c.Name, r, concern.message)
 			}
 		}
 	}

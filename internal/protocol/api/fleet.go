@@ -23,7 +23,8 @@ type SomeClusters struct {
 // Overview is what needs a person in a workspace. Its size does not grow with the fleet's.
 type Overview struct {
 	Census
-	// Troubles are the first few causes of releases that are not Ready on clusters that are online, worst first.
+	// Troubles are the first few causes of failure and drift on clusters that are online, worst first.
+	// They leave out releases that are on their way, are recovering, or have waited for less than a minute.
 	Troubles     []Trouble `json:"troubles,omitempty"`
 	MoreTroubles int       `json:"moreTroubles,omitempty"`
 	// Offline and NotJoined leave out the clusters that are Claimed.

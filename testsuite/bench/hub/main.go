@@ -24,6 +24,7 @@ type options struct {
 	planClusters, planBundles int
 	rest                      time.Duration
 	programs, memory          string
+	console                   bool
 }
 
 func main() {
@@ -36,6 +37,7 @@ func main() {
 	flag.IntVar(&o.planBundles, "plan-bundles", 50, "bundles in each plan")
 	flag.StringVar(&o.programs, "programs", "", "folder with slipway, slipway-worker and simulator (default: build them)")
 	flag.StringVar(&o.memory, "memory", "", "measure only the memory of these cases: data,source,index,rollouts")
+	flag.BoolVar(&o.console, "console", false, "measure only the console's pages")
 	flag.Parse()
 	if flag.NArg() > 0 || min(o.runs, o.bundles, o.planBundles) < 1 || o.rest <= 0 || o.clusters < 0 || (o.planClusters != 0 && o.planClusters < 10) {
 		fmt.Fprintln(os.Stderr, "bench: it takes no arguments; --plan-clusters must be 0 or at least 10, --clusters at least 0, and other numbers above 0")
@@ -68,6 +70,9 @@ func run(o options) error {
 		}
 		if o.memory != "" {
 			return benchMemory(ctx, o, dir)
+		}
+		if o.console {
+			return benchConsole(ctx, o, dir)
 		}
 		if err := benchFleet(ctx, o, dir); err != nil {
 			return err

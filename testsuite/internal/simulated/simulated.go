@@ -62,7 +62,7 @@ type Fleet struct {
 
 // Start adds the clusters to the hub, and waits until all are online.
 func Start(ctx context.Context, o Options) (*Fleet, error) {
-	admin, err := adminOf(o.Hub)
+	admin, err := AdminOf(o.Hub)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +98,8 @@ func Start(ctx context.Context, o Options) (*Fleet, error) {
 	return f, nil
 }
 
-func adminOf(hub *local.Hub) (*transport.Client, error) {
+// AdminOf returns a client of a hub, as its first admin.
+func AdminOf(hub *local.Hub) (*transport.Client, error) {
 	data, err := os.ReadFile(hub.Config())
 	if err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package console
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/hub/overview"
@@ -75,31 +76,52 @@ func (f fleetPage) Dense() bool { return len(f.Bundles) > roomyBundles }
 type gridCell struct {
 	look
 	Absent bool
-	// Text is shown if there is room, and Title says all of it.
-	Text, Title string
+	// Span is how many columns it covers.
+	Span int
+	// Text and Chart are shown if there is room, and Title says all of it.
+	Text, Chart, Title string
 	// URL is empty for many clusters on which all is well.
 	URL string
 	// Usual cells are no stop for the Tab key.
 	Usual bool
 }
 
-// Cells draws a row.
+// Cells draws a row. Among many bundles, neighbours at one version share a cell, so that an exception stands out.
 func (f fleetPage) Cells(v frame, row api.GridRow) []gridCell {
-	cells := make([]gridCell, len(row.Cells))
+	var cells []gridCell
+	first := row.Clusters.Names[0]
 	for i, c := range row.Cells {
-		cell, bundle := stateCell(c), f.Bundles[i]
-		if f.ByVersion {
-			cell = versionCell(c)
-		}
-		switch cell.Absent = c.Absent; {
+		cell, bundle := f.cell(c), f.Bundles[i]
+		switch {
+		case i > 0 && f.ByVersion && f.Dense() && f.Bundles[i-1].Source == bundle.Source && sameVersion(row.Cells[i-1], c):
+			last := &cells[len(cells)-1]
+			last.Span, last.Title = last.Span+1, last.Label
+			if row.Clusters.Count == 1 {
+				last.URL = v.Cluster(first)
+			}
+			continue
 		case row.Clusters.Count == 1:
-			cell.URL = v.Release(row.Clusters.Names[0], bundle.Source, bundle.Name)
+			cell.URL = v.Release(first, bundle.Source, bundle.Name)
 		case !cell.Usual:
-			cell.URL = v.Here("like", row.Clusters.Names[0], "offset", "")
+			cell.URL = v.Here("like", first, "offset", "")
 		}
-		cells[i] = cell
+		cells = append(cells, cell)
 	}
 	return cells
+}
+
+func sameVersion(a, b api.GridCell) bool {
+	return !a.Absent && !b.Absent && a.Running == b.Running && a.Behind == b.Behind
+}
+
+func (f fleetPage) cell(c api.GridCell) gridCell {
+	cell := stateCell(c)
+	if f.ByVersion {
+		cell = versionCell(c)
+		cell.Chart = words.When(!f.Dense(), c.Chart)
+	}
+	cell.Absent, cell.Span = c.Absent, 1
+	return cell
 }
 
 func stateCell(c api.GridCell) gridCell {
@@ -109,14 +131,14 @@ func stateCell(c api.GridCell) gridCell {
 }
 
 func versionCell(c api.GridCell) gridCell {
-	cell := gridCell{look: look{"Newest", "plain", ""}, Text: versionName(c.Running)}
+	cell := gridCell{look: look{"Newest", "busy", "check"}, Text: versionName(c.Running)}
 	switch {
 	case c.PinnedBy != 0:
-		cell.look = look{"Pinned", "busy", "pin"}
+		cell.look = look{"Pinned", "warn", "pin"}
 	case c.HeldBy != 0:
 		cell.look = look{"Held by an undo", "warn", "undo"}
 	case c.Behind:
-		cell.look = look{"Behind", "warn", "behind"}
+		cell.look = look{"Behind", "idle", "behind"}
 	default:
 		cell.Usual = true
 	}
@@ -124,18 +146,13 @@ func versionCell(c api.GridCell) gridCell {
 	return cell
 }
 
-// Legend has the looks that the page's cells have.
+// Legend has the looks that the page's cells have, unless the cells name them.
 func (f fleetPage) Legend() []look {
 	var legend []look
-	seen := map[look]bool{}
 	for _, row := range f.Rows {
 		for _, c := range row.Cells {
-			l := stateCell(c).look
-			if f.ByVersion {
-				l = versionCell(c).look
-			}
-			if !c.Absent && !seen[l] && l.Icon != "" {
-				seen[l], legend = true, append(legend, l)
+			if l := f.cell(c).look; !c.Absent && (f.Dense() || f.ByVersion) && !slices.Contains(legend, l) {
+				legend = append(legend, l)
 			}
 		}
 	}

@@ -72,13 +72,9 @@ func arrangeHome(overview api.Overview, underWay, recent []api.Rollout) homePage
 	h.Recent = recent[:min(len(recent), recentListed)]
 
 	for _, t := range overview.Troubles {
-		switch {
-		case t.State == wire.StateModified || t.Reason == wire.ReasonDrifted:
+		if t.State == wire.StateModified || t.Reason == wire.ReasonDrifted {
 			h.Drift = append(h.Drift, t)
-		case t.State == wire.StateFailed, t.State == wire.StateNotReady, t.State == wire.StateWaiting:
-			h.Failures = append(h.Failures, t)
-		case t.State == wire.StatePending && t.Reason != "":
-			// Without a reason, it is only on its way.
+		} else {
 			h.Failures = append(h.Failures, t)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -100,4 +101,12 @@ func sum(segments []segment) (total int) {
 		total += s.Count
 	}
 	return total
+}
+
+// verb reads like "has failed" or "is not ready".
+func verb(l look) string {
+	if l == lookOf(wire.StateFailed) {
+		return "has failed"
+	}
+	return "is " + strings.ToLower(l.Label)
 }

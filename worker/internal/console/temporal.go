@@ -22,6 +22,7 @@ const temporalPath = "/temporal"
 var (
 	// metadataQuery is the one POST that the UI reads with.
 	metadataQuery = regexp.MustCompile(`^/temporal/api/v1/namespaces/[\w-]+/workflows/[^/]+/query/__temporal_workflow_metadata$`)
+	anotherCall   = regexp.MustCompile(`/(signal|signal-with-start|update|\.\.)/`)
 	inlineScript  = regexp.MustCompile(`(?s)<script>(.*?)</script>`)
 	policyTag     = regexp.MustCompile(`<meta http-equiv="content-security-policy"[^>]*>`)
 )
@@ -61,7 +62,7 @@ func (v *visit) mayReadTemporal() error {
 	switch {
 	case v.console.TemporalUI == "":
 		return refuse(http.StatusNotFound, "this hub has no built-in Temporal UI")
-	case !seesAll(v.Caller):
+	case !v.Caller.Grants.Everywhere(api.RoleViewer):
 		return refuse(http.StatusForbidden, "the Temporal UI shows every workspace and source, and %s has a role in only some", v.Caller.Name)
 	case r.Method != http.MethodGet && (r.Method != http.MethodPost || !isMetadataQuery(r.URL)):
 		return refuse(http.StatusForbidden, "the Temporal UI is read-only here: steer a rollout on its page in the console")
@@ -74,10 +75,6 @@ func (v *visit) mayReadTemporal() error {
 func isMetadataQuery(u *url.URL) bool {
 	return metadataQuery.MatchString(u.EscapedPath()) && strings.Count(u.Path, "/query/") == 1 && !anotherCall.MatchString(u.Path)
 }
-
-var anotherCall = regexp.MustCompile(`/(signal|signal-with-start|update|\.\.)/`)
-
-func seesAll(caller api.Caller) bool { return caller.Grants.Everywhere(api.RoleViewer) }
 
 // temporalLink returns where the visitor can see a rollout's workflow, if anywhere.
 func (v *visit) temporalLink(r api.Rollout) string {

@@ -25,6 +25,7 @@ var functions = template.FuncMap{
 	"heading": func(text string) string { return strings.TrimSuffix(sentence(text), ".") },
 	"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 
+	"verb": verb,
 	"look": lookOf, "releaseLook": releaseLook, "releaseBar": releaseBar, "clusterBar": clusterBar, "waveBar": waveBar, "sum": sum,
 	"number": number, "count": count, "sentence": sentence, "prose": prose, "diff": diffLines, "version": versionName, "few": few,
 

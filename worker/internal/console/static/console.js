@@ -169,8 +169,7 @@ function follow(field) {
 document.addEventListener("input", ({ target }) => target.form?.hasAttribute("data-follow") && follow(target));
 
 // Back and Forward between filters show the form as the address has it.
-let shown = location.search;
-addEventListener("popstate", () => (lastField || location.search !== shown) && location.reload());
+addEventListener("popstate", () => document.querySelector("form[data-follow]") && !location.hash && location.reload());
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
@@ -205,12 +204,11 @@ document.addEventListener("keydown", (event) => {
 
 // Starting.
 
-// What an action has done is said once, and not again after a reload.
+// What an action has done is said once, and agents are not asked again with every fetch.
 const address = new URL(location.href);
-if (address.searchParams.has("done")) {
-  address.searchParams.delete("done");
+for (const name of ["done", "wait"].filter((name) => address.searchParams.has(name))) {
+  address.searchParams.delete(name);
   history.replaceState(null, "", address);
-  shown = location.search;
 }
 
 document.body.classList.add("scripted");
