@@ -49,12 +49,19 @@ func newFakeHub(t *testing.T) *fakeHub {
 	// A hub sends its CA after its certificate. This one is its own CA.
 	chain := &h.server.TLS.Certificates[0].Certificate
 	*chain = append(*chain, (*chain)[0])
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: h.server.Certificate().Raw})
-	config, err := json.Marshal(api.Config{Address: h.server.URL, CA: string(ca), Token: "admin"})
+	config, err := json.Marshal(api.Config{Address: h.server.URL, CA: h.ca(), Token: "admin"})
 	require.NoError(t, err)
 	h.config = writeFile(t, api.ConfigFile, string(config))
 	t.Setenv("SLIPWAY_CONFIG", h.config)
 	return h
+}
+
+func (h *fakeHub) ca() string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: h.server.Certificate().Raw}))
+}
+
+func (h *fakeHub) write(w http.ResponseWriter, answer any) {
+	assert.NoError(h.t, json.NewEncoder(w).Encode(answer))
 }
 
 // on gives the answers in turn, and the last one from then on.
@@ -77,7 +84,7 @@ func (h *fakeHub) on(route api.Route, answers ...any) {
 		case *transport.Error:
 			w.WriteHeader(answer.Status)
 		}
-		assert.NoError(h.t, json.NewEncoder(w).Encode(answer))
+		h.write(w, answer)
 	})
 }
 

@@ -59,7 +59,7 @@ func TestTokenCreateRefusesBadFlags(t *testing.T) {
 	newFakeHub(t)
 	for flags, want := range map[string]string{
 		"":                             "give --role",
-		"--role root":                  "viewer, deployer, admin, enrol",
+		"--role root":                  "viewer, planner, approver, deployer, admin, enrol",
 		"--role admin --ttl 0":         "12h, 30d or never",
 		"--role admin --ttl -1d":       "12h, 30d or never",
 		"--role admin --ttl 99999999d": "12h, 30d or never",

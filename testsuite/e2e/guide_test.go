@@ -90,7 +90,7 @@ func TestTheGettingStartedPageWorksAsPrinted(t *testing.T) {
 // newUser returns the variables of a user with that home folder, who shares only Go's settings and caches with this one.
 func newUser(t *testing.T, home string) []string {
 	t.Helper()
-	env := []string{"HOME=" + home, "XDG_DATA_HOME="}
+	env := []string{"HOME=" + home, "XDG_DATA_HOME=", "XDG_CONFIG_HOME="}
 	for _, name := range []string{"GOENV", "GOCACHE", "GOPATH", "GOMODCACHE"} {
 		value, err := exec.CommandContext(t.Context(), "go", "env", name).Output()
 		require.NoError(t, err)

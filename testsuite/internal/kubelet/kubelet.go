@@ -105,7 +105,7 @@ func (k *Container) secret(name, key string, optional *bool) []byte {
 const ServiceHost = "kubernetes.test"
 
 func (k *Container) variables() []string {
-	env := []string{"HOME=" + filepath.Join(k.root, "home"), "TMPDIR=" + filepath.Join(k.root, "tmp"), "XDG_DATA_HOME=", "XDG_CACHE_HOME="}
+	env := []string{"HOME=" + filepath.Join(k.root, "home"), "TMPDIR=" + filepath.Join(k.root, "tmp"), "XDG_DATA_HOME=", "XDG_CACHE_HOME=", "XDG_CONFIG_HOME="}
 	references := []string{"$(KUBERNETES_SERVICE_HOST)", ServiceHost}
 	for _, variable := range k.spec.Env {
 		value := strings.NewReplacer(references...).Replace(variable.Value)

@@ -68,7 +68,7 @@ func Build(ctx context.Context, dir string) error {
 	return nil
 }
 
-var foreignSetting = regexp.MustCompile(`(?i)^(SLIPWAY_\w+|HELM_\w+|KUBE\w+|PG\w+|TEMPORAL_\w+|COMPOSE_\w+|\w+_PROXY)=`)
+var foreignSetting = regexp.MustCompile(`(?i)^(SLIPWAY_\w+|HELM_\w+|KUBE\w+|PG\w+|TEMPORAL_\w+|COMPOSE_\w+|ACTIONS_\w+|GITHUB_ACTIONS|GITLAB_CI|\w+_PROXY)=`)
 
 // Environment returns this process's, less whatever could lead a program to
 // the user's own hub, clusters or proxy, plus extra.
