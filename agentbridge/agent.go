@@ -34,7 +34,7 @@ type agent struct {
 
 	leaseDuration, resync time.Duration
 	memoryLimit           int64
-	instance              string
+	instance, runDir      string
 	log                   *zap.Logger
 
 	metricsAddress telemetry.Address
@@ -58,7 +58,6 @@ func (a *agent) run(ctx context.Context) error {
 	defer a.probes.Close()
 	a.metrics = newMetrics(a.probes.Registry)
 	a.probes.NotReady("the agent has not reached its API server yet")
-	host, _ := os.Hostname()
 	var self uplink.Agent
 	err = backoff.Policy{First: 250 * time.Millisecond, Max: 10 * time.Second}.Retry(ctx, func() (err error) {
 		if self, err = a.settleIn(ctx, clients); err != nil && ctx.Err() == nil {
@@ -70,14 +69,30 @@ func (a *agent) run(ctx context.Context) error {
 		return nil //nolint:nilerr // It was told to stop.
 	}
 	a.probes.NotReady("the agent has not read its Lease, or has not joined its hub yet")
+	identity, release := a.identity()
+	defer release()
 	return lease.Lease{
 		Client:    clients.Typed.CoordinationV1(),
 		Namespace: a.namespace,
-		Identity:  host + "-" + a.instance,
+		Identity:  identity,
 		Duration:  a.leaseDuration,
 		Log:       a.log,
 		OnStandby: a.probes.Ready,
 	}.Hold(ctx, func(ctx context.Context, term *lease.Term) error { return a.lead(ctx, term, self) })
+}
+
+// identity returns the name under which the agent holds its Lease.
+func (a *agent) identity() (identity string, release func()) {
+	host, _ := os.Hostname()
+	fresh := host + "-" + a.instance
+	if a.runDir == "" {
+		return fresh, func() {}
+	}
+	identity, release, err := lease.Inherit(a.runDir, fresh)
+	if err != nil {
+		a.log.Warn("cannot use --run-dir: after a crash, the agent will wait for its Lease to expire", zap.Error(err))
+	}
+	return identity, release
 }
 
 // settleIn makes the agent's namespace if need be, and learns which cluster this is.

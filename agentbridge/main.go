@@ -91,10 +91,10 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 }
 
 type flags struct {
-	join, name, hub, kubeconfig, namespace, caFile, logLevel string
-	leaseDuration, resync                                    time.Duration
-	memoryLimit                                              resource.QuantityValue
-	metrics                                                  telemetry.Address
+	join, name, hub, kubeconfig, namespace, caFile, runDir, logLevel string
+	leaseDuration, resync                                            time.Duration
+	memoryLimit                                                      resource.QuantityValue
+	metrics                                                          telemetry.Address
 }
 
 func (f *flags) register(cmd *cobra.Command) {
@@ -106,6 +106,7 @@ func (f *flags) register(cmd *cobra.Command) {
 	set.StringVar(&f.namespace, "namespace", "", "where the agent keeps its state (default: the pod's, or "+defaultNamespace+")")
 	set.StringVar(&f.caFile, "ca-file", "", "a PEM `file` of extra CAs, for a proxy that ends TLS")
 	set.DurationVar(&f.leaseDuration, "lease-duration", 30*time.Second, "how long another agent waits for this one if it dies")
+	set.StringVar(&f.runDir, "run-dir", "", "a `folder` that outlives a crash and not a reboot, so that a restarted agent goes on at once")
 	set.DurationVar(&f.resync, "resync", 10*time.Minute, "the time between full comparisons with the cluster")
 	f.memoryLimit.Quantity = *resource.NewQuantity(release.DefaultMemory, resource.BinarySI)
 	set.Var(&f.memoryLimit, "memory-limit", "the container's memory limit, of which rendering one chart may take 3/8")
@@ -127,7 +128,7 @@ func (f *flags) agent() (*agent, error) {
 		return nil, err
 	}
 	a := &agent{
-		name: f.name, address: f.hub, namespace: f.ownNamespace(), metricsAddress: f.metrics,
+		name: f.name, address: f.hub, namespace: f.ownNamespace(), metricsAddress: f.metrics, runDir: f.runDir,
 		leaseDuration: f.leaseDuration, resync: f.resync, memoryLimit: f.memoryLimit.Value(), instance: transport.NewSecret(),
 	}
 	if faults := validation.IsDNS1123Label(a.namespace); len(faults) > 0 {

@@ -70,7 +70,7 @@ func Main() int {
 			return nil
 		},
 	}
-	cmd.AddCommand(o.adminCommand(), o.backupCommand(), o.keyCommand(), o.caCommand(), o.probeCommand())
+	cmd.AddCommand(o.adminCommand(), o.backupCommand(), o.copyCommand(), o.keyCommand(), o.caCommand(), o.probeCommand())
 	flags := cmd.PersistentFlags()
 	o.temporal.register(flags)
 	o.key.register(flags)

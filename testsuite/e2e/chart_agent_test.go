@@ -38,7 +38,7 @@ func runAgentPod(t *testing.T, fleet *harness.Fleet, m *harness.Member, pod *cor
 	c := kubelet.Prepare(t, m.Cluster, pod, builtProgram(fleet, local.Agent), filepath.Join(fleet.Dir, m.Name+"-"+pod.Name+".log"), nil)
 	proxy := faults.NewAPIProxy(t, c.Account())
 	t.Cleanup(c.Kill) // Before the proxy, which waits for its clients.
-	c.Args = append(c.Args, "--kubeconfig", proxy.Kubeconfig, "--lease-duration", (3 * harness.CheckIn).String())
+	c.Args = append(c.Args, "--kubeconfig", proxy.Kubeconfig, "--run-dir", t.TempDir(), "--lease-duration", (3 * harness.CheckIn).String())
 	c.Run()
 	return agentPod{c, proxy}
 }

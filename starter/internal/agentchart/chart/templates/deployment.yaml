@@ -58,6 +58,9 @@ spec:
               valueFrom:
                 secretKeyRef: {name: slipway-agent-link, key: {{ $key }}}
             {{- end }}
+            {{- /* This belongs to the pod, and needs no volume, which would hold up a drain. */}}
+            - name: SLIPWAY_RUN_DIR
+              value: /dev/shm
             - name: NO_PROXY
               value: $(KUBERNETES_SERVICE_HOST),$(LINK_NO_PROXY)
             {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}

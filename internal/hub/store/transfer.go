@@ -1,0 +1,165 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"errors"
+	"fmt"
+	"math/big"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// ErrOccupied means that a database already holds a hub.
+var ErrOccupied = errors.New("it already holds a hub: name an empty database")
+
+// Transfer copies this store, which is SQLite's, into an empty PostgreSQL database, and returns how many rows it has.
+// Sealed values are copied as they are. One transaction writes all rows, reads them back and compares them,
+// so the database ends up with the whole hub or with empty tables. This store is only read.
+func (s *Store) Transfer(ctx context.Context, url string) (rows int64, err error) {
+	config, err := postgresConfig(url)
+	if err != nil {
+		return 0, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return 0, unreachable(err)
+	}
+	defer conn.Close(context.WithoutCancel(ctx))
+	// Migrating a hub that is in use would end its workers.
+	if err := checkVacant(ctx, conn); err != nil {
+		return 0, err
+	}
+	if err := migratePostgres(ctx, config, s.keys); err != nil {
+		return 0, fmt.Errorf("make its tables: %w", err)
+	}
+	from, err := s.readers.BeginTx(ctx, nil)
+	if err != nil {
+		return 0, err
+	}
+	defer from.Rollback() // It only reads.
+	err = pgx.BeginFunc(ctx, conn, func(to pgx.Tx) (err error) {
+		rows, err = transferAll(ctx, from, to)
+		return err
+	})
+	return rows, err
+}
+
+// checkVacant looks for a key in use, which the first write to a store chooses.
+func checkVacant(ctx context.Context, conn *pgx.Conn) error {
+	var hasTables, used bool
+	err := conn.QueryRow(ctx, `SELECT to_regclass('hub_keys') IS NOT NULL`).Scan(&hasTables)
+	if err == nil && hasTables {
+		err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM hub_keys)`).Scan(&used)
+	}
+	if used {
+		return ErrOccupied
+	}
+	return err
+}
+
+func transferAll(ctx context.Context, from *sql.Tx, to pgx.Tx) (total int64, err error) {
+	if _, err := to.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, writeLock); err != nil {
+		return 0, err
+	}
+	if err := checkVacant(ctx, to.Conn()); err != nil {
+		return 0, err
+	}
+	// In the order of their making, tables come after those that they refer to. The notes of running workers stay behind.
+	tables, err := collect(ctx, &Queries{db: from}, column[string], `SELECT name FROM sqlite_master
+		WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT IN ('goose_db_version', 'key_holders') ORDER BY rowid`)
+	if err != nil {
+		return 0, err
+	}
+	for _, table := range tables {
+		rows, err := transferTable(ctx, from, to, table)
+		if err != nil {
+			return 0, fmt.Errorf("copy the table %s: %w", table, err)
+		}
+		total += rows
+	}
+	return total, nil
+}
+
+func transferTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (int64, error) {
+	name := pgx.Identifier{table}
+	source, err := from.QueryContext(ctx, `SELECT * FROM `+name.Sanitize()) //nolint:gosec // The name is quoted.
+	if err != nil {
+		return 0, err
+	}
+	defer source.Close()
+	types, err := source.ColumnTypes()
+	if err != nil {
+		return 0, err
+	}
+	var columns, quoted []string
+	for _, t := range types {
+		columns, quoted = append(columns, t.Name()), append(quoted, pgx.Identifier{t.Name()}.Sanitize())
+	}
+
+	var read, written rowSum
+	count, err := to.CopyFrom(ctx, name, columns, pgx.CopyFromFunc(func() ([]any, error) {
+		if !source.Next() {
+			return nil, source.Err()
+		}
+		row, err := scanRow(source, types)
+		read.add(row)
+		return row, err
+	}))
+	if err != nil {
+		return 0, err
+	}
+	copied, err := to.Query(ctx, `SELECT `+strings.Join(quoted, ", ")+` FROM `+name.Sanitize())
+	if err != nil {
+		return 0, err
+	}
+	defer copied.Close()
+	for copied.Next() {
+		row, err := copied.Values()
+		if err != nil {
+			return 0, err
+		}
+		written.add(row)
+	}
+	if copied.Err() == nil && read.Cmp(&written.Int) != 0 {
+		return 0, errors.New("what PostgreSQL holds differs from what it was sent")
+	}
+	return count, copied.Err()
+}
+
+// scanRow returns a row of SQLite's with the values that PostgreSQL would give for it.
+func scanRow(source *sql.Rows, types []*sql.ColumnType) ([]any, error) {
+	row, into := make([]any, len(types)), make([]any, len(types))
+	for i := range row {
+		into[i] = &row[i]
+	}
+	if err := source.Scan(into...); err != nil {
+		return nil, err
+	}
+	for i, value := range row {
+		if number, isNumber := value.(int64); isNumber && types[i].DatabaseTypeName() == "BOOLEAN" {
+			row[i] = number != 0
+		}
+		if data, isData := value.([]byte); isData && data == nil {
+			row[i] = []byte{} // Nil would be NULL.
+		}
+	}
+	return row, nil
+}
+
+// rowSum is the sum of rows' hashes, and so does not depend on their order.
+type rowSum struct{ big.Int }
+
+func (s *rowSum) add(row []any) {
+	hash := sha256.New()
+	for _, value := range row {
+		data, isData := value.([]byte)
+		if !isData {
+			data = fmt.Append(nil, value)
+		}
+		fmt.Fprintf(hash, "%d:%s", len(data), data)
+	}
+	s.Add(&s.Int, new(big.Int).SetBytes(hash.Sum(nil)))
+}
