@@ -24,6 +24,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/build/signature"
+	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
 const (
@@ -37,7 +39,7 @@ var checksumKinds = map[string]crypto.Hash{"md5": crypto.MD5, "sha1": crypto.SHA
 func (r *Resolver) fromArchiveURL(ctx context.Context, address string) (Chart, error) {
 	address, checksum := cutArchiveQuery(address)
 	address, dir := cutArchiveFolder(address)
-	data, err := r.download(ctx, address, address, anyType)
+	data, err := r.downloadChart(ctx, address, address, anyType)
 	if err != nil {
 		return Chart{}, err
 	}
@@ -47,6 +49,14 @@ func (r *Resolver) fromArchiveURL(ctx context.Context, address string) (Chart, e
 		}
 	}
 	return unpackFolder(data, dir)
+}
+
+// downloadChart is download for an archive, whose signature nothing can verify.
+func (r *Resolver) downloadChart(ctx context.Context, origin, address, accept string) ([]byte, error) {
+	if err := r.Verifier.Unsigned(signature.Download, credential.Redact(address)); err != nil {
+		return nil, err
+	}
+	return r.download(ctx, origin, address, accept)
 }
 
 // cutArchiveFolder takes the folder out of URL[//folder][?query].

@@ -12,6 +12,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -95,7 +96,9 @@ func (r *Resolver) fromGit(ctx context.Context, address string) (Chart, error) {
 	if err != nil {
 		return Chart{}, err
 	}
-	checkout, err := r.git.Fetch(ctx, git.Request{Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds)})
+	checkout, err := r.git.Fetch(ctx, git.Request{
+		Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds), Verify: r.Verifier.Commits(signature.GitChart),
+	})
 	if err != nil {
 		return Chart{}, err
 	}

@@ -18,9 +18,8 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/oci"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 )
-
-const maxManifest = 4 << 20
 
 // chartLayers are Helm's media type, and the one that it had before 3.7.
 var chartLayers = []string{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", "application/tar+gzip"}
@@ -30,7 +29,18 @@ func (r *Resolver) fromRegistry(ctx context.Context, address, wanted string) (Ch
 	if err != nil {
 		return Chart{}, err
 	}
-	data, err := pull(ctx, repo, toTag(version))
+	digest, layer, err := findLayer(ctx, repo, toTag(version))
+	if err != nil {
+		return Chart{}, registryError(err)
+	}
+	// By the digest of the manifest that was read, since the tag may have moved by now.
+	name := repo.Reference
+	name.Reference = toTag(version)
+	err = r.Verifier.Artifact(signature.Chart, "oci://"+name.String(), digest, func() (signature.Cosigned, error) { return oci.Signatures(ctx, repo, digest) })
+	if err != nil {
+		return Chart{}, err
+	}
+	data, err := pullLayer(ctx, repo, layer)
 	if err != nil {
 		return Chart{}, registryError(err)
 	}
@@ -98,35 +108,36 @@ func (r *Resolver) openRegistry(ctx context.Context, address string) (*remote.Re
 	return repo, nil
 }
 
-// pull returns the chart's archive, with every digest verified.
-func pull(ctx context.Context, repo *remote.Repository, reference string) ([]byte, error) {
+// findLayer returns the verified digest of a chart's manifest, and the layer that holds its archive.
+func findLayer(ctx context.Context, repo *remote.Repository, reference string) (string, ocispec.Descriptor, error) {
+	var none ocispec.Descriptor
 	descriptor, body, err := repo.FetchReference(ctx, reference)
 	if err != nil {
-		return nil, err
+		return "", none, err
 	}
 	defer func() { _ = body.Close() }()
 	notChart := permanent("this is not a Helm chart", "check that the URL does not name an image")
-	if descriptor.Size > maxManifest {
-		return nil, notChart
+	if descriptor.Size > oci.MaxManifestBytes {
+		return "", none, notChart
 	}
 	data, err := content.ReadAll(body, descriptor)
 	if err != nil {
-		return nil, err
+		return "", none, err
 	}
 	var manifest ocispec.Manifest
 	if json.Unmarshal(data, &manifest) != nil {
-		return nil, notChart
+		return "", none, notChart
 	}
 	for _, layer := range manifest.Layers {
 		if !slices.Contains(chartLayers, layer.MediaType) || layer.Digest.Validate() != nil {
 			continue
 		}
 		if layer.Size > tree.MaxBytes {
-			return nil, permanent(fmt.Sprintf("it is larger than %d MiB", tree.MaxBytes>>20), "")
+			return "", none, permanent(fmt.Sprintf("it is larger than %d MiB", tree.MaxBytes>>20), "")
 		}
-		return pullLayer(ctx, repo, layer)
+		return descriptor.Digest.String(), layer, nil
 	}
-	return nil, notChart
+	return "", none, notChart
 }
 
 // pullLayer does without content.FetchAll, which stops at 32 MiB.

@@ -28,7 +28,7 @@ func (r *Resolver) fromRepository(ctx context.Context, ref Ref) (Chart, error) {
 		chart, err = r.fromRegistry(ctx, address, entry.Version)
 	case isHTTP(address):
 		var data []byte
-		if data, err = r.download(ctx, ref.Repo, address, archiveTypes); err == nil {
+		if data, err = r.downloadChart(ctx, ref.Repo, address, archiveTypes); err == nil {
 			chart, err = Unpack(data)
 		}
 	default:

@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -37,6 +38,9 @@ type Git interface {
 // Resolver fetches the charts of one revision. It remembers each answer, so
 // that a version range means the same throughout. It is safe for concurrent use.
 type Resolver struct {
+	// Verifier, if it is set before the first use, is told of all that is fetched, and may refuse it.
+	Verifier *signature.Verifier
+
 	git       Git
 	workspace string
 	creds     credential.Lookup
@@ -83,6 +87,9 @@ func (r *Resolver) fetch(ctx context.Context, ref Ref) (Chart, error) {
 
 // File returns what an HTTP(S) URL serves. The caller must not write to it.
 func (r *Resolver) File(ctx context.Context, url string) ([]byte, error) {
+	if err := r.Verifier.Unsigned(signature.Download, credential.Redact(url)); err != nil {
+		return nil, err
+	}
 	return r.files.get(url, func() ([]byte, error) { return r.download(ctx, url, url, anyType) })
 }
 

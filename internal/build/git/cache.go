@@ -21,6 +21,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -56,6 +57,8 @@ type Request struct {
 	Ref string
 	// Credentials is asked for each URL, a submodule's too. It may be nil.
 	Credentials credential.Lookup
+	// Verify, if set, is given the commit that Fetch finds, and each submodule's, before any of its files is read.
+	Verify func(signature.GitCommit) error
 }
 
 // NewCache returns a cache that takes its disk space from dir, or from the
@@ -103,24 +106,27 @@ func (c *Cache) Contains(ctx context.Context, req Request, ancestor, commit stri
 	return contains, about(req, err)
 }
 
-// withCommit calls use with a mirror that holds the request's commit.
-func (c *Cache) withCommit(ctx context.Context, req Request, use func(*mirror, plumbing.Hash) error) error {
+// withCommit calls use with a mirror that holds the request's commit, and the tags that vouch for it.
+func (c *Cache) withCommit(ctx context.Context, req Request, use func(*mirror, *session, plumbing.Hash) error) error {
 	err := c.withMirror(ctx, req, false, func(m *mirror, s *session) error {
-		commit, err := m.fetchCommit(ctx, s, req.Ref)
+		commit, err := m.fetchCommit(ctx, s, req)
 		if err != nil {
 			return err
 		}
-		return use(m, commit)
+		return use(m, s, commit)
 	})
 	if !errors.Is(err, errNeedsHistory) {
 		return err
 	}
-	return c.withHistory(ctx, req, func(m *mirror) error {
+	return c.withMirror(ctx, req, true, func(m *mirror, s *session) error {
+		if err := m.fetchHistory(ctx, s); err != nil {
+			return err
+		}
 		commit, err := m.objects.findCommit(req.Ref)
 		if err != nil {
 			return err
 		}
-		return use(m, commit)
+		return use(m, s, commit)
 	})
 }
 

@@ -97,10 +97,13 @@ type gitlink struct {
 func (w *worktree) addRepository(ctx context.Context, req Request, dir string) (*object.Commit, error) {
 	var commit object.Commit
 	var links []gitlink
-	err := w.cache.withCommit(ctx, req, func(m *mirror, hash plumbing.Hash) (err error) {
+	err := w.cache.withCommit(ctx, req, func(m *mirror, s *session, hash plumbing.Hash) (err error) {
 		m.objects.retain()
 		w.stores = append(w.stores, m.objects)
 		if err := m.objects.decode(hash, &commit); err != nil {
+			return err
+		}
+		if err := m.objects.verify(s.refs, req, &commit, dir != "."); err != nil {
 			return err
 		}
 		links, err = w.addTree(ctx, m.objects, commit.TreeHash, dir)

@@ -43,13 +43,17 @@ func (m *mirror) spent() bool {
 	return m.objects.damaged.Load() || first > 0 && m.objects.size.Load() > 2*first+slack
 }
 
-// fetchCommit brings one commit without its ancestors.
-func (m *mirror) fetchCommit(ctx context.Context, s *session, ref string) (plumbing.Hash, error) {
-	t, err := resolve(s.refs, ref)
+// fetchCommit brings one commit without its ancestors, and the tags that vouch for it.
+func (m *mirror) fetchCommit(ctx context.Context, s *session, req Request) (plumbing.Hash, error) {
+	t, err := resolve(s.refs, req.Ref)
 	if err != nil {
 		return plumbing.ZeroHash, err
 	}
-	err = m.download(ctx, s, []tip{t}, s.refs.Capabilities.Supports(capability.Shallow))
+	tips := []tip{t}
+	for _, name := range vouchingTags(s.refs, req, t.commit) {
+		tips = append(tips, named(s.refs, name))
+	}
+	err = m.download(ctx, s, tips, s.refs.Capabilities.Supports(capability.Shallow))
 	if err != nil && !t.listed && ctx.Err() == nil && !errors.Is(err, errDamaged) {
 		err = errNeedsHistory
 	}
@@ -80,14 +84,17 @@ func (m *mirror) download(ctx context.Context, s *session, tips []tip, shallow b
 	req := packRequest{shallow: shallow}
 	var brought []plumbing.Hash
 	for _, t := range tips {
-		if held[t.commit] {
+		// A commit may have come before its tag, or without it.
+		if _, stored := m.objects.lookup(t.want); held[t.commit] && (stored || t.want == t.commit) {
 			continue
 		}
 		if !t.listed && !s.refs.Capabilities.Supports(capability.AllowReachableSHA1InWant) {
 			return errNeedsHistory
 		}
-		held[t.commit] = true
-		req.wants, brought = append(req.wants, t.want), append(brought, t.commit)
+		req.wants = append(req.wants, t.want)
+		if !held[t.commit] {
+			held[t.commit], brought = true, append(brought, t.commit)
+		}
 	}
 	if len(req.wants) == 0 {
 		return nil

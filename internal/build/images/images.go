@@ -1,5 +1,6 @@
 // Package images resolves a source's container images to a tag and a digest. It only
 // lists tags and asks for a manifest's headers, which registries do not count as pulls.
+// Only Verify reads manifests: those of signatures.
 //
 // An error that retrying cannot mend is a problem.Problem.
 package images
@@ -16,6 +17,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/oci"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
@@ -25,6 +27,8 @@ const (
 	tagsPerPage = 1000
 	listedTags  = 5
 )
+
+var errNotRepository = permanent("this is not a repository", "write it as registry.example.com/acme/web")
 
 // URL returns what an image's credential must cover.
 func URL(image source.Image) string { return "oci://" + source.FullRepository(image.Repository) }
@@ -36,12 +40,33 @@ func Resolve(ctx context.Context, wanted []source.Image, creds credential.Lookup
 	for _, image := range wanted {
 		found, err := resolve(ctx, image, creds)
 		if err != nil {
-			return nil, outbound.About(fmt.Sprintf("image %s (%s)", image.Name, URL(image)), err)
+			return nil, about(image, err)
 		}
 		resolved = append(resolved, found)
 	}
 	slices.SortFunc(resolved, func(a, b source.Image) int { return cmp.Compare(a.Name, b.Name) })
 	return resolved, nil
+}
+
+// Verify tells a verifier of each resolved image, by its digest.
+func Verify(ctx context.Context, resolved []source.Image, creds credential.Lookup, verifier *signature.Verifier) error {
+	for _, image := range resolved {
+		err := verifier.Artifact(signature.Image, image.Repository+":"+image.Tag, image.Digest, func() (signature.Cosigned, error) {
+			repo, err := oci.Open(ctx, source.FullRepository(image.Repository), creds)
+			if err != nil {
+				return signature.Cosigned{}, errNotRepository
+			}
+			return oci.Signatures(ctx, repo, image.Digest)
+		})
+		if err != nil {
+			return about(image, err)
+		}
+	}
+	return nil
+}
+
+func about(image source.Image, err error) error {
+	return outbound.About(fmt.Sprintf("image %s (%s)", image.Name, URL(image)), err)
 }
 
 func resolve(ctx context.Context, image source.Image, creds credential.Lookup) (source.Image, error) {
@@ -50,7 +75,7 @@ func resolve(ctx context.Context, image source.Image, creds credential.Lookup) (
 	}
 	repo, err := oci.Open(ctx, source.FullRepository(image.Repository), creds)
 	if err != nil {
-		return image, permanent("this is not a repository", "write it as registry.example.com/acme/web")
+		return image, errNotRepository
 	}
 	if image.Semver != "" {
 		repo.TagListPageSize = tagsPerPage

@@ -19,7 +19,11 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
-const maxTags = 100_000
+const (
+	// MaxManifestBytes is the largest manifest that is read.
+	MaxManifestBytes = 4 << 20
+	maxTags          = 100_000
+)
 
 // Open returns the repository at host/path, which may have a tag or a digest. It gives the
 // credential to the registry and, as the protocol demands, to the token service that the registry names.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/charts"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
@@ -28,6 +29,8 @@ type Env struct {
 	// Charts may be nil if no bundle needs anything fetched.
 	Charts  *charts.Resolver
 	AgeKeys []string
+	// Verifier, if set, is the one that the commit, the images and Charts were fetched with.
+	Verifier *signature.Verifier
 	// NoRetry is for a caller that will not try again: a chart that cannot be
 	// fetched just now becomes a problem of its bundle, not an error of the build.
 	NoRetry bool
@@ -60,6 +63,10 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 		group.Go(func() error { return b.resolveAndShare(groupCtx) })
 	}
 	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	// Nothing more is fetched, and nothing has been rendered.
+	if r.Signatures, err = env.Verifier.Record(); err != nil {
 		return nil, err
 	}
 	for _, b := range builders {

@@ -8,6 +8,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
@@ -26,6 +27,8 @@ type packedRoot struct {
 	Images   []source.Image    `json:"images,omitempty"`
 	Bundles  []packedBundle    `json:"bundles,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
+
+	Signatures signature.Record `json:"signatures,omitempty"`
 }
 
 func (p packedRoot) understood() bool { return p.Format == plainFormat || p.Format == imagesFormat }
@@ -61,7 +64,7 @@ func (r *Revision) Pack(put func(digest.Digest, []byte) error) (root digest.Dige
 		done[d] = true
 		return d, put(d, data)
 	}
-	packed := packedRoot{Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Problems: r.problems}
+	packed := packedRoot{Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Problems: r.problems, Signatures: r.Signatures}
 	if len(r.Images) > 0 {
 		packed.Format = imagesFormat
 	}
@@ -112,6 +115,7 @@ func Load(ctx context.Context, root digest.Digest, get func(context.Context, dig
 		return nil, notUnderstood(root)
 	}
 	r.Source, r.Commit, r.Images, r.problems = packed.Source, packed.Commit, packed.Images, packed.Problems
+	r.Signatures = packed.Signatures
 	shared := map[digest.Digest]tree.Tree{"": nil}
 	for _, entry := range packed.Bundles {
 		b := &resolved{}

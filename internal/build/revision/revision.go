@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
@@ -25,6 +26,8 @@ type Revision struct {
 	Commit string
 	// Images are the source's, each with its tag and digest, ordered by name.
 	Images []source.Image
+	// Signatures says who signed what was fetched. It is empty unless a policy required signatures then.
+	Signatures signature.Record
 	// Sandbox is where Assign renders. Build takes it from its Env; after Load, set it before the first use.
 	Sandbox *Sandbox
 
