@@ -52,11 +52,11 @@ func (r *Resolver) fromArchiveURL(ctx context.Context, address string) (Chart, e
 }
 
 // downloadChart is download for an archive, whose signature nothing can verify.
-func (r *Resolver) downloadChart(ctx context.Context, origin, address, accept string) ([]byte, error) {
+func (r *Resolver) downloadChart(ctx context.Context, home, address, accept string) ([]byte, error) {
 	if err := r.Verifier.Unsigned(signature.Download, credential.Redact(address)); err != nil {
 		return nil, err
 	}
-	return r.download(ctx, origin, address, accept)
+	return r.download(ctx, home, address, accept)
 }
 
 // cutArchiveFolder takes the folder out of URL[//folder][?query].

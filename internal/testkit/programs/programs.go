@@ -81,6 +81,19 @@ var catalog = map[string]program{
 		elsewhere: "/usr/lib*/docker/cli-plugins",
 		conda:     "docker-compose=5", fallback: goBuild("github.com/docker/compose/v5@v5.5.1", "./cmd"),
 	},
+	"cosign": {
+		version: []string{"version"}, usable: regexp.MustCompile(`GitVersion:\s+v3\.0\.`),
+		conda: "cosign=3.0", fallback: goInstall("github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4"),
+	},
+	"gpg": {
+		version: []string{"--version"}, usable: regexp.MustCompile(`\(GnuPG.*\) 2\.[2-9]\.`),
+		conda: "gnupg=2", fallback: byHand("install GnuPG 2.2 or later, as with `apt install gnupg` or `brew install gnupg`"),
+	},
+	// It stands for ssh-keygen, which lies beside it and prints no version.
+	"ssh": {
+		version: []string{"-V"}, usable: regexp.MustCompile(`OpenSSH_(8\.[89]|9\.|\d\d\.)`),
+		conda: "openssh", fallback: byHand("install OpenSSH 8.8 or later, as with `apt install openssh-client`"),
+	},
 	"chromium": {
 		version: []string{"--version"}, usable: regexp.MustCompile(`Chrom(ium|e)\D* 1[2-9]\d\.`),
 		fallback: debian("chromium-headless-shell", "usr/lib/chromium/chromium-headless-shell", "install Chromium"),

@@ -2,6 +2,7 @@ package remotes
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -21,9 +22,9 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
-var registryPath = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags)/([^/]+)$`)
+var registryPath = regexp.MustCompile(`^/v2/(.+)/(manifests|blobs|tags|referrers)/([^/]+)$`)
 
-// Registry is the pulling half of an OCI registry. Like the public ones, it
+// Registry is an OCI registry, with enough of pushing for cosign. Like the public ones, it
 // takes only bearer tokens, which /token gives for the options' login,
 // or for their password as an identity token.
 type Registry struct {
@@ -34,6 +35,12 @@ type Registry struct {
 	blobs map[string][]byte
 	// tags holds each repository's manifests by tag.
 	tags map[string]map[string]ocispec.Descriptor
+	// manifests holds every manifest by digest, and uploads the blobs that are on their way.
+	manifests map[string]ocispec.Descriptor
+	uploads   map[string][]byte
+	// referrers is by the subject's digest. referrersStatus is what the referrers API answers.
+	referrers       map[string][]ocispec.Descriptor
+	referrersStatus int
 	// limited means that it answers 429, with retryAfter unless that is empty.
 	limited    bool
 	retryAfter string
@@ -41,7 +48,10 @@ type Registry struct {
 
 // StartRegistry starts a registry with no charts or images.
 func StartRegistry(options Options) *Registry {
-	r := &Registry{Server: &Server{options: options}, token: rand.Text(), blobs: map[string][]byte{}, tags: map[string]map[string]ocispec.Descriptor{}}
+	r := &Registry{
+		Server: &Server{options: options}, token: rand.Text(), blobs: map[string][]byte{}, tags: map[string]map[string]ocispec.Descriptor{},
+		manifests: map[string]ocispec.Descriptor{}, uploads: map[string][]byte{}, referrers: map[string][]ocispec.Descriptor{}, referrersStatus: http.StatusOK,
+	}
 	mux := http.NewServeMux()
 	mux.Handle("/token", r.requireLogin(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_ = json.NewEncoder(w).Encode(map[string]string{"token": r.token})
@@ -130,8 +140,15 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 		return
 	}
 	m := registryPath.FindStringSubmatch(req.URL.Path)
-	if m == nil {
+	switch {
+	case strings.Contains(req.URL.Path, "/blobs/uploads/"):
+		r.receiveBlob(w, req)
+		return
+	case m == nil:
 		return // The version check at /v2/.
+	case req.Method == http.MethodPut:
+		r.receiveManifest(w, req, m[1], m[3])
+		return
 	}
 	r.mu.Lock()
 	tags, key := maps.Clone(r.tags[m[1]]), m[3]
@@ -139,6 +156,7 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 		key = descriptor.Digest.String()
 	}
 	data, found := r.blobs[key]
+	mediaType := cmp.Or(r.manifests[key].MediaType, ocispec.MediaTypeImageManifest)
 	limited, retryAfter := r.limited, r.retryAfter
 	r.mu.Unlock()
 	switch {
@@ -147,11 +165,13 @@ func (r *Registry) serve(w http.ResponseWriter, req *http.Request) {
 			w.Header().Set("Retry-After", retryAfter)
 		}
 		http.Error(w, "too many requests", http.StatusTooManyRequests)
+	case m[2] == "referrers":
+		r.listReferrers(w, key)
 	case tags != nil && m[2] == "tags":
 		listTags(w, req, m[1], slices.Sorted(maps.Keys(tags)))
 	case tags != nil && found:
 		if m[2] == "manifests" {
-			w.Header().Set("Content-Type", ocispec.MediaTypeImageManifest)
+			w.Header().Set("Content-Type", mediaType)
 		}
 		w.Header().Set("Docker-Content-Digest", key)
 		http.ServeContent(w, req, "", time.Time{}, bytes.NewReader(data))
