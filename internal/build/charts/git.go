@@ -97,7 +97,7 @@ func (r *Resolver) fromGit(ctx context.Context, address string) (Chart, error) {
 		return Chart{}, err
 	}
 	checkout, err := r.git.Fetch(ctx, git.Request{
-		Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds), Verify: r.Verifier.Commits(signature.GitChart),
+		Workspace: r.workspace, URL: g.url, Ref: g.ref, Credentials: g.credentials(r.creds), Admit: r.Admit, Verify: r.Verifier.Commits(signature.GitChart),
 	})
 	if err != nil {
 		return Chart{}, err

@@ -57,6 +57,8 @@ type Request struct {
 	Ref string
 	// Credentials is asked for each URL, a submodule's too. It may be nil.
 	Credentials credential.Lookup
+	// Admit, if set, is asked before each URL is reached, a submodule's too.
+	Admit func(url string) error
 	// Verify, if set, is given the commit that Fetch finds, and each submodule's, before any of its files is read.
 	Verify func(signature.GitCommit) error
 }

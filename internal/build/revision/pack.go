@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
@@ -25,6 +26,7 @@ type packedRoot struct {
 	Source   source.Source     `json:"source"`
 	Commit   string            `json:"commit,omitempty"`
 	Images   []source.Image    `json:"images,omitempty"`
+	Origins  []policy.Origin   `json:"origins,omitempty"`
 	Bundles  []packedBundle    `json:"bundles,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 
@@ -64,7 +66,9 @@ func (r *Revision) Pack(put func(digest.Digest, []byte) error) (root digest.Dige
 		done[d] = true
 		return d, put(d, data)
 	}
-	packed := packedRoot{Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Problems: r.problems, Signatures: r.Signatures}
+	packed := packedRoot{
+		Format: plainFormat, Source: r.Source, Commit: r.Commit, Images: r.Images, Origins: r.Origins, Signatures: r.Signatures, Problems: r.problems,
+	}
 	if len(r.Images) > 0 {
 		packed.Format = imagesFormat
 	}
@@ -115,7 +119,7 @@ func Load(ctx context.Context, root digest.Digest, get func(context.Context, dig
 		return nil, notUnderstood(root)
 	}
 	r.Source, r.Commit, r.Images, r.problems = packed.Source, packed.Commit, packed.Images, packed.Problems
-	r.Signatures = packed.Signatures
+	r.Origins, r.Signatures = packed.Origins, packed.Signatures
 	shared := map[digest.Digest]tree.Tree{"": nil}
 	for _, entry := range packed.Bundles {
 		b := &resolved{}
