@@ -88,10 +88,15 @@ func (h *hub) fetchFailed(ctx context.Context, attempt rollout.Rollout, got plan
 			firstAttempt := problem.FirstError(r.Problems) == nil
 			r.Commit, r.Subject, r.Problems, r.BadInput = commit, got.Subject, problems, permanent
 			return tx.ChangeSource(ctx, r.ID.SourceID, func(src *store.Source) error {
-				if permanent && commit != "" {
+				switch {
+				case fetch.Unsigned(cause) && commit != "":
+					// A pipeline signs an image only after it has pushed it.
+					src.Poll = store.Poll{Seen: got.Head(), Unsigned: true}
+					h.pollAgainLater(src)
+				case permanent && commit != "":
 					// Only another commit or image can mend it.
 					src.Poll = store.Poll{Seen: got.Head()}
-				} else if firstAttempt {
+				case firstAttempt:
 					h.pollAgainLater(src)
 				}
 				return nil

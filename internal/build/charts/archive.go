@@ -24,7 +24,6 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/base/tree"
-	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -53,7 +52,7 @@ func (r *Resolver) fromArchiveURL(ctx context.Context, address string) (Chart, e
 
 // downloadChart is download for an archive, whose signature nothing can verify.
 func (r *Resolver) downloadChart(ctx context.Context, home, address, accept string) ([]byte, error) {
-	if err := r.Verifier.Unsigned(signature.Download, credential.Redact(address)); err != nil {
+	if err := r.Verifier.Download(credential.Redact(address)); err != nil {
 		return nil, err
 	}
 	return r.download(ctx, home, address, accept)

@@ -103,7 +103,7 @@ func (r *Resolver) File(ctx context.Context, url string) ([]byte, error) {
 	if err := r.Admit(url); err != nil {
 		return nil, err
 	}
-	if err := r.Verifier.Unsigned(signature.Download, credential.Redact(url)); err != nil {
+	if err := r.Verifier.Download(credential.Redact(url)); err != nil {
 		return nil, err
 	}
 	return r.files.get(url, func() ([]byte, error) { return r.download(ctx, url, url, anyType) })

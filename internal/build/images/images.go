@@ -53,7 +53,7 @@ func Resolve(ctx context.Context, wanted []source.Image, creds credential.Lookup
 func Verify(ctx context.Context, resolved []source.Image, creds credential.Lookup, verifier *signature.Verifier) error {
 	for _, image := range resolved {
 		err := verifier.Artifact(signature.Image, image.Repository+":"+image.Tag, image.Digest, func() (signature.Cosigned, error) {
-			repo, err := oci.Open(ctx, source.FullRepository(image.Repository), creds)
+			repo, err := oci.Open(ctx, imageref.FullRepository(image.Repository), creds)
 			if err != nil {
 				return signature.Cosigned{}, errNotRepository
 			}

@@ -28,7 +28,11 @@ func (r *Revision) Fingerprint() digest.Digest {
 
 // Provenance names what a policy judges a stored revision by.
 func (r *Revision) Provenance() digest.Digest {
-	data, _ := json.Marshal([]any{r.Source.Spec.Repo, r.Source.Spec.Upload != "", r.Origins}) // They hold only text.
+	facts := []any{r.Source.Spec.Repo, r.Source.Spec.Upload != "", r.Origins}
+	if len(r.Signatures) > 0 {
+		facts = append(facts, r.Signatures)
+	}
+	data, _ := json.Marshal(facts) // They hold only text.
 	return digest.Of(data)
 }
 

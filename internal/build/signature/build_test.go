@@ -1,6 +1,7 @@
 package signature_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"testing"
@@ -80,6 +81,7 @@ func TestEveryWayToAChartIsCovered(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			repo := signing.NewRepo(t)
 			test.files["other/web.yaml"], test.files["other/fleet.yaml"] = configMap, "{}"
+			test.files["web/fleet.yaml"] = cmp.Or(test.files["web/fleet.yaml"], "{}")
 			repo.Commit(gitKey, "Signed", test.files)
 			build := func(rules ...policy.Signatures) (*revision.Revision, error) {
 				verifier := newVerifier(t, time.Now(), rules...)

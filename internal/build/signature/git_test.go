@@ -84,7 +84,9 @@ func TestCommitsAndTagsAreVerifiedWithEachTypeOfKey(t *testing.T) {
 			t.Parallel()
 			key, stranger := signing.NewSSHKey, signing.NewSSHKey
 			if strings.HasPrefix(kind, "pgp") {
-				key = func(t testing.TB, name, algorithm string) *signing.GitKey { return signing.NewPGPKey(t, name, algorithm) }
+				key = func(t testing.TB, name, algorithm string) *signing.GitKey {
+					return signing.NewPGPKey(t, name, algorithm)
+				}
 				stranger = key
 			}
 			listed, other := key(t, "release", kind[4:]), stranger(t, "other", "ed25519")

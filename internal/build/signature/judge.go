@@ -16,12 +16,16 @@ const listedDoubts = 3
 
 // Refusal says that content is not signed as a policy requires. It wraps a problem.Problem. Unlike
 // other problems it may end with no new commit: a signature can be added, or a key listed.
-type Refusal struct{ problem.Problem }
+type Refusal struct {
+	problem.Problem
+	// Digest is that of the item whose signatures fall short, if that is the cause.
+	Digest string
+}
 
 func (r Refusal) Unwrap() error { return r.Problem }
 
-func refuse(message, fix string) error {
-	return Refusal{problem.Problem{Severity: problem.Error, Message: message, Fix: fix}}
+func refuse(message, fix string) Refusal {
+	return Refusal{Problem: problem.Problem{Severity: problem.Error, Message: message, Fix: fix}}
 }
 
 // Judge returns a Refusal unless a record satisfies every one of the policies, with keys that are still valid now.
@@ -31,7 +35,7 @@ func Judge(record Record, policies []policy.Signatures, now time.Time) error {
 		return err
 	}
 	if len(record) == 0 {
-		return refuse("a policy requires signatures, and none were checked when this revision was fetched", "use a version that was fetched under the policy")
+		return refuse(rules[0].title+" requires signatures, and none were checked when this revision was fetched", "use a version that was fetched under it")
 	}
 	return judgeRecord(record, rules, now)
 }
@@ -44,8 +48,8 @@ func judgeRecord(record Record, rules []rule, now time.Time) error {
 	}
 	// Or a deployer could get round signed commits by deploying any chart.
 	fromGit := slices.ContainsFunc(record, func(item Item) bool { return item.Kind == Commit })
-	if !fromGit && slices.ContainsFunc(rules, func(r rule) bool { return r.git != nil && r.charts == nil }) {
-		return refuse("a policy requires signed commits or tags, and this source is only a chart", "deploy it from Git, or have an admin add signatures.charts to that policy")
+	if at := slices.IndexFunc(rules, func(r rule) bool { return r.git != nil && r.charts == nil }); at >= 0 && !fromGit {
+		return refuse(rules[at].title+" requires signed commits or tags, and this source is only a chart", "deploy it from Git, or have an admin add signatures.charts to that policy")
 	}
 	return nil
 }
@@ -61,6 +65,7 @@ func judgeItem(item Item, rules []rule, now time.Time) error {
 
 // rule is one policy's signatures, with its keys parsed. A list is nil if that kind of content needs none.
 type rule struct {
+	title               string
 	git, charts, images []policy.ParsedKey
 	only                policy.GitObject
 }
@@ -68,13 +73,10 @@ type rule struct {
 func parseRules(policies []policy.Signatures) ([]rule, error) {
 	var rules []rule
 	for _, p := range policies {
-		if p == (policy.Signatures{}) {
-			continue
-		}
+		r := rule{title: cmp.Or(p.Policy, "a policy")}
 		if err := p.Validate(); err != nil {
-			return nil, refuse("a policy is not valid: "+err.Error(), "have an admin apply it again")
+			return nil, refuse(r.title+" is not valid: "+err.Error(), "have an admin apply it again")
 		}
-		var r rule
 		if p.Git != nil {
 			r.git, r.only = parseKeys(p.Git.Keys, policy.SigningKey.ForGit), p.Git.Only
 		}
@@ -106,38 +108,37 @@ func (r rule) keysFor(kind Kind) []policy.ParsedKey {
 		return r.charts
 	case Image:
 		return r.images
-	case Download, Folder:
+	case Download:
 	}
 	return nil
 }
 
 func (r rule) judge(item Item, now time.Time) error {
-	const onlySigned = "a policy requires signed charts, and "
+	onlySigned := r.title + " requires signed charts, and "
 	switch item.Kind {
 	case Commit:
-		return signedBy(r.git, r.only, item, now)
+		return r.signed(item, r.only, now)
 	case GitChart:
 		if r.git == nil && r.charts != nil {
 			return refuse(onlySigned+"has no keys for "+item.String(), "publish it, signed, in an OCI registry, or have an admin add signatures.git to that policy")
 		}
-		return signedBy(r.git, r.only, item, now)
+		return r.signed(item, r.only, now)
 	case Submodule, Chart, Image:
 		// A submodule is named by its commit, so nobody chooses between that and a tag.
-		return signedBy(r.keysFor(item.Kind), "", item, now)
+		return r.signed(item, "", now)
 	case Download:
 		if r.charts == nil {
 			return nil
 		}
 		return refuse(onlySigned+item.String()+" is a download, which cannot be verified", "commit a copy, or publish a signed chart in an OCI registry")
-	case Folder:
-		return refuse("a policy requires signatures, and an uploaded folder has none", "push it, and deploy the repository's URL")
 	default:
 		return refuse(fmt.Sprintf("the revision holds content of the unknown kind %q", item.Kind), "upgrade the hub")
 	}
 }
 
-// signedBy refuses an item unless one of the keys has signed it, or there are no keys.
-func signedBy(keys []policy.ParsedKey, only policy.GitObject, item Item, now time.Time) error {
+// signed refuses an item unless one of the rule's keys for its kind has signed it, or there are none.
+func (r rule) signed(item Item, only policy.GitObject, now time.Time) error {
+	keys := r.keysFor(item.Kind)
 	if keys == nil {
 		return nil
 	}
@@ -151,7 +152,9 @@ func signedBy(keys []policy.ParsedKey, only policy.GitObject, item Item, now tim
 	}
 	doubts = slices.Compact(append(doubts, item.doubts...))
 	why := cmp.Or(strings.Join(doubts[:min(len(doubts), listedDoubts)], ", and "), "no signature was found")
-	return refuse(item.String()+" is not signed as a policy requires: "+why, howToSign(item.Kind, only))
+	refusal := refuse(fmt.Sprintf("%s is not signed as %s requires: %s", item, r.title, why), howToSign(item.Kind, only))
+	refusal.Digest = item.Digest
+	return refusal
 }
 
 // doubtAbout says why a genuine signature does not satisfy a rule, or nothing if it does.

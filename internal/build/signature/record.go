@@ -25,8 +25,6 @@ const (
 	Image Kind = "image"
 	// Download is a chart or a file that came over HTTP(S). It cannot bear a signature.
 	Download Kind = "download"
-	// Folder is one that was uploaded. It cannot bear a signature.
-	Folder Kind = "folder"
 )
 
 // Record lists all that a fetch took, signed or not, so that it can be held to a later and stricter policy.
@@ -71,8 +69,6 @@ func (i Item) String() string {
 		return fmt.Sprintf("commit %.8s of the submodule %s", hex, i.Name)
 	case Chart, Image:
 		return fmt.Sprintf("%s %s (%.8s)", i.Kind, i.Name, hex)
-	case Folder:
-		return "an uploaded folder"
 	case Download:
 	}
 	return i.Name

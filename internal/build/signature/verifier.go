@@ -36,12 +36,12 @@ func NewVerifier(policies []policy.Signatures, now time.Time) (*Verifier, error)
 	return &Verifier{rules: rules, now: now, items: map[itemKey]Item{}}, nil
 }
 
-// Unsigned takes a Download or a Folder.
-func (v *Verifier) Unsigned(kind Kind, name string) error {
+// Download takes a URL, less any secret, that is about to be read.
+func (v *Verifier) Download(url string) error {
 	if v == nil {
 		return nil
 	}
-	return v.take(Item{Kind: kind, Name: name})
+	return v.take(Item{Kind: Download, Name: url})
 }
 
 // Refusal returns the first refusal so far. One fails the whole fetch, even if it seemed to break only a bundle.

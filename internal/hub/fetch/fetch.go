@@ -16,6 +16,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/build/images"
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
@@ -62,12 +63,25 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	if err != nil {
 		return Fetched{}, err
 	}
+	verifier, err := a.requireSignatures()
+	if err != nil {
+		return Fetched{}, err
+	}
 	src.Spec = a.spec
 	f.makeRoom(workspace, src.Name)
-	var (
-		got   Fetched
-		files fs.FS
-	)
+	got, err := f.build(ctx, workspace, src, a, verifier)
+	refusal := verifier.Refusal()
+	if refusal == nil {
+		return got, err
+	}
+	if got.Commit == "" && src.Spec.Repo != "" {
+		got = a.refusedHead(ctx, refusal)
+	}
+	return got, refusal
+}
+
+func (f *Fetcher) build(ctx context.Context, workspace string, src source.Source, a access, verifier *signature.Verifier) (got Fetched, err error) {
+	var files fs.FS
 	switch spec := src.Spec; {
 	case spec.Repo != "":
 		checkout, err := f.git.Fetch(ctx, a.git)
@@ -90,7 +104,12 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	}
 	f.polled.forget(rollout.SourceID{Workspace: workspace, Name: src.Name})
 	got.Images = ListImages(resolved)
-	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
+	if err := images.Verify(ctx, resolved, a.lookup, verifier); err != nil {
+		return got, a.pattern.explain(err)
+	}
+	got.Revision, err = revision.Build(ctx, files, src, revision.Env{
+		Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Verifier: verifier, Sandbox: f.Sandbox,
+	})
 	if err == nil {
 		got.Revision.Origins = a.origins.list()
 	}
@@ -153,6 +172,7 @@ func Problems(err error) (problems []problem.Problem, permanent bool) {
 type access struct {
 	// spec has the defaults of the source's policies.
 	spec    source.Spec
+	rules   policy.Rules
 	origins *origins
 	git     git.Request
 	charts  *charts.Resolver
@@ -194,6 +214,7 @@ func (f *Fetcher) access(ctx context.Context, workspace string, src source.Sourc
 	resolver.Admit = origins.admit(policy.Chart)
 	return access{
 		spec:    spec,
+		rules:   rules,
 		origins: origins,
 		git:     git.Request{Workspace: workspace, URL: spec.Repo, Ref: ref, Credentials: lookup, Admit: origins.admit(policy.Repository)},
 		charts:  resolver,

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/build/revision"
@@ -19,7 +20,7 @@ func (f *Fetcher) Promote(ctx context.Context, workspace string, root digest.Dig
 	if err != nil {
 		return Fetched{}, err
 	}
-	if err := rules.CheckRevision(rev.Source.Spec, rev.Origins); err != nil {
+	if err := Judge(rules, rev, time.Now()); err != nil {
 		return Fetched{}, err
 	}
 	rev.Sandbox, to.Spec = f.Sandbox, spec

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -32,6 +33,11 @@ func Rollback(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, sc
 	if err := checkPassed(ctx, tx, src, r); err != nil {
 		return r, err
 	}
+	bringer, err := tx.Rollout(ctx, src.ID.Rollout(src.History.HeadAt(r.Version).Revision))
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return r, err
+	}
+	r.Signatures = bringer.Signatures
 	underWay, err := tx.RolloutsUnderWay(ctx, src.ID)
 	if err != nil {
 		return r, err

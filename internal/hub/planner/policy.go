@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
@@ -66,7 +67,7 @@ func (j *Job) judgeRevision(ctx context.Context, r rollout.Revision) error {
 		if err != nil {
 			return err
 		}
-		return j.rules.CheckRevision(rev.Source.Spec, rev.Origins)
+		return fetch.Judge(j.rules, rev, j.Workspace.Now)
 	})
 }
 

@@ -118,7 +118,12 @@ func (v *review) conclude(ctx context.Context, tx *store.Tx, id rollout.ID, foun
 			return r, err
 		}
 	}
+	signatures, err := v.signatures(ctx, found)
+	if err != nil {
+		return r, err
+	}
 	err = tx.ChangeRollout(ctx, id, func(stored *rollout.Rollout) error {
+		stored.Signatures = signatures
 		if found.needed && stored.Commit != found.revision.Commit {
 			// A retry brings the newest revision, which may be a later one than it was asked for.
 			stored.Commit, stored.Subject = found.revision.Commit, ""

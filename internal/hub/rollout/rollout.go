@@ -88,6 +88,8 @@ type Rollout struct {
 	Subject  string            `json:"subject,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 	BadInput bool              `json:"badInput,omitempty"`
+	// Signatures are those that were verified for its revision.
+	Signatures []Signature `json:"signatures,omitempty"`
 	// Slips are the warnings that its plan counts.
 	Slips []problem.Problem `json:"slips,omitempty"`
 	// Plan is set, with the members, once it is planned.
@@ -112,6 +114,16 @@ type Rollout struct {
 	UndoneBy int `json:"undoneBy,omitempty"`
 	// SameAs is set if it changed nothing beyond another rollout, whose outcome is therefore its own.
 	SameAs int `json:"sameAs,omitempty"`
+}
+
+// Signature says who signed a commit, a chart or an image. See signature.Item.
+type Signature struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+	Tag    string `json:"tag,omitempty"`
+	Signer string `json:"signer"`
+	Key    string `json:"key"`
 }
 
 // Scope narrows a retry or an undo. Empty means all of the rollout.

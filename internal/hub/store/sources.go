@@ -63,6 +63,8 @@ type Poll struct {
 	// Failures counts the rollouts in a row that could not fetch Seen, and RetryAt is when to try again.
 	Failures int       `json:"failures,omitempty"`
 	RetryAt  time.Time `json:"retryAt,omitzero"`
+	// Unsigned means that Seen lacked a signature. Polls then try it again, and start a rollout only once that has changed.
+	Unsigned bool `json:"unsigned,omitempty"`
 }
 
 var sources = table[Source]{

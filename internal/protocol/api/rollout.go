@@ -93,6 +93,8 @@ type Rollout struct {
 	Changes     Changes           `json:"changes"`
 	Waves       []Wave            `json:"waves,omitempty"`
 	Approvals   []Approval        `json:"approvals,omitempty"`
+	// Signatures are the first hundred that a policy had verified for what it brings.
+	Signatures []Signature `json:"signatures,omitempty"`
 	// Settings, in the answer to a Deploy alone, are those of the source that it has changed.
 	Settings []SettingChange `json:"settings,omitempty"`
 	// Offline names the clusters that were passed over until they are back.
@@ -108,6 +110,21 @@ type Rollout struct {
 
 // Name returns the rollout's name, such as shop/7.
 func (r Rollout) Name() string { return r.Source + "/" + strconv.Itoa(r.Number) }
+
+// Signature says who signed a commit, a chart or an image.
+type Signature struct {
+	// Kind is commit, submodule, gitChart, chart or image.
+	Kind string `json:"kind"`
+	// Name is the repository, the chart or the image.
+	Name string `json:"name"`
+	// Digest is a commit's hash, or a manifest's digest.
+	Digest string `json:"digest"`
+	// Tag is set if this Git tag of the commit was signed, and not the commit itself.
+	Tag string `json:"tag,omitempty"`
+	// Signer is the key's name in the policy, and Key its fingerprint.
+	Signer string `json:"signer"`
+	Key    string `json:"key"`
+}
 
 // StartedRollout names a rollout that a change of inputs has started.
 type StartedRollout struct {

@@ -81,7 +81,8 @@ type Spec struct {
 	// Resources are globs of the names that downstreamResources may list.
 	Resources []string `json:"resources,omitzero"`
 
-	Gates []Gate `json:"gates,omitempty"`
+	Gates      []Gate      `json:"gates,omitempty"`
+	Signatures *Signatures `json:"signatures,omitempty"`
 }
 
 // Gate is the approval that must stand before some clusters.

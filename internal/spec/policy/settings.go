@@ -25,6 +25,9 @@ func (r rule) checkSettings(spec source.Spec) (faults []error) {
 	if spec.From == nil {
 		faults = append(faults, r.checkOrigin("repo", OriginOf(spec)))
 	}
+	if spec.Upload != "" && r.Signatures != nil {
+		faults = append(faults, r.forbids("repo", "an uploaded folder, since it requires signatures"))
+	}
 	for i, image := range spec.Images {
 		if !r.bound().AllowsImage(image.Repository) {
 			faults = append(faults, r.forbids(fmt.Sprintf("images[%d]", i), "images from %s", image.Repository))

@@ -21,6 +21,22 @@ type Signatures struct {
 	Charts *CosignSigners `json:"charts,omitempty"`
 	// Images is for the images that the source lists.
 	Images *CosignSigners `json:"images,omitempty"`
+
+	// Policy is how a message names the policy. Rules.Signatures sets it.
+	Policy string `json:"-"`
+}
+
+// Signatures returns what each of the policies requires. All of them must hold.
+func (r Rules) Signatures() []Signatures {
+	var all []Signatures
+	for _, rule := range r.all {
+		if rule.Signatures != nil {
+			required := *rule.Signatures
+			required.Policy = rule.title
+			all = append(all, required)
+		}
+	}
+	return all
 }
 
 // GitObject is what bears a signature in Git.
@@ -55,7 +71,7 @@ type SigningKey struct {
 // Validate reports every field that is wrong, a line each, by a path that begins with "signatures".
 // It quotes no key, since a private one may have been pasted.
 func (s Signatures) Validate() error {
-	if s == (Signatures{}) {
+	if s.Git == nil && s.Charts == nil && s.Images == nil {
 		return errors.New("signatures: it requires nothing: give git, charts or images, or leave it out")
 	}
 	var found []error

@@ -58,6 +58,9 @@ func (s Spec) faults() []error {
 		eachOf("resources", s.Resources, checkGlob),
 	)
 	faults = append(faults, checkSelector("namespaceSelector", s.NamespaceSelector))
+	if s.Signatures != nil {
+		faults = append(faults, s.Signatures.Validate())
+	}
 	if s.Sources != nil && len(s.Sources) == 0 {
 		faults = append(faults, errors.New("sources: an empty list covers no source: name some, or leave it out to cover all"))
 	}

@@ -31,6 +31,9 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		{"Offline", strings.Join(r.Offline, ", ")},
 		{"Undone by", other(r.UndoneBy)},
 	}
+	for _, signature := range r.Signatures {
+		fields = append(fields, field{"Signed", signed(signature)})
+	}
 	for _, approval := range r.Approvals {
 		fields = append(fields, field{"Approved", approved(now, approval)})
 	}
@@ -57,6 +60,18 @@ func subjectLabel(r api.Rollout) string {
 		return "Changes"
 	}
 	return "Commit"
+}
+
+// signed reads like "tag v1.4.0 by release (SHA256:…)". Only the source's own repository goes without saying.
+func signed(s api.Signature) string {
+	what := cmp.Or(when(s.Tag != "", "tag "+s.Tag), "commit "+short(s.Digest))
+	switch s.Kind {
+	case "chart", "image":
+		what = s.Kind + " " + s.Name
+	case "submodule", "gitChart":
+		what += " of " + s.Name
+	}
+	return fmt.Sprintf("%s by %s (%s)", what, s.Signer, s.Key)
 }
 
 func approved(now time.Time, a api.Approval) string {

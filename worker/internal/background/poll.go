@@ -90,6 +90,10 @@ func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	if failure == nil && head != claimed.Poll.Seen {
 		l.look(bounded, claimed)
 	}
+	var signed recheck
+	if failure == nil && head == claimed.Poll.Seen && claimed.Poll.Unsigned && !time.Now().Before(claimed.Poll.RetryAt) {
+		signed = l.recheck(bounded, claimed)
+	}
 	cancel()
 
 	var start bool
@@ -102,7 +106,7 @@ func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 		if err != nil {
 			return err
 		}
-		found := polled{head: head, failure: failure}
+		found := polled{head: head, failure: failure, signed: signed}
 		for _, r := range underWay {
 			if r.AwaitsVersion() {
 				found.unfetched = r.Started
@@ -137,10 +141,28 @@ func (l *Loops) look(ctx context.Context, src store.Source) {
 	}
 }
 
+// recheck is what came of fetching again a head that lacked a signature. It is zero if that was not due.
+type recheck struct {
+	// changed means that a rollout would now succeed, or fail for another reason.
+	changed bool
+	retryAt time.Time
+}
+
+// recheck fetches outside Temporal, so that a head which stays unsigned fails one rollout and no more.
+func (l *Loops) recheck(ctx context.Context, src store.Source) recheck {
+	_, _, err := l.planner.Build(ctx, src, src.Source)
+	if err == nil {
+		return recheck{changed: true}
+	}
+	_, permanent := fetch.Problems(err)
+	return recheck{changed: permanent && !fetch.Unsigned(err), retryAt: time.Now().Add(rollout.Backoff(l.planner.Timing.CheckIn.Std(), src.Poll.Failures+1))}
+}
+
 // polled is what a poll found.
 type polled struct {
 	head    string
 	failure error
+	signed  recheck
 	// unfetched, if set, is the start of a rollout that has yet to fetch, and so may get this head or a later one.
 	unfetched time.Time
 }
@@ -178,8 +200,14 @@ func afterPoll(claimed, src store.Source, found polled, now time.Time) (store.So
 	case !isNew && now.Before(src.Poll.RetryAt):
 		src.PollAt = again
 		return src, false
+	case !isNew && src.Poll.Unsigned && !found.signed.changed:
+		if !found.signed.retryAt.IsZero() {
+			src.Poll.Failures, src.Poll.RetryAt = src.Poll.Failures+1, found.signed.retryAt
+		}
+		src.PollAt = again
+		return src, false
 	default:
-		src.Poll.Seen = found.head
+		src.Poll.Seen, src.Poll.Unsigned = found.head, false
 		return src, true
 	}
 }

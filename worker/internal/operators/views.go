@@ -20,6 +20,9 @@ func rolloutView(r rollout.Rollout, tallies []rollout.Tally) api.Rollout {
 	for _, a := range r.Approvals {
 		view.Approvals = append(view.Approvals, approvalView(a))
 	}
+	for _, s := range r.Signatures {
+		view.Signatures = append(view.Signatures, api.Signature(s))
+	}
 	if r.Plan == nil {
 		return view
 	}
