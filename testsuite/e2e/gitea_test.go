@@ -10,8 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/testkit/gitea"
 	"github.com/slipway-cd/slipway/internal/testkit/process"
+	"github.com/slipway-cd/slipway/internal/testkit/signing"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
@@ -34,9 +36,13 @@ func TestARealGiteaStartsRolloutsOfCommitsAndImages(t *testing.T) {
 		require.NoError(t, err)
 		return commit
 	}
-	pushImage := func(tag string) string {
+	// Gitea has no referrers API, so cosign lists a bundle under a tag.
+	key := signing.NewCosignKey(t, "ci", nil)
+	requireSignatures(t, fleet, policy.Signatures{Images: &policy.CosignSigners{Keys: []policy.SigningKey{key.Public}}}, "shop")
+	pushImage := func(tag string, format signing.Format) string {
 		image, err := host.PushImage(ctx, "web", tag)
 		require.NoError(t, err)
+		key.Sign(format, image, "--registry-username="+gitea.User, "--registry-password="+gitea.Password)
 		return image
 	}
 	apply := func(polling string) {
@@ -48,7 +54,7 @@ func TestARealGiteaStartsRolloutsOfCommitsAndImages(t *testing.T) {
 	fleet.StoreCredential("registry", credential.Credential{URL: "oci://" + host.Address, Username: gitea.User, Password: gitea.Password, PlainHTTP: true})
 
 	push("hello")
-	first := pushImage("1.0.0")
+	first := pushImage("1.0.0", signing.Bundle)
 	apply("disablePolling: true")
 	fleet.Must("rollout", "watch", "shop/1")
 	assert.Equal(t, "hello", edge.Message("web"))
@@ -62,9 +68,9 @@ func TestARealGiteaStartsRolloutsOfCommitsAndImages(t *testing.T) {
 	assert.Equal(t, "Say pushed", fleet.Rollout("shop/2").Subject)
 	assert.Contains(t, fleet.Must("audit").Stdout, "(webhook)")
 
+	pushImage("2.0.0", signing.Bundle)
+	second := pushImage("1.1.0", signing.SigTag)
 	apply("pollingInterval: 1s")
-	pushImage("2.0.0")
-	second := pushImage("1.1.0")
 	fleet.Must("rollout", "watch", awaitRollout(fleet, "shop", 3))
 	assert.Equal(t, second, imageOf(edge, "web"))
 	assert.Contains(t, fleet.Rollout("shop/3").Subject, "image web 1.1.0")

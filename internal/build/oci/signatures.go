@@ -112,8 +112,8 @@ func referrers(ctx context.Context, repo *remote.Repository, subject ocispec.Des
 		return nil
 	}
 	err := repo.Referrers(ctx, subject, "", collect)
-	// The library turns to the tag only after a 404, and not every registry that lacks the API answers so.
-	lacksAPI := []int{http.StatusBadRequest, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented}
+	// The library turns to the tag only after some 404s, and not every registry that lacks the API answers so.
+	lacksAPI := []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusNotImplemented}
 	if response, ok := errors.AsType[*errcode.ErrorResponse](err); ok && slices.Contains(lacksAPI, response.StatusCode) && repo.SetReferrersCapability(false) == nil {
 		err = repo.Referrers(ctx, subject, "", collect)
 	}

@@ -26,6 +26,7 @@ func TestAfterPoll(t *testing.T) {
 	failing := func(retryIn time.Duration) func(*store.Source) {
 		return func(s *store.Source) { s.Poll.Failures, s.Poll.RetryAt = 1, now.Add(retryIn) }
 	}
+	unsigned := func(s *store.Source) { s.Poll.Unsigned, s.Poll.Failures = true, 1 }
 	unpolled := func(s *store.Source) { s.Spec.DisablePolling = true }
 	for name, tc := range map[string]struct {
 		// before changes the source before it is claimed, and during while the remote is asked.
@@ -44,6 +45,9 @@ func TestAfterPoll(t *testing.T) {
 		"a failed fetch backs off":        {failing(time.Minute), same, polled{head: "old"}, false, interval, ""},
 		"a failed fetch is tried again":   {failing(-time.Second), same, polled{head: "old"}, true, interval, ""},
 		"a new commit does not back off":  {failing(time.Minute), same, polled{head: "new"}, true, interval, ""},
+		"it is still unsigned":            {unsigned, same, polled{head: "old", signed: recheck{retryAt: now.Add(time.Minute)}}, false, interval, ""},
+		"it has been signed":              {unsigned, same, polled{head: "old", signed: recheck{changed: true}}, true, interval, ""},
+		"a commit after an unsigned one":  {unsigned, same, polled{head: "new"}, true, interval, ""},
 		"a rollout is about to fetch":     {same, same, polled{head: "new", unfetched: now}, false, pollAgain, ""},
 		"a rollout has long been queued":  {same, same, polled{head: "new", unfetched: now.Add(-time.Hour)}, false, interval, ""},
 		"a rollout was added meanwhile":   {same, func(s *store.Source) { s.LastRollout++ }, polled{head: "new"}, false, pollAgain, ""},

@@ -1,4 +1,4 @@
-package policy_test
+package signature_test
 
 import (
 	"crypto/rand"
