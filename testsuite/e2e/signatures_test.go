@@ -68,8 +68,7 @@ func TestSignatures(t *testing.T) {
 		assert.Equal(t, "commit", prod.Message(s.name))
 		assert.Equal(t, []api.Signature{{Kind: "commit", Name: repo.URL, Digest: commit, Signer: "author", Key: author.Fingerprint}}, s.Rollout(byAuthor.Name()).Signatures)
 
-		s.Run("rollout", "undo", byAuthor.Name(), "--detach")
-		t.Log(s.Run("rollout", "watch", s.name).Output(), s.Must("policy", "list").Stdout, s.Must("rollout", "show", byAuthor.Name()).Stdout, s.Must("rollout", "show", "shop/2").Stdout)
+		refused(s, "none were checked when this revision was fetched", "rollout", "undo", byAuthor.Name())
 		assert.Equal(t, "commit", prod.Message(s.name), "an undo brings back nothing unsigned")
 
 		repo.Commit(nil, "Released", saying(s.name, "tag"))
@@ -91,10 +90,10 @@ func TestSignatures(t *testing.T) {
 		assert.Equal(t, "commit", prod.Message(s.name))
 	})
 
-	t.Run("a promotion", func(t *testing.T) {
+	t.Run("what ran before the policy is signed, returned to and promoted", func(t *testing.T) {
 		s, repo := newStaged(t, fleet, "pay"), signing.NewRepo(t)
 		key, other := signing.NewSSHKey(t, "release", "ed25519"), signing.NewSSHKey(t, "other", "ed25519")
-		repo.Commit(key, "Signed", saying(s.name, "one"))
+		repo.Commit(nil, "Before the policy", saying(s.name, "one"))
 		s.Must("apply", "-f", s.Documents(
 			fmt.Sprintf("{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: pay}, spec: {repo: %q, follow: false, targets: [{clusterName: stage}]}}", repo.URL),
 			"{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: pay-prod}, spec: {from: {source: pay}, targets: [{clusterName: prod}]}}"))
@@ -103,7 +102,14 @@ func TestSignatures(t *testing.T) {
 
 		requireSignatures(t, s.Fleet, gitSigners(key, other), "pay", "pay-prod")
 		refused(s, "none were checked when this revision was fetched", promote...)
+		repo.Commit(key, "Sign what runs", nil)
 		s.exits(0, "source", "sync", s.name)
+		assert.Equal(t, 1, stage.Deployed(harness.Namespace)[s.name])
+		repo.Commit(key, "Signed", saying(s.name, "two"))
+		second := s.exits(0, "source", "sync", s.name)
+		assert.Equal(t, "two", stage.Message(s.name))
+		s.exits(0, "rollout", "undo", second.Name())
+
 		requireSignatures(t, s.Fleet, gitSigners(other), "pay-prod")
 		refused(s, key.Fingerprint+" is not listed", promote...)
 		assert.Nil(t, prod.ConfigMap(harness.Namespace, s.name))

@@ -200,10 +200,6 @@ func (p *Planner) promotedRevision(ctx context.Context, src store.Source) (revis
 	if why != "" {
 		return revision, "", problem.Problem{Severity: problem.Error, Field: "from", Message: fmt.Sprintf("%s cannot be promoted: %s", wanted, why), Fix: "promote another version"}
 	}
-	// The same commit, fetched again under a policy, needed no version. Only that fetch has its signatures.
-	if again := upstream.History.Latest; again.Content == revision.Content && again.Repeats(revision) {
-		revision.Digest = again.Digest
-	}
 	of, err := p.Store.Rollout(ctx, id.Rollout(wanted.Version))
 	revision.Promoted = wanted
 	return revision, of.Subject, err

@@ -99,6 +99,7 @@ func (p *Planner) review(ctx context.Context, f *Fleet, src store.Source, r roll
 func (v *review) run(ctx context.Context) (r rollout.Rollout, err error) {
 	found, err := v.decide(ctx)
 	if err == nil {
+		found.vouched = v.vouched(ctx)
 		err = v.planner.Store.Update(ctx, func(tx *store.Tx) (err error) {
 			r, err = v.commit(ctx, tx, found)
 			return err
@@ -120,6 +121,8 @@ type finding struct {
 	// end and sameAs are for the rollout that asked, if there is no new version.
 	end    rollout.End
 	sameAs int
+	// vouched are the versions that take the fetched revision for their own.
+	vouched []int
 }
 
 func (v *review) decide(ctx context.Context) (finding, error) {

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
 
@@ -29,4 +30,21 @@ func (v *review) signatures(ctx context.Context, found finding) ([]rollout.Signa
 		}
 	}
 	return all[:min(len(all), listedSignatures)], nil
+}
+
+// vouched returns the versions that the policy refuses, though it allows a fetch of the same content. They take
+// that fetch's revision. Or what ran before a policy could be neither promoted nor returned to, even once it is signed.
+func (v *review) vouched(ctx context.Context) []int {
+	if v.fetched == nil || v.rules.None() {
+		return nil
+	}
+	fetched := v.fetched.Revision
+	var numbers []int
+	for _, version := range v.history().Versions {
+		old := version.Revision
+		if old.Content == fetched.Content && old.Digest != fetched.Digest && len(problem.All(v.judgeRevision(ctx, old))) > 0 && v.judgeRevision(ctx, fetched) == nil {
+			numbers = append(numbers, version.Number)
+		}
+	}
+	return numbers
 }

@@ -37,6 +37,11 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	}
 
 	src.History.Latest, src.History.Pins = v.history().Latest, v.history().Pins
+	for _, number := range found.vouched {
+		src.History.Change(number, func(old *rollout.Version) {
+			old.Revision.Digest, old.Revision.Provenance = v.fetched.Revision.Digest, v.fetched.Revision.Provenance
+		})
+	}
 	src.Reviewed = store.Reviewed{Stamp: v.fleet.changed.Stamp, PinChanges: src.History.PinChanges}
 	if v.fetched != nil {
 		src.Poll = store.Poll{Seen: v.fetched.Head()}
