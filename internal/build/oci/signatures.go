@@ -79,7 +79,7 @@ func bundles(ctx context.Context, repo *remote.Repository, subject ocispec.Descr
 	// The listed type only orders them: without the referrers API, a bundle may be listed under its empty config's.
 	isBundle := func(d ocispec.Descriptor) bool { return strings.HasPrefix(d.ArtifactType, bundleLayer) }
 	likely := slices.DeleteFunc(slices.Clone(all), func(d ocispec.Descriptor) bool { return !isBundle(d) })
-	all = append(likely, slices.DeleteFunc(all, isBundle)...)
+	all = slices.Concat(likely, slices.DeleteFunc(all, isBundle))
 
 	var found [][]byte
 	for _, referrer := range all[:min(len(all), maxSignatures)] {
