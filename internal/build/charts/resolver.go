@@ -18,6 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/build/git"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 )
 
@@ -39,6 +40,8 @@ type Git interface {
 type Resolver struct {
 	// Admit is asked before each place that a bundle or a chart names is reached. Replace it before the first use.
 	Admit func(url string) error
+	// Verifier, if it is set before the first use, is told of all that is fetched, and may refuse it.
+	Verifier *signature.Verifier
 
 	git       Git
 	workspace string
@@ -98,6 +101,9 @@ func (r *Resolver) admit(ref Ref) error {
 // File returns what an HTTP(S) URL serves. The caller must not write to it.
 func (r *Resolver) File(ctx context.Context, url string) ([]byte, error) {
 	if err := r.Admit(url); err != nil {
+		return nil, err
+	}
+	if err := r.Verifier.Download(credential.Redact(url)); err != nil {
 		return nil, err
 	}
 	return r.files.get(url, func() ([]byte, error) { return r.download(ctx, url, url, anyType) })
