@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
 	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -28,6 +29,8 @@ type Revision struct {
 	Images []source.Image
 	// Origins are the places that its content came from. Whoever fetches it sets them.
 	Origins []policy.Origin
+	// Signatures says who signed what was fetched. It is empty unless a policy required signatures then.
+	Signatures signature.Record
 	// Sandbox is where Assign renders. Build takes it from its Env; after Load, set it before the first use.
 	Sandbox *Sandbox
 

@@ -37,6 +37,11 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	}
 
 	src.History.Latest, src.History.Pins = v.history().Latest, v.history().Pins
+	for _, number := range found.vouched {
+		src.History.Change(number, func(old *rollout.Version) {
+			old.Revision.Digest, old.Revision.Provenance = v.fetched.Revision.Digest, v.fetched.Revision.Provenance
+		})
+	}
 	src.Reviewed = store.Reviewed{Stamp: v.fleet.changed.Stamp, PinChanges: src.History.PinChanges}
 	if v.fetched != nil {
 		src.Poll = store.Poll{Seen: v.fetched.Head()}
@@ -118,7 +123,12 @@ func (v *review) conclude(ctx context.Context, tx *store.Tx, id rollout.ID, foun
 			return r, err
 		}
 	}
+	signatures, err := v.signatures(ctx, found)
+	if err != nil {
+		return r, err
+	}
 	err = tx.ChangeRollout(ctx, id, func(stored *rollout.Rollout) error {
+		stored.Signatures = signatures
 		if found.needed && stored.Commit != found.revision.Commit {
 			// A retry brings the newest revision, which may be a later one than it was asked for.
 			stored.Commit, stored.Subject = found.revision.Commit, ""
