@@ -39,19 +39,20 @@ func (h *hub) tell(ctx context.Context, r rollout.Rollout, notice flow.Notice) e
 	if event.Kind == "" || !receiver.Wants(event) {
 		return nil
 	}
-	if receiver.SetsStatus() {
+	switch {
+	case receiver.SetsStatus():
 		latest, err := h.store.LatestRollouts(ctx, r.ID.SourceID, successors)
 		if err != nil || !speaksForCommit(r, notice.Event, latest) {
 			return err
 		}
-	} else if event.Kind == notify.Failed || event.Kind == notify.Succeeded {
+	case event.Kind == notify.Failed, event.Kind == notify.Succeeded:
 		// A rollout that succeeds within its maxFailed is all that tells of those failures.
 		failures, err := h.failuresOf(ctx, r)
 		if err != nil {
 			return err
 		}
 		event = event.Naming(failures)
-	} else if event.Kind == notify.WaitingForApproval {
+	case event.Kind == notify.WaitingForApproval:
 		event.Changes = h.changesToApprove(ctx, r)
 	}
 	credentials, err := store.Credentials.List(ctx, &h.store.Queries, r.ID.Workspace)

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 // ErrOccupied means that a database already holds a hub.
@@ -85,33 +87,34 @@ func transferAll(ctx context.Context, from *sql.Tx, to pgx.Tx) (total int64, err
 
 func transferTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (int64, error) {
 	name := pgx.Identifier{table}
-	source, err := from.QueryContext(ctx, `SELECT * FROM `+name.Sanitize()) //nolint:gosec // The name is quoted.
-	if err != nil {
-		return 0, err
-	}
-	defer source.Close()
-	types, err := source.ColumnTypes()
+	all, err := to.Prepare(ctx, "", `SELECT * FROM `+name.Sanitize())
 	if err != nil {
 		return 0, err
 	}
 	var columns, quoted []string
-	for _, t := range types {
-		columns, quoted = append(columns, t.Name()), append(quoted, pgx.Identifier{t.Name()}.Sanitize())
+	for _, field := range all.Fields {
+		columns, quoted = append(columns, field.Name), append(quoted, pgx.Identifier{field.Name}.Sanitize())
 	}
+	query := `SELECT ` + strings.Join(quoted, ", ") + ` FROM ` + name.Sanitize()
+	source, err := from.QueryContext(ctx, query)
+	if err != nil {
+		return 0, err
+	}
+	defer source.Close()
 
 	var read, written rowSum
 	count, err := to.CopyFrom(ctx, name, columns, pgx.CopyFromFunc(func() ([]any, error) {
 		if !source.Next() {
 			return nil, source.Err()
 		}
-		row, err := scanRow(source, types)
+		row, err := scanRow(source, all.Fields)
 		read.add(row)
 		return row, err
 	}))
 	if err != nil {
 		return 0, err
 	}
-	copied, err := to.Query(ctx, `SELECT `+strings.Join(quoted, ", ")+` FROM `+name.Sanitize())
+	copied, err := to.Query(ctx, query)
 	if err != nil {
 		return 0, err
 	}
@@ -130,8 +133,8 @@ func transferTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (
 }
 
 // scanRow returns a row of SQLite's with the values that PostgreSQL would give for it.
-func scanRow(source *sql.Rows, types []*sql.ColumnType) ([]any, error) {
-	row, into := make([]any, len(types)), make([]any, len(types))
+func scanRow(source *sql.Rows, fields []pgconn.FieldDescription) ([]any, error) {
+	row, into := make([]any, len(fields)), make([]any, len(fields))
 	for i := range row {
 		into[i] = &row[i]
 	}
@@ -139,7 +142,7 @@ func scanRow(source *sql.Rows, types []*sql.ColumnType) ([]any, error) {
 		return nil, err
 	}
 	for i, value := range row {
-		if number, isNumber := value.(int64); isNumber && types[i].DatabaseTypeName() == "BOOLEAN" {
+		if number, isNumber := value.(int64); isNumber && fields[i].DataTypeOID == pgtype.BoolOID {
 			row[i] = number != 0
 		}
 		if data, isData := value.([]byte); isData && data == nil {

@@ -141,6 +141,7 @@ func expectations() map[api.Route]expectation {
 		api.GetCluster:     {open: viewers, try: with(nil, "edge")},
 		api.GetSource:      {open: viewers, try: with(nil, "failed")},
 		api.ListGroups:     {open: viewers, try: with(nil)},
+		api.ListPolicies:   {open: viewers, try: with(nil)},
 		api.ListSchedules:  {open: viewers, try: with(nil)},
 		api.ListWorkspaces: {open: append([]caller{outsider}, viewers...), try: with(nil)},
 
