@@ -38,6 +38,7 @@ type visitor struct {
 func newVisitor(t *testing.T, fleet *harness.Fleet) *visitor {
 	t.Helper()
 	v := &visitor{Tab: browser.Start(t), Pages: api.Pages(fleet.Workspace), t: t, fleet: fleet, origin: fleet.Hub.URL()}
+	v.StartOver()
 	v.Look(desktopWidth, desktopHeight, "light")
 	t.Cleanup(func() { assert.Empty(t, v.Faults()) })
 	return v
@@ -120,7 +121,8 @@ func (v *visitor) press(selector, text string, want []string) string {
 
 func (v *visitor) fill(name, value string) {
 	v.t.Helper()
-	browser.Eval[bool](v.Tab, fmt.Sprintf(`(e => (e.value = %q, e.dispatchEvent(new Event("input", {bubbles: true}))))(document.querySelector("[name=%s]"))`, value, name))
+	require.True(v.t, v.FillIn(name, value), name)
+	browser.Eval[bool](v.Tab, fmt.Sprintf(`document.getElementsByName(%q)[0].dispatchEvent(new Event("input", {bubbles: true}))`, name))
 }
 
 // picture checks that the page fits a phone, and that all its controls have names. With the flag, it saves four pictures.

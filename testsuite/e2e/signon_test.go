@@ -137,8 +137,19 @@ rules:
 	heard("1 approval missing; approved by corp:acme@example.com")
 	assert.Empty(t, edge.Message("shop"))
 
+	v := &visitor{Tab: tab, Pages: api.Pages(fleet.Workspace), t: t, fleet: fleet, origin: fleet.Hub.URL()}
+	v.open(v.Rollout("shop", 1), "1 more approval to go", "already")
+	v.picture("quorum")
+
 	second.logIn(tab, "oncall", caFile)
+	v.open(v.Home(), "corp:oncall@example.com")
+	browser.Eval[bool](tab, `document.querySelector(".account").open = true`)
+	v.submit("Sign out")
+	v.open(v.Rollout("shop", 1))
+	v.picture("signon")
+	v.follow("Sign in with corp", "1 more approval to go", "Approve slipway rollout approve shop/1")
 	second.expect(0, "Approved rollout shop/1", "rollout", "approve", "shop/1")
+	v.sees("Approved by corp:acme@example.com", "Approved by corp:oncall@example.com")
 	job.expect(0, "succeeded", "rollout", "watch", "shop/1")
 	assert.Equal(t, "one", edge.Message("shop"))
 	assert.Equal(t, "github:acme/shop#1", fleet.Rollout("shop/1").By)

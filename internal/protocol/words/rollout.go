@@ -60,3 +60,15 @@ func MayMend(r api.Rollout) bool {
 	stoppedShort := slices.ContainsFunc(r.Waves, func(w api.Wave) bool { return w.Clusters[api.OutcomePending] > 0 })
 	return r.State == api.RolloutFailed && r.UndoneBy == 0 && onClusters && !atCheck && !stoppedShort
 }
+
+// Signed reads like "tag v1.4.0 by release (SHA256:…)". Only the source's own repository goes without saying.
+func Signed(s api.Signature) string {
+	what := cmp.Or(When(s.Tag != "", "tag "+s.Tag), "commit "+Short(s.Digest))
+	switch s.Kind {
+	case "chart", "image":
+		what = s.Kind + " " + s.Name
+	case "submodule", "gitChart":
+		what += " of " + s.Name
+	}
+	return fmt.Sprintf("%s by %s (%s)", what, s.Signer, s.Key)
+}

@@ -37,8 +37,7 @@ func Start(t *testing.T) *Tab {
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WindowSize(1440, 1000),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost"),
-		// A hub's certificate is from its own CA.
-		chromedp.IgnoreCertErrors, chromedp.Flag("font-render-hinting", "none"),
+		chromedp.Flag("font-render-hinting", "none"),
 		chromedp.ModifyCmdFunc(func(cmd *exec.Cmd) { cmd.SysProcAttr = process.Attributes() }),
 	)...)
 	t.Cleanup(stop)

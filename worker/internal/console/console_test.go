@@ -23,8 +23,8 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/protocol/transport"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
-	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/operators"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
@@ -48,11 +48,10 @@ func newStoredFleet(tb testing.TB, clusters, bundles int) *storedFleet {
 	s, err := store.Open(tb.Context(), filepath.Join(tb.TempDir(), "slipway.db"), keys)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { _ = s.Close() })
-	f := &storedFleet{tb: tb, store: s, bundles: bundles}
-	_, f.secret, err = identity.NewAdmin(tb.Context(), s)
-	require.NoError(tb, err)
+	f := &storedFleet{tb: tb, store: s, bundles: bundles, secret: transport.NewSecret()}
 
 	f.update(func(tx *store.Tx) error {
+		require.NoError(tb, tx.PutToken(tb.Context(), store.Token{Name: "admin", Role: api.RoleAdmin, Hash: store.Hash(f.secret)}))
 		src := store.Source{ID: shop}
 		src.Name = shop.Name
 		require.NoError(tb, tx.PutSource(tb.Context(), src))

@@ -31,7 +31,7 @@ var functions = template.FuncMap{
 
 	"ago": words.Ago, "span": words.Span, "short": words.Short, "names": words.Names, "kind": words.Kind, "commitOf": words.CommitOf,
 	"planned": words.Planned, "tally": words.Tally, "pin": words.Pin, "problem": words.Problem, "chart": words.Chart,
-	"object": words.Object, "beside": words.Beside, "heldTitle": words.HeldTitle, "repaired": words.Repaired,
+	"object": words.Object, "beside": words.Beside, "signed": words.Signed, "heldTitle": words.HeldTitle, "repaired": words.Repaired,
 }
 
 // number reads like 20,000.
