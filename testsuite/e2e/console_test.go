@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/browser"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
@@ -117,17 +116,17 @@ func TestTheConsoleSeesRolloutsThrough(t *testing.T) {
 	shop.deploy(1, canaryFirst)
 	tamper(t, staging, "catalog", "edited by hand")
 	us.Agent.Kill()
-	v.open(v.Home(), "4 things need a person", "The rollout shop/5 failed", "frontend is not ready on 1 cluster", "catalog is modified on 1 cluster", "1 cluster offline")
+	v.open(v.Home(), "4 things need a person", "The rollout shop/5 failed", "frontend has failed on 1 cluster", "catalog is modified on 1 cluster", "1 cluster offline")
 	v.picture("failing-home")
-	v.open(v.Home()+"/fleet", "Not ready")
+	v.open(v.Home()+"/fleet", "Failed")
 	assert.Equal(t, []string{"row-prod-eu", "row-prod-us", "row-staging"}, browser.Eval[[]string](v.Tab, `[...document.querySelectorAll("tbody tr")].map(r => r.id)`))
 	v.picture("failing-fleet")
-	v.follow("Not ready", "CrashLoopBackOff", "shop/frontend:3.0.0")
+	v.follow("Failed", "CrashLoopBackOff", "shop/frontend:3.0.0")
 	v.picture("failing-release")
-	v.follow("Values", "message: Pay")
+	v.follow("Values", "Revision 2", "message: Returns are free")
 	v.follow("Manifest", "kind: Deployment")
 	v.picture("manifest")
-	v.follow("History", "superseded", "shop/frontend:2.3.0")
+	v.follow("History", "Upgrade failed", "Upgrade complete", "shop/frontend:2.4.0")
 	v.picture("history")
 	v.follow("prod-eu", "region=eu", "CrashLoopBackOff")
 	v.picture("failing-cluster")
@@ -143,10 +142,13 @@ func TestTheConsoleSeesRolloutsThrough(t *testing.T) {
 	v.open(v.Rollout("shop", 5), "frontend failed on 1 cluster", "It failed its gate")
 	v.picture("failing-rollout")
 	mend()
-	eu.AwaitReported("frontend", wire.StateReady, "")
 	v.follow("Retry")
 	v.submit("Retry", "retry of shop/5", "3 of 3 clusters ready")
 	assert.Equal(t, []string{"Pay", "Pay", "Pay"}, frontends())
+
+	v.open(v.Home()+"/do/undo?source=shop&number=2", "has replaced shop/2")
+	v.fill("bundle", "frontend")
+	v.sees("slipway rollout undo shop/2 --bundle frontend Cancel Undo")
 
 	t.Log("One cluster is rolled back, and unpinned.")
 	v.open(v.Source("shop"))

@@ -173,8 +173,10 @@ func MayRetry(ctx context.Context, q *store.Queries, src store.Source, of rollou
 	return cmp.Or(err, mayRetry(src, whole, rollout.Scope{}))
 }
 
-// MayUndo refuses a rollout that cannot be undone whole.
-func MayUndo(src store.Source, of rollout.Rollout) error { return mayUndo(src, of, rollout.Scope{}) }
+// MayUndo refuses a rollout that cannot be undone whole or, if narrowed is set, in any part.
+func MayUndo(src store.Source, of rollout.Rollout, narrowed bool) error {
+	return mayUndo(src, of, rollout.Scope{Failed: narrowed})
+}
 
 func mayRetry(src store.Source, of rollout.Rollout, scope rollout.Scope) error {
 	history := src.History

@@ -90,7 +90,7 @@ const (
 	// like (a cluster, to list those in its row), limit (default 20), offset and bundleOffset.
 	GetGrid Route = "GET" + workspace + "/grid"
 
-	// GetRefusals returns Refusals. Query: source, and with that rollout (a number).
+	// GetRefusals returns Refusals. Query: source; with that, rollout (a number); and narrowed=true for an undo of part of it.
 	GetRefusals Route = "GET" + workspace + "/refusals"
 
 	// ApplyObjects changes any number of workspaces, all or nothing.
@@ -157,7 +157,7 @@ func (r Route) Query() []string {
 	case GetStatus:
 		return []string{"cluster", "bundle", "source", "selector"}
 	case GetRefusals:
-		return []string{"source", "rollout"}
+		return []string{"source", "rollout", "narrowed"}
 	case GetGrid:
 		return []string{"search", "selector", "source", "bundle", "wave", "state", "by", "each", "like", "limit", "offset", "bundleOffset"}
 	case ListAudit, ListHubAudit:

@@ -117,16 +117,19 @@ func (v *visit) Action(name string, pairs ...any) button {
 
 func (v *visit) button(name string, f form) button {
 	a := actions[name]
-	number := words.When(strings.Contains(string(a.route), "{number}"), f.Get("number"))
+	about := values("source", f.source())
+	if strings.Contains(string(a.route), "{number}") {
+		narrowed := len(f.list("cluster"))+len(f.list("bundle")) > 0 || f.Get("failed") != ""
+		changed(about, "rollout", f.Get("number"), "narrowed", words.When(narrowed, "true"))
+	}
 	return button{
 		Label: a.label, URL: withQuery(v.At("do/"+name), f.Values), Danger: a.danger,
-		Why: v.refusalsOf(f.source(), number)[a.route], Command: v.Command(a.command(f)...),
+		Why: v.refusalsOf(about)[a.route], Command: v.Command(a.command(f)...),
 	}
 }
 
 // refusalsOf returns what the hub would refuse the visitor. Failing that it returns nothing: the hub still decides each action.
-func (v *visit) refusalsOf(source, number string) api.Refusals {
-	query := values("source", source, "rollout", number)
+func (v *visit) refusalsOf(query url.Values) api.Refusals {
 	key := query.Encode()
 	if _, asked := v.refusals[key]; !asked {
 		v.refusals[key], _ = get[api.Refusals](v, api.GetRefusals, query)

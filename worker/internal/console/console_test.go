@@ -233,3 +233,24 @@ func BenchmarkTenThousandClusters(b *testing.B) {
 		})
 	}
 }
+
+func TestTheAuditLogIsSearchedPastItsFirstPage(t *testing.T) {
+	f := newStoredFleet(t, 0, 0)
+	f.update(func(tx *store.Tx) error {
+		for i := range 1200 {
+			entry := store.AuditEntry{Workspace: shop.Workspace, By: "ci", Action: "deploy", Detail: fmt.Sprintf("build %d.", i), Result: store.AuditDone}
+			if i == 3 {
+				entry.By, entry.Result = "On-Call", store.AuditRefused
+			}
+			require.NoError(t, tx.Audit(t.Context(), &entry))
+		}
+		return nil
+	})
+	for query, entries := range map[string]int{
+		"": listedEntries, "by=on-call": 1, "result=Refused": 1, "search=BUILD+3.": 1, "search=build+3.&by=ci": 0,
+		"since=2999-01-01": 0, "until=2999-01-01&search=build+11": 50,
+	} {
+		_, body := f.get("/audit?" + query)
+		assert.Equal(t, entries, strings.Count(body, `id="entry-`), query)
+	}
+}

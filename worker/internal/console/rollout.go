@@ -85,7 +85,7 @@ func rollout(v *visit) (page, error) {
 
 	pending := clustersOf(r, api.OutcomePending)
 	if body.Remains = pending > 0 && !r.State.Ended(); body.Remains {
-		body.NoDiff = v.refusalsOf(source, number)[api.GetChanges]
+		body.NoDiff = v.refusalsOf(values("source", source, "rollout", number))[api.GetChanges]
 		body.WithDiff = body.NoDiff == "" && (v.Query("diff") != "" || (pending <= namedClusters && r.GateID != ""))
 		body.Pending = load(v, func() ([]waveChanges, error) {
 			waves, err := get[[]api.WaveChanges](v, api.GetChanges, values("diff", words.When(body.WithDiff, "true")), source, number)

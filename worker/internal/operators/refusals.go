@@ -66,6 +66,6 @@ func (a *API) refusalsAt(ctx context.Context, r request, id rollout.ID, why map[
 	}
 	src, err := existing(ctx, &a.Store.Queries, id.SourceID)
 	add(api.RetryRollout, cmp.Or(err, planner.MayRetry(ctx, &a.Store.Queries, src, found)))
-	add(api.UndoRollout, cmp.Or(err, planner.MayUndo(src, found)))
+	add(api.UndoRollout, cmp.Or(err, planner.MayUndo(src, found, r.URL.Query().Get("narrowed") == "true")))
 	return nil
 }
