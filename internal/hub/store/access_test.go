@@ -21,7 +21,7 @@ func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 		before := token
 		token.Hash = Hash(secret)
 		require.NoError(t, s.Update(ctx, func(tx *Tx) error {
-			if err := tx.RetireSecret(ctx, before, now.Add(overlap)); err != nil {
+			if err := tx.RetireSecret(ctx, &before, now.Add(overlap)); err != nil {
 				return err
 			}
 			return tx.PutToken(ctx, token)

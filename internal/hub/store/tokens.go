@@ -32,6 +32,8 @@ type Token struct {
 	IssuedBy string    `json:"issuedBy,omitempty"`
 	// Holder is the person who was shown its secret, if that is known.
 	Holder string `json:"holder,omitempty"`
+	// FormerHolders has the Person that it counted as under each secret that was rotated out, by that secret's hash.
+	FormerHolders map[digest.Digest]string `json:"formerHolders,omitempty"`
 }
 
 // Grant returns its rights.
@@ -57,15 +59,17 @@ var tokens = table[Token]{
 }
 
 // TokenBySecret returns the token that a caller presents, even an expired one.
-// For a secret that was rotated out, Expires is the end of its overlap.
+// For a secret that was rotated out, Expires is the end of its overlap, and Holder whoever had that secret.
 func (q *Queries) TokenBySecret(ctx context.Context, secret string) (Token, error) {
 	t, err := tokens.get(ctx, q, `WHERE hash = $1`, Hash(secret))
 	if !errors.Is(err, ErrNotFound) {
 		return t, err
 	}
 	// Columns are scanned in order, so the last replaces what the body says.
-	return first(collect(ctx, q, func(t *Token) []any { return append(tokens.fields(q, t), millis{&t.Expires}) },
+	t, err = first(collect(ctx, q, func(t *Token) []any { return append(tokens.fields(q, t), millis{&t.Expires}) },
 		`SELECT t.name, t.hash, t.body, o.expires_at FROM old_secrets o JOIN tokens t ON t.name = o.token WHERE o.hash = $1`, Hash(secret)))
+	t.Holder = t.FormerHolders[Hash(secret)]
+	return t, err
 }
 
 // Token returns the token of that name.
@@ -95,13 +99,22 @@ func (tx *Tx) PutToken(ctx context.Context, t Token) error { return tokens.put(c
 
 // RetireSecret keeps a token's present secret working until a given time, by
 // which its older ones end too. The caller must then give it a new one.
-func (tx *Tx) RetireSecret(ctx context.Context, t Token, until time.Time) error {
+func (tx *Tx) RetireSecret(ctx context.Context, t *Token, until time.Time) error {
 	if err := tx.exec(ctx, `DELETE FROM old_secrets WHERE token = $1 AND expires_at < $2`, t.Name, time.Now().UnixMilli()); err != nil {
 		return err
 	}
 	if err := tx.exec(ctx, `UPDATE old_secrets SET expires_at = $2 WHERE token = $1 AND expires_at > $2`, t.Name, until.UnixMilli()); err != nil {
 		return err
 	}
+	kept, err := collect(ctx, &tx.Queries, column[digest.Digest], `SELECT hash FROM old_secrets WHERE token = $1`, t.Name)
+	if err != nil {
+		return err
+	}
+	holders := map[digest.Digest]string{t.Hash: t.Person()}
+	for _, hash := range kept {
+		holders[hash] = t.FormerHolders[hash]
+	}
+	t.FormerHolders = holders
 	return tx.exec(ctx, `INSERT INTO old_secrets (hash, token, expires_at) VALUES ($1, $2, $3)`, t.Hash, t.Name, until.UnixMilli())
 }
 

@@ -105,7 +105,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 	require.NoError(t, err, "a claim outlives its token's expiry")
 
 	rotate := func(overlap time.Duration) {
-		h.update(func(tx *store.Tx) error { return tx.RetireSecret(t.Context(), token, time.Now().Add(overlap)) })
+		h.update(func(tx *store.Tx) error { return tx.RetireSecret(t.Context(), &token, time.Now().Add(overlap)) })
 		token.Hash = store.Hash(transport.NewSecret())
 		h.update(func(tx *store.Tx) error { return tx.PutToken(t.Context(), token) })
 	}

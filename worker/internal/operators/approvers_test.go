@@ -94,6 +94,12 @@ func TestTheTokensThatOnePersonHasSeenAreOnePerson(t *testing.T) {
 			h.expect(h.approve(same, n), http.StatusConflict, "counts as the same person")
 		}
 	}
+	// A secret stays its holder's through the overlap, whoever has rotated the token since.
+	old := issue(h.person("admin", api.RoleAdmin), "handed-on", api.RoleApprover)
+	for _, name := range []string{"second", "third"} {
+		h.ok(h.call(h.person(name, api.RoleAdmin), api.RotateToken, api.Rotation{Overlap: hour}, "handed-on"))
+		h.expect(h.approve(old, n), http.StatusConflict, "counts as the same person")
+	}
 	grant := access.Grant{Role: api.RoleApprover, AllWorkspaces: true}
 	h.ok(h.approve(h.signedIn(access.Job, "one-run", nil, grant), n))
 	h.expect(h.approve(h.signedIn(access.Job, "another-run", nil, grant), n), http.StatusConflict, "counts as the same person")

@@ -168,7 +168,7 @@ func (a *API) rotateToken(ctx context.Context, r request, in api.Rotation) (out 
 		}
 		now := time.Now().UTC()
 		until := sooner(t.Expires, now.Add(in.Overlap.Std()))
-		if err := tx.RetireSecret(ctx, t, until); err != nil {
+		if err := tx.RetireSecret(ctx, &t, until); err != nil {
 			return err
 		}
 		secret := r.renew(&t)
