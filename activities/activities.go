@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
@@ -23,17 +24,18 @@ import (
 
 // hub is what the activities work with.
 type hub struct {
-	store   *store.Store
-	planner *planner.Planner
-	timing  wire.Timing
-	link    func(rollout.ID) string
-	changes func(context.Context, rollout.Rollout) ([]string, error)
+	temporal client.Client
+	store    *store.Store
+	planner  *planner.Planner
+	timing   wire.Timing
+	link     func(rollout.ID) string
+	changes  func(context.Context, rollout.Rollout) ([]string, error)
 }
 
 // Register adds the hub's activities to a worker. For notifications, link returns the
 // address of a rollout's page, and changes says what its next wave would get.
-func Register(r worker.ActivityRegistry, p *planner.Planner, link func(rollout.ID) string, changes func(context.Context, rollout.Rollout) ([]string, error)) {
-	h := &hub{store: p.Store, planner: p, timing: p.Timing, link: link, changes: changes}
+func Register(r worker.ActivityRegistry, temporal client.Client, p *planner.Planner, link func(rollout.ID) string, changes func(context.Context, rollout.Rollout) ([]string, error)) {
+	h := &hub{temporal: temporal, store: p.Store, planner: p, timing: p.Timing, link: link, changes: changes}
 	register(r, flow.ReadQueue, h.readQueue)
 	register(r, flow.Begin, h.begin)
 	register(r, flow.ReadOrders, h.readOrders)
@@ -52,6 +54,7 @@ func Register(r worker.ActivityRegistry, p *planner.Planner, link func(rollout.I
 	register(r, flow.MakePlan, heartbeating(beat, h.plan))
 	register(r, flow.Record, heartbeating(beat, paced(h.record)))
 	register(r, flow.AwaitOnline, heartbeating(beat, h.awaitOnline))
+	register(r, flow.AwaitEnd, heartbeating(beat, h.awaitEnd))
 	register(r, flow.WatchHealth, heartbeating(beat, h.watchHealth))
 	register(r, flow.JudgeHealth, heartbeating(beat, h.judgeHealth))
 	register(r, flow.RunChecks, heartbeating(beat, h.runChecks))

@@ -45,7 +45,7 @@ func ordersOf(r rollout.Rollout) flow.Orders {
 }
 
 func (h *hub) noteStep(ctx context.Context, note flow.Note) (flow.None, error) {
-	return flow.None{}, h.store.Update(ctx, func(tx *store.Tx) error {
+	return flow.None{}, h.store.UpdateSource(ctx, note.Rollout.SourceID, func(tx *store.Tx) error {
 		var idle bool
 		err := tx.ChangeRollout(ctx, note.Rollout, func(r *rollout.Rollout) error {
 			r.Note(note.Step, note.Gate, note.Closed)
@@ -73,7 +73,7 @@ func (h *hub) recordVerdict(ctx context.Context, in flow.Judgement) (flow.None, 
 }
 
 func (h *hub) recordEnd(ctx context.Context, in flow.Finish) (out flow.Finished, err error) {
-	err = h.store.Update(ctx, func(tx *store.Tx) error {
+	err = h.store.UpdateSource(ctx, in.Rollout.SourceID, func(tx *store.Tx) error {
 		r, err := planner.End(ctx, tx, in.Rollout, in.End)
 		out = flow.Finished{End: rollout.End{State: r.State, Step: r.Step}, Receivers: len(r.Source.Spec.Rollout.Notify)}
 		return err

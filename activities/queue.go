@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/temporal"
+
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
@@ -19,7 +22,7 @@ func (h *hub) readQueue(ctx context.Context, id rollout.SourceID) (flow.Queue, e
 	}
 	if err == nil && src.Unheard {
 		// This comes first, so that whatever the read below misses is unheard again.
-		err = h.store.Update(ctx, func(tx *store.Tx) error {
+		err = h.store.UpdateSource(ctx, id, func(tx *store.Tx) error {
 			return tx.ChangeSource(ctx, id, func(src *store.Source) error { src.Unheard = false; return nil })
 		})
 	}
@@ -64,4 +67,15 @@ func (h *hub) nothingToApprove(ctx context.Context, r rollout.Rollout) (bool, er
 		}
 	}
 	return true, nil
+}
+
+// awaitEnd takes a workflow that Temporal no longer knows for one that has closed.
+func (h *hub) awaitEnd(ctx context.Context, id rollout.ID) (terminated bool, err error) {
+	err = h.temporal.GetWorkflow(ctx, flow.RolloutWorkflowID(id), "").Get(ctx, nil)
+	_, ended := errors.AsType[*temporal.WorkflowExecutionError](err)
+	_, unknown := errors.AsType[*serviceerror.NotFound](err)
+	if err == nil || ended || unknown {
+		return temporal.IsTerminatedError(err), nil
+	}
+	return false, fmt.Errorf("wait for the workflow of %s: %w", id, err)
 }

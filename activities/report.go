@@ -35,7 +35,7 @@ func (h *hub) recordOutcomes(ctx context.Context, reports []flow.Report) (flow.P
 		wave  int
 		again []int
 	)
-	err = h.store.Update(ctx, func(tx *store.Tx) error {
+	err = h.store.UpdateSource(ctx, r.ID.SourceID, func(tx *store.Tx) error {
 		again = nil
 		for _, in := range reports {
 			m, err := tx.Member(ctx, in.Member)
@@ -73,7 +73,7 @@ func (h *hub) recordOutcomes(ctx context.Context, reports []flow.Report) (flow.P
 // conclude gives a member its outcome, with the full text of a failure from its last check-in.
 func (h *hub) conclude(ctx context.Context, tx *store.Tx, m rollout.Member, in flow.Report, assigned rollout.Assigned) error {
 	if next, changed := h.settle(assigned, m, in); changed {
-		if err := planner.PutRecord(ctx, tx, next); err != nil {
+		if err := planner.PutRecords(ctx, tx, next); err != nil {
 			return err
 		}
 	}

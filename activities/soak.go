@@ -19,7 +19,7 @@ const longestRecovery = 10 * time.Minute
 
 // beginSoak starts a wave's soak with a clean slate, once.
 func (h *hub) beginSoak(ctx context.Context, in flow.SoakUntil) (until time.Time, err error) {
-	err = h.store.Update(ctx, func(tx *store.Tx) error {
+	err = h.store.UpdateSource(ctx, in.Rollout.SourceID, func(tx *store.Tx) error {
 		return tx.ChangeRollout(ctx, in.Rollout, func(r *rollout.Rollout) error {
 			switch until = r.Soak.Until; {
 			case r.State.Ended():
@@ -169,7 +169,7 @@ func (h *hub) putMembers(ctx context.Context, id rollout.ID, members []rollout.M
 	if len(members) == 0 {
 		return nil
 	}
-	return h.store.Update(ctx, func(tx *store.Tx) error {
+	return h.store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 		r, err := tx.Rollout(ctx, id)
 		if err != nil {
 			return err

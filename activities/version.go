@@ -80,7 +80,7 @@ func endOf(r rollout.Rollout) *rollout.End {
 func (h *hub) fetchFailed(ctx context.Context, attempt rollout.Rollout, got planner.Fetched, cause error) (flow.Made, error) {
 	problems, permanent := fetch.Problems(cause)
 	commit := got.Revision.Commit
-	err := h.store.Update(ctx, func(tx *store.Tx) error {
+	err := h.store.UpdateSource(ctx, attempt.ID.SourceID, func(tx *store.Tx) error {
 		return tx.ChangeRollout(ctx, attempt.ID, func(r *rollout.Rollout) error {
 			if !r.AwaitsVersion() {
 				return nil

@@ -125,7 +125,7 @@ func (h *hub) work(ctx context.Context, routes *operators.API, again bool) error
 		OnFatalError:                 func(err error) { fatal <- err },
 	})
 	workflows.Register(w)
-	activities.Register(w, routes.Planner, h.link, routes.NextChanges)
+	activities.Register(w, h.temporal, routes.Planner, h.link, routes.NextChanges)
 	if err := w.Start(); err != nil {
 		return fmt.Errorf("start the Temporal worker: %w", err)
 	}

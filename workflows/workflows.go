@@ -1,7 +1,7 @@
 // Package workflows is Slipway's orchestration: the order in which rollouts,
 // waves, clusters and gates happen. It is deterministic and does no I/O.
 //
-// A source's workflow starts its rollouts (source.go). A rollout (rollout.go)
+// A source's workflow starts its rollouts (source.go, child.go). A rollout (rollout.go)
 // takes its waves in turn (wave.go), and each wave's clusters in batches
 // (batch.go). On each cluster it stages values, then applies (cluster.go). Then
 // the wave is judged (gate.go). All that a workflow must not lose, and all that

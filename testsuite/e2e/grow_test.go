@@ -2,13 +2,19 @@ package e2e
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/flow"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
@@ -92,4 +98,44 @@ func TestAnAgentThatRestartsInItsPodDoesNotWaitForItsOwnLease(t *testing.T) {
 	s.deploy(0, "")
 	assert.Equal(t, "one", edge.Message(s.name))
 	assert.Empty(t, second.Writes())
+}
+
+func TestASourcesHistoryStartsAfreshBesideARolloutThatWaits(t *testing.T) {
+	t.Parallel()
+	fleet := harness.New(t)
+	edge := fleet.Join("edge")
+	s := newStaged(t, fleet, "long")
+	source := flow.SourceWorkflowID(rollout.SourceID{Workspace: fleet.Workspace, Name: s.name})
+	runOf := func(id string) string {
+		return fleet.History(id, "")[0].GetWorkflowExecutionStartedEventAttributes().GetOriginalExecutionRunId()
+	}
+	// Large signals stand for the catch-ups that would fill the history.
+	ballast, err := converter.GetDefaultDataConverter().ToPayloads(strings.Repeat("a", 1<<20))
+	require.NoError(t, err)
+	fill := func(waiting api.Rollout) {
+		sourceRun, rolloutRun := runOf(source), runOf(fleet.RolloutID(waiting.Name()))
+		fleet.Await("the source's workflow continues as new", func() bool {
+			_, err := fleet.Temporal().SignalWorkflowExecution(t.Context(), &workflowservice.SignalWorkflowExecutionRequest{
+				Namespace: harness.TemporalNamespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: source}, SignalName: flow.SignalWake, Input: ballast,
+			})
+			require.NoError(t, err)
+			return runOf(source) != sourceRun
+		})
+		assert.Equal(t, rolloutRun, runOf(fleet.RolloutID(waiting.Name())), "the rollout was not started again")
+	}
+
+	s.say("one")
+	waiting := s.exits(3, s.args(approvedByAPerson)...)
+	fill(waiting)
+	s.approve(waiting)
+	assert.Equal(t, "one", edge.Message(s.name))
+
+	s.say("two")
+	waiting = s.exits(3, s.args(approvedByAPerson)...)
+	fill(waiting)
+	_, err = fleet.Temporal().TerminateWorkflowExecution(t.Context(), &workflowservice.TerminateWorkflowExecutionRequest{
+		Namespace: harness.TemporalNamespace, WorkflowExecution: &commonpb.WorkflowExecution{WorkflowId: fleet.RolloutID(waiting.Name())},
+	})
+	require.NoError(t, err)
+	assert.Contains(t, s.awaitEnd(waiting.Name()).Step, "terminated")
 }

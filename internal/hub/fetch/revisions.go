@@ -6,6 +6,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 )
 
@@ -23,18 +24,17 @@ type revisionKey struct {
 
 // Save stores a revision, and returns the digest that Load takes. If it fails, what it wrote is left for pruning.
 func (f *Fetcher) Save(ctx context.Context, workspace string, rev *revision.Revision) (digest.Digest, error) {
+	id := rollout.SourceID{Workspace: workspace, Name: rev.Source.Name}
 	batch, size := map[digest.Digest][]byte{}, 0
 	write := func(tx *store.Tx) error {
-		for d, data := range batch {
-			if err := tx.PutBlob(ctx, workspace, d, data); err != nil {
-				return fmt.Errorf("save a revision of %s: %w", rev.Source.Name, err)
-			}
+		if err := tx.PutBlobs(ctx, workspace, batch); err != nil {
+			return fmt.Errorf("save a revision of %s: %w", rev.Source.Name, err)
 		}
 		return nil
 	}
 	root, err := rev.Pack(func(d digest.Digest, data []byte) error {
 		if size >= batchBytes {
-			if err := f.store.Update(ctx, write); err != nil {
+			if err := f.store.UpdateSource(ctx, id, write); err != nil {
 				return err
 			}
 			clear(batch)
@@ -47,7 +47,7 @@ func (f *Fetcher) Save(ctx context.Context, workspace string, rev *revision.Revi
 	if err != nil {
 		return "", err
 	}
-	if err := f.store.Update(ctx, write); err != nil {
+	if err := f.store.UpdateSource(ctx, id, write); err != nil {
 		return "", err
 	}
 	f.loaded.Add(revisionKey{workspace, root}, rev)

@@ -81,7 +81,7 @@ func declineRemovals(ctx context.Context, tx *store.Tx, id rollout.ID) error {
 // Approved are the deletions that a person let go on in it.
 func (p *Planner) Judge(ctx context.Context, wave rollout.WaveID, verdict rollout.Verdict, approved []digest.Digest) error {
 	id := wave.Rollout
-	return p.Store.Update(ctx, func(tx *store.Tx) error {
+	return p.Store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 		return tx.ChangeRollout(ctx, id, func(r *rollout.Rollout) error {
 			if r.State.Ended() {
 				return ErrEnded
@@ -106,7 +106,7 @@ func (p *Planner) Judge(ctx context.Context, wave rollout.WaveID, verdict rollou
 // Complete notes that a rollout has got past its last wave, and returns the members whose removals are due.
 // Unless its last gate is still closed, all of its removals are approved from here on, also for the catch-ups that may have to finish them.
 func (p *Planner) Complete(ctx context.Context, id rollout.ID) (due []int, err error) {
-	err = p.Store.Update(ctx, func(tx *store.Tx) error {
+	err = p.Store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 		r, err := tx.Rollout(ctx, id)
 		if err != nil {
 			return err

@@ -57,7 +57,7 @@ func (p *Planner) endIdleCatchUps(ctx context.Context, underWay []rollout.Rollou
 		if held {
 			continue
 		}
-		err = p.Store.Update(ctx, func(tx *store.Tx) error {
+		err = p.Store.UpdateSource(ctx, r.ID.SourceID, func(tx *store.Tx) error {
 			now, err := tx.Rollout(ctx, r.ID)
 			if ended = err == nil && now.WaitsAt == r.WaitsAt; ended {
 				_, err = End(ctx, tx, r.ID, rollout.End{State: rollout.Superseded, Step: "no upgrade waits for this approval any more"})

@@ -34,7 +34,7 @@ func (p *Planner) Plan(ctx context.Context, id rollout.ID) (rollout.Rollout, err
 		err = d.findHeirs(ctx, f)
 	}
 	if err == nil {
-		err = p.Store.Update(ctx, func(tx *store.Tx) error {
+		err = p.Store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 			return tx.ChangeRollout(ctx, id, func(stored *rollout.Rollout) error {
 				defer func() { r = *stored }()
 				return d.store(ctx, tx, stored, src.History)

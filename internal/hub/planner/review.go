@@ -100,7 +100,7 @@ func (v *review) run(ctx context.Context) (r rollout.Rollout, err error) {
 	found, err := v.decide(ctx)
 	if err == nil {
 		found.vouched = v.vouched(ctx)
-		err = v.planner.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		err = v.planner.Store.UpdateSource(ctx, v.Source.ID, func(tx *store.Tx) (err error) {
 			r, err = v.commit(ctx, tx, found)
 			return err
 		})

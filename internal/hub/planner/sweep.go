@@ -213,7 +213,7 @@ func (s *sweep) commit(ctx context.Context) (added bool, err error) {
 	if !refetch && len(s.behind)+len(s.settled) == 0 {
 		return false, nil
 	}
-	err = s.planner.Store.Update(ctx, func(tx *store.Tx) error {
+	err = s.planner.Store.UpdateSource(ctx, seen.ID, func(tx *store.Tx) error {
 		src, err := tx.Source(ctx, seen.ID)
 		if err != nil {
 			return err
@@ -241,19 +241,21 @@ func (s *sweep) commit(ctx context.Context) (added bool, err error) {
 
 // settle notes that records are as their new positions would make them.
 func (s *sweep) settle(ctx context.Context, tx *store.Tx) error {
+	var settled []rollout.Assigned
 	for _, turn := range s.settled {
-		current, err := tx.Assigned(ctx, turn.from.ClusterID, turn.from.Source)
-		if err != nil {
-			return err
-		}
-		if current.Standing != turn.from.Standing || len(current.Record.Retiring) != len(turn.from.Record.Retiring) {
-			continue
-		}
-		if err := tx.PutAssigned(ctx, turn.Next.Assigned); err != nil {
-			return err
+		settled = append(settled, turn.Next.Assigned)
+	}
+	current, err := tx.AssignedOf(ctx, clustersOf(settled), s.Source.ID)
+	if err != nil {
+		return err
+	}
+	settled = nil
+	for _, turn := range s.settled {
+		if !turn.outdatedBy(current[turn.from.ClusterID]) {
+			settled = append(settled, turn.Next.Assigned)
 		}
 	}
-	return nil
+	return tx.PutAssigned(ctx, settled...)
 }
 
 func (s *sweep) addCatchUp(ctx context.Context, tx *store.Tx, src *store.Source) error {

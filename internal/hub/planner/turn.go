@@ -173,7 +173,7 @@ var ErrEnded = errors.New("the rollout has ended")
 // It is the only place where a cluster is given anything new to run.
 func (j *Job) Write(ctx context.Context, turns []Turn) error {
 	id := j.Rollout.ID
-	return j.planner.Store.Update(ctx, func(tx *store.Tx) error {
+	return j.planner.Store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 		r, err := tx.Rollout(ctx, id)
 		if err != nil {
 			return err
@@ -188,45 +188,74 @@ func (j *Job) Write(ctx context.Context, turns []Turn) error {
 		case r.State == rollout.Paused, src.History.PinChanges != j.history().PinChanges:
 			return ErrMoved
 		}
-		blobs := map[digest.Digest][]byte{}
-		for _, turn := range turns {
-			if err := turn.store(ctx, tx); err != nil {
-				return err
-			}
-			maps.Copy(blobs, turn.Next.Blobs)
-		}
-		for d, data := range blobs {
-			if err := tx.PutBlob(ctx, id.Workspace, d, data); err != nil {
-				return err
-			}
-		}
-		return nil
+		return j.store(ctx, tx, turns)
 	})
 }
 
-func (t Turn) store(ctx context.Context, tx *store.Tx) error {
-	if err := tx.PutMember(ctx, t.Member); err != nil || !t.write {
-		return err
+func (j *Job) store(ctx context.Context, tx *store.Tx, turns []Turn) error {
+	var (
+		members []rollout.Member
+		next    []rollout.Assigned
+		blobs   = map[digest.Digest][]byte{}
+	)
+	for _, turn := range turns {
+		members = append(members, turn.Member)
+		if turn.write {
+			next = append(next, turn.Next.Assigned)
+			maps.Copy(blobs, turn.Next.Blobs)
+		}
 	}
-	current, err := tx.Assigned(ctx, t.Member.ClusterID, t.from.Source)
+	current, err := tx.AssignedOf(ctx, clustersOf(next), j.Source.ID)
 	if err != nil {
 		return err
 	}
-	if current.Standing != t.from.Standing || len(current.Record.Retiring) != len(t.from.Record.Retiring) {
+	if slices.ContainsFunc(turns, func(t Turn) bool { return t.write && t.outdatedBy(current[t.from.ClusterID]) }) {
 		return ErrMoved
 	}
-	return PutRecord(ctx, tx, t.Next.Assigned)
+	if err := tx.PutMembers(ctx, j.Rollout.ID, members); err != nil {
+		return err
+	}
+	if err := PutRecords(ctx, tx, next...); err != nil {
+		return err
+	}
+	return tx.PutBlobs(ctx, j.Source.ID.Workspace, blobs)
 }
 
-// PutRecord writes a record. No approval outlives the removal that it was given for.
-func PutRecord(ctx context.Context, tx *store.Tx, a rollout.Assigned) error {
-	if err := tx.PutAssigned(ctx, a); err != nil {
+// outdatedBy reports whether a record has changed since the turn was worked out from it.
+func (t Turn) outdatedBy(current rollout.Assigned) bool {
+	return current.Standing != t.from.Standing || len(current.Record.Retiring) != len(t.from.Record.Retiring)
+}
+
+func clustersOf(records []rollout.Assigned) []string {
+	ids := make([]string, len(records))
+	for i, a := range records {
+		ids[i] = a.ClusterID
+	}
+	return ids
+}
+
+// PutRecords writes records of one source. No approval outlives the removal that it was given for.
+func PutRecords(ctx context.Context, tx *store.Tx, records ...rollout.Assigned) error {
+	if err := tx.PutAssigned(ctx, records...); err != nil || len(records) == 0 {
 		return err
 	}
-	approved, err := tx.ApprovedRemovals(ctx, a.ClusterID, a.Source.Name)
-	if err != nil || len(approved) == 0 {
+	source := records[0].Source.Name
+	withApprovals, err := tx.WithApprovedRemovals(ctx, clustersOf(records), source)
+	if err != nil {
 		return err
 	}
-	pending := slices.DeleteFunc(approved, func(release assignment.Release) bool { return !a.Record.Retires(release) })
-	return tx.ApproveRemovals(ctx, a.ClusterID, a.Source.Name, pending)
+	for _, a := range records {
+		if !slices.Contains(withApprovals, a.ClusterID) {
+			continue
+		}
+		approved, err := tx.ApprovedRemovals(ctx, a.ClusterID, source)
+		if err != nil {
+			return err
+		}
+		pending := slices.DeleteFunc(approved, func(release assignment.Release) bool { return !a.Record.Retires(release) })
+		if err := tx.ApproveRemovals(ctx, a.ClusterID, source, pending); err != nil {
+			return err
+		}
+	}
+	return nil
 }

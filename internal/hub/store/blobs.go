@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -23,41 +25,68 @@ func (q *Queries) Blob(ctx context.Context, workspace string, d digest.Digest) (
 	return data, nil
 }
 
-// PutBlob stores bytes under their digest. Storing them again only notes the time.
-func (tx *Tx) PutBlob(ctx context.Context, workspace string, d digest.Digest, data []byte) error {
-	now := time.Now().UnixMilli()
-	err := tx.execOne(ctx, `UPDATE blobs SET stored_at = $3 WHERE workspace = $1 AND digest = $2`, workspace, d, now)
-	if !errors.Is(err, ErrNotFound) {
-		return err
-	}
-	return tx.exec(ctx, `INSERT INTO blobs (workspace, digest, stored_at, data) VALUES ($1, $2, $3, $4)`,
-		workspace, d, now, tx.blob(workspace, d, &data))
-}
-
-// grant lets a cluster read these blobs, in place of those that holder granted it before.
-func (tx *Tx) grant(ctx context.Context, clusterID, holder string, digests []digest.Digest) error {
-	held, err := collect(ctx, &tx.Queries, column[digest.Digest],
-		`SELECT digest FROM grants WHERE cluster_id = $1 AND holder = $2`, clusterID, holder)
+// PutBlobs stores bytes under their digests. Storing them again only notes the time.
+func (tx *Tx) PutBlobs(ctx context.Context, workspace string, blobs map[digest.Digest][]byte) error {
+	now, digests := time.Now().UnixMilli(), slices.Sorted(maps.Keys(blobs))
+	known, err := collectIn(ctx, &tx.Queries, column[digest.Digest], `SELECT digest FROM blobs WHERE workspace = $1 AND digest IN`, "", digests, workspace)
 	if err != nil {
 		return err
 	}
-	missing := make(map[digest.Digest]bool, len(digests))
+	slices.Sort(known)
+	var again, fresh [][]any
 	for _, d := range digests {
-		missing[d] = true
-	}
-	for _, d := range held {
-		if missing[d] {
-			delete(missing, d)
-		} else if err := tx.exec(ctx, `DELETE FROM grants WHERE cluster_id = $1 AND digest = $2 AND holder = $3`, clusterID, d, holder); err != nil {
-			return err
+		if _, found := slices.BinarySearch(known, d); found {
+			again = append(again, []any{d})
+		} else {
+			fresh = append(fresh, []any{d, tx.blob(workspace, d, new(blobs[d]))})
 		}
 	}
-	for d := range missing {
-		if err := tx.exec(ctx, `INSERT INTO grants (cluster_id, digest, holder) VALUES ($1, $2, $3)`, clusterID, d, holder); err != nil {
-			return err
+	shared := []any{workspace, now}
+	touch := many{before: `UPDATE blobs SET stored_at = $2 WHERE workspace = $1 AND digest IN (`, each: `?`, between: `, `, after: `)`, shared: shared}
+	// Another source may be storing the same bytes.
+	insert := many{
+		before: `INSERT INTO blobs (workspace, stored_at, digest, data) VALUES `, each: `($1, $2, ?, ?)`, between: `, `,
+		after: ` ON CONFLICT DO NOTHING`, shared: shared,
+	}
+	return cmp.Or(tx.execMany(ctx, touch, again), tx.execMany(ctx, insert, fresh))
+}
+
+// PutBlob is PutBlobs for one.
+func (tx *Tx) PutBlob(ctx context.Context, workspace string, d digest.Digest, data []byte) error {
+	return tx.PutBlobs(ctx, workspace, map[digest.Digest][]byte{d: data})
+}
+
+// grant lets clusters read blobs, by their IDs, in place of those that holder granted them before.
+func (tx *Tx) grant(ctx context.Context, holder string, blobs map[string][]digest.Digest) error {
+	type grant struct {
+		cluster string
+		blob    digest.Digest
+	}
+	held, err := collectIn(ctx, &tx.Queries, func(g *grant) []any { return []any{&g.cluster, &g.blob} },
+		`SELECT cluster_id, digest FROM grants WHERE holder = $1 AND cluster_id IN`, "", slices.Collect(maps.Keys(blobs)), holder)
+	if err != nil {
+		return err
+	}
+	missing := map[grant]bool{}
+	for cluster, digests := range blobs {
+		for _, d := range digests {
+			missing[grant{cluster, d}] = true
 		}
 	}
-	return nil
+	var ended, added [][]any
+	for _, g := range held {
+		if !missing[g] {
+			ended = append(ended, []any{g.cluster, g.blob})
+		}
+		delete(missing, g)
+	}
+	for g := range missing {
+		added = append(added, []any{g.cluster, g.blob})
+	}
+	shared := []any{holder}
+	end := many{before: `DELETE FROM grants WHERE `, each: `(holder = $1 AND cluster_id = ? AND digest = ?)`, between: ` OR `, shared: shared}
+	add := many{before: `INSERT INTO grants (holder, cluster_id, digest) VALUES `, each: `($1, ?, ?)`, between: `, `, shared: shared}
+	return cmp.Or(tx.execMany(ctx, end, ended), tx.execMany(ctx, add, added))
 }
 
 // GrantedBlob is Blob for an agent. What its cluster was not granted is not found.

@@ -134,14 +134,32 @@ func (q *Queries) Workspaces(ctx context.Context) ([]string, error) {
 }
 
 // PutCluster creates or replaces a cluster.
-func (tx *Tx) PutCluster(ctx context.Context, c Cluster) error { return clusters.put(ctx, tx, c) }
+func (tx *Tx) PutCluster(ctx context.Context, c Cluster) error {
+	tx.require(wholeStore)
+	return clusters.put(ctx, tx, c)
+}
 
 // DeleteCluster deletes a cluster with its records, reports and grants.
 func (tx *Tx) DeleteCluster(ctx context.Context, id string) error {
 	return tx.exec(ctx, `DELETE FROM clusters WHERE id = $1`, id)
 }
 
-// See notes that the agent with this credential checked in.
-func (tx *Tx) See(ctx context.Context, credentialHash digest.Digest, at time.Time) error {
-	return tx.exec(ctx, `UPDATE clusters SET last_seen = $2 WHERE credential_hash = $1 AND last_seen < $2`, credentialHash, at.UnixMilli())
+// NoteCheckIn writes a cluster's Agent and LastSeen. Unlike PutCluster, it waits for no source that is giving the cluster a record.
+func (tx *Tx) NoteCheckIn(ctx context.Context, c Cluster) error {
+	tx.require(clusterScope(c.ID))
+	return clusters.merge(ctx, tx, "last_seen, body", c)
+}
+
+// See notes when agents have checked in, by the hashes of their credentials.
+func (s *Store) See(ctx context.Context, seen map[digest.Digest]time.Time) error {
+	var rows [][]any
+	for credentialHash, at := range seen {
+		rows = append(rows, []any{credentialHash, at.UnixMilli()})
+	}
+	return s.update(ctx, presence, func(tx *Tx) error {
+		return tx.execMany(ctx, many{
+			before: `WITH seen (hash, at) AS (VALUES `, each: `(CAST(? AS TEXT), CAST(? AS BIGINT))`, between: `, `,
+			after: `) UPDATE clusters SET last_seen = seen.at FROM seen WHERE credential_hash = seen.hash AND last_seen < seen.at`,
+		}, rows)
+	})
 }

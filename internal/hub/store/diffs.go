@@ -12,7 +12,7 @@ func diffCell(clusterID, id string) cell { return cellOf("diffs.body", clusterID
 
 // AskDiff lets a cluster read the blobs of a plan, and answer once under id.
 func (tx *Tx) AskDiff(ctx context.Context, clusterID, id string, blobs []digest.Digest, now time.Time) error {
-	if err := tx.grant(ctx, clusterID, "diff/"+id, blobs); err != nil {
+	if err := tx.grant(ctx, "diff/"+id, map[string][]digest.Digest{clusterID: blobs}); err != nil {
 		return err
 	}
 	return tx.exec(ctx, `INSERT INTO diffs (cluster_id, id, asked_at, body) VALUES ($1, $2, $3, $4)`,

@@ -28,6 +28,7 @@ var (
 const (
 	postgresDiskFull             = "53100"
 	postgresTooManyConnections   = "53300"
+	postgresDeadlock             = "40P01"
 	postgresOperatorIntervention = "57"
 )
 
@@ -55,6 +56,11 @@ func unreachable(err error) error {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return err
+}
+
+func isDeadlock(err error) bool {
+	answer, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && answer.Code == postgresDeadlock
 }
 
 // IsFull reports whether a write, to the store or to a file, failed for want

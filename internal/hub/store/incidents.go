@@ -25,7 +25,7 @@ func (q *Queries) Incidents(ctx context.Context, workspace string) ([]incident.I
 
 // noteIncidents writes only what a report changes.
 func (tx *Tx) noteIncidents(ctx context.Context, c Cluster, report wire.Report) error {
-	before, err := incidents.list(ctx, &tx.Queries, `WHERE cluster_id = $1`, c.ID)
+	before, err := incidents.list(ctx, &tx.Queries, `WHERE cluster_id = $1`+tx.dialect.forUpdate, c.ID)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/incident"
 	"github.com/slipway-cd/slipway/internal/hub/notify"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -33,8 +34,9 @@ func TestIncidentsFollowReportsAndRollouts(t *testing.T) {
 		_, err := tx.AddRollout(ctx, &Source{ID: shop}, rollout.Rollout{})
 		a := rollout.Unassigned(c.ID, shop)
 		a.Record.Entries = []rollout.Entry{{Bundle: "web"}}
-		return errors.Join(err, tx.PutMember(ctx, m), tx.PutAssigned(ctx, a), tx.See(ctx, c.CredentialHash, moment))
+		return errors.Join(err, tx.PutMember(ctx, m), tx.PutAssigned(ctx, a))
 	})
+	require.NoError(t, f.See(ctx, map[digest.Digest]time.Time{c.CredentialHash: moment}))
 	assert.Equal(t, map[string][]string{c.ID: {"shop"}}, got(f.SourcesRollingOut(ctx, "default")))
 	assert.Equal(t, map[string][]string{c.ID: {"shop"}}, got(f.SourcesOnSilent(ctx, "default", moment)))
 	assert.Empty(t, got(f.SourcesOnSilent(ctx, "default", moment.Add(-time.Second))))

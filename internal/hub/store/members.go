@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
@@ -69,12 +70,22 @@ func (q *Queries) Tallies(ctx context.Context, r rollout.Rollout) ([]rollout.Tal
 	return tallies, err
 }
 
-// PutMember creates or replaces a member. The releases that failed it become the rollout's to tell of.
-func (tx *Tx) PutMember(ctx context.Context, m rollout.Member) error {
-	if err := members.put(ctx, tx, m); err != nil {
-		return err
+// PutMembers creates or replaces members of a rollout. The releases that failed them become the rollout's to tell of.
+func (tx *Tx) PutMembers(ctx context.Context, r rollout.ID, all []rollout.Member) error {
+	tx.require(sourceScope(r.SourceID))
+	all = slices.Clone(all)
+	for i := range all {
+		all[i].ID.Rollout = r
+		if err := tx.attributeFailures(ctx, all[i]); err != nil {
+			return err
+		}
 	}
-	return tx.attributeFailures(ctx, m)
+	return members.put(ctx, tx, all...)
+}
+
+// PutMember is PutMembers for one.
+func (tx *Tx) PutMember(ctx context.Context, m rollout.Member) error {
+	return tx.PutMembers(ctx, m.ID.Rollout, []rollout.Member{m})
 }
 
 // SetOutcome changes a member's outcome and nothing else.
@@ -86,15 +97,4 @@ func (tx *Tx) SetOutcome(ctx context.Context, p rollout.MemberID, outcome rollou
 func (tx *Tx) StopMembers(ctx context.Context, r rollout.ID) error {
 	return tx.exec(ctx, `UPDATE members SET outcome = $4 `+ofRollout+`AND outcome = $5`,
 		r.Workspace, r.Name, r.Number, rollout.OutcomeStopped, rollout.OutcomeRunning)
-}
-
-// PutMembers stores a new plan's members.
-func (tx *Tx) PutMembers(ctx context.Context, r rollout.ID, all []rollout.Member) error {
-	for _, m := range all {
-		m.ID.Rollout = r
-		if err := tx.PutMember(ctx, m); err != nil {
-			return err
-		}
-	}
-	return nil
 }

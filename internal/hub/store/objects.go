@@ -54,6 +54,7 @@ func (k Kind[T]) Get(ctx context.Context, q *Queries, workspace, name string) (T
 
 // Put creates or replaces an object.
 func (k Kind[T]) Put(ctx context.Context, tx *Tx, workspace, name string, object T) error {
+	tx.require(wholeStore)
 	return tx.exec(ctx, `INSERT INTO objects (workspace, kind, name, body) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (workspace, kind, name) DO UPDATE SET body = excluded.body`, workspace, string(k), name, k.body(&tx.Queries, workspace, name, &object))
 }

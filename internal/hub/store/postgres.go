@@ -16,8 +16,11 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
 
-// writeLock is the advisory lock that every transaction and migration holds: "slipway" in ASCII.
+// writeLock is the advisory lock that every transaction and migration holds: "slipway" in ASCII. Those of one scope share it.
 const writeLock = 0x736c6970776179
+
+// postgresWriters is how many transactions a worker has open at once.
+const postgresWriters = 6
 
 // patience bounds each wait on PostgreSQL. Tests shorten it.
 var patience = struct {
@@ -37,8 +40,10 @@ func openPostgres(ctx context.Context, location string, keys *seal.Keys) (*Store
 	if err := migratePostgres(ctx, config, keys); err != nil {
 		return nil, unreachable(err)
 	}
-	s := &Store{begin: beginPostgres}
+	s := &Store{Queries: Queries{dialect: postgresDialect}, begin: beginPostgres}
 	s.readers, s.writer = connect(config, &s.missed), connect(config, &s.missed)
+	s.writer.SetMaxOpenConns(postgresWriters)
+	s.writer.SetMaxIdleConns(postgresWriters)
 	return s, nil
 }
 
@@ -125,21 +130,24 @@ func (t tracer) TraceConnectEnd(_ context.Context, data pgx.TraceConnectEndData)
 	}
 }
 
-// beginPostgres takes the write lock. Serializable transactions would not need
-// one, but check-ins and rollouts write the same few index pages, and the large
-// transactions would lose every race. The lock's queue is fair, and readers ignore it.
+// beginPostgres takes a scope's locks. Serializable transactions would not need
+// any, but check-ins and rollouts write the same few index pages, and the large
+// transactions would lose every race. A lock's queue is fair, and readers ignore it.
 //
 // PostgreSQL ends the session of a holder that stops sending or receiving, so a
 // frozen worker holds up the others only that long.
-func beginPostgres(ctx context.Context, writer *sql.DB) (*sql.Tx, error) {
+func beginPostgres(ctx context.Context, writer *sql.DB, of scope) (*sql.Tx, error) {
 	// At a stricter level, the snapshot would date from before the wait for the lock.
 	tx, err := writer.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return nil, err
 	}
+	locks := fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d)`, writeLock)
+	if of != wholeStore {
+		locks = fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d); SELECT pg_advisory_xact_lock_shared(%d)`, of.lock(), writeLock)
+	}
 	_, err = tx.ExecContext(ctx, fmt.Sprintf(
-		`SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL tcp_user_timeout = %[1]d; SELECT pg_advisory_xact_lock(%d)`,
-		patience.silence.Milliseconds(), writeLock))
+		`SET LOCAL idle_in_transaction_session_timeout = %d; SET LOCAL tcp_user_timeout = %[1]d; %s`, patience.silence.Milliseconds(), locks))
 	if err != nil {
 		_ = tx.Rollback()
 		return nil, err

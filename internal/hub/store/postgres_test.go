@@ -2,10 +2,8 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -195,37 +193,6 @@ func TestPostgresErrorsHoldNoPassword(t *testing.T) {
 		assert.NotErrorIs(t, err, ErrUnreachable, "waiting does not help")
 		assert.NotContains(t, err.Error()+Describe(location), "swordfish")
 	}
-}
-
-// BenchmarkCheckIns has three workers store new reports from 1,000 clusters of 50 releases.
-func BenchmarkCheckIns(b *testing.B) {
-	f, ctx := open(b), b.Context()
-	fleet := make([]Cluster, 1000)
-	for i := range fleet {
-		fleet[i] = f.cluster(fmt.Sprint(i))
-	}
-	report := wire.Report{Sources: []wire.SourceReport{{Source: "shop", Releases: make([]wire.ReleaseStatus, 50)}}}
-	var all sync.WaitGroup
-	var done atomic.Int64
-	workers := []fixture{f, f.anotherWorker(), f.anotherWorker()}
-	b.ResetTimer()
-	for _, worker := range workers {
-		all.Go(func() {
-			for n := done.Add(1); n <= int64(b.N); n = done.Add(1) {
-				assert.NoError(b, worker.Update(ctx, func(tx *Tx) error {
-					c, err := tx.ClusterByID(ctx, fleet[n%1000].ID)
-					if err == nil {
-						err = tx.PutReport(ctx, c, report)
-					}
-					if err != nil {
-						return err
-					}
-					return tx.PutCluster(ctx, c)
-				}))
-			}
-		})
-	}
-	all.Wait()
 }
 
 func TestPostgresConnectionThatTheDriverClosedIsUnreachable(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -21,7 +20,8 @@ type Queries struct {
 		QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 		ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	}
-	keys *seal.Keys
+	keys    *seal.Keys
+	dialect dialect
 }
 
 // table maps a type to a table. One list of fields serves both reading and
@@ -42,18 +42,26 @@ func (t table[T]) get(ctx context.Context, q *Queries, where string, args ...any
 	return first(t.list(ctx, q, where, args...))
 }
 
-func (t table[T]) put(ctx context.Context, tx *Tx, row T) error {
-	fields := t.fields(&tx.Queries, &row)
-	marks := make([]string, len(fields))
-	for i := range marks {
-		marks[i] = "$" + strconv.Itoa(i+1)
+// put creates or replaces rows, of which no two may have the same key.
+func (t table[T]) put(ctx context.Context, tx *Tx, rows ...T) error {
+	return t.merge(ctx, tx, t.rest, rows...)
+}
+
+// merge is put, but of a row that exists it replaces only some columns.
+func (t table[T]) merge(ctx context.Context, tx *Tx, columns string, rows ...T) error {
+	values := make([][]any, len(rows))
+	for i := range rows {
+		values[i] = t.fields(&tx.Queries, &rows[i])
 	}
-	updates := strings.Split(t.rest, ", ")
+	updates := strings.Split(columns, ", ")
 	for i, column := range updates {
 		updates[i] = column + " = excluded." + column
 	}
-	return tx.exec(ctx, fmt.Sprintf("INSERT INTO %s (%s, %s) VALUES (%s) ON CONFLICT (%s) DO UPDATE SET %s",
-		t.name, t.key, t.rest, strings.Join(marks, ", "), t.key, strings.Join(updates, ", ")), fields...)
+	all := t.key + ", " + t.rest
+	return tx.execMany(ctx, many{
+		before: "INSERT INTO " + t.name + " (" + all + ") VALUES ", each: "(?" + strings.Repeat(", ?", strings.Count(all, ",")) + ")", between: ", ",
+		after: " ON CONFLICT (" + t.key + ") DO UPDATE SET " + strings.Join(updates, ", "),
+	}, values)
 }
 
 // collect runs a query, and scans each row into the pointers that fields returns.

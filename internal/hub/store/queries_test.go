@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -41,10 +42,13 @@ func TestQueriesOfClusters(t *testing.T) {
 	a.JoinHash = Hash("join")
 	f.update(func(tx *Tx) error {
 		return errors.Join(
-			tx.PutCluster(ctx, a), tx.See(ctx, b.CredentialHash, moment), tx.See(ctx, b.CredentialHash, moment.Add(-time.Hour)),
+			tx.PutCluster(ctx, a),
 			tx.PutSource(ctx, Source{ID: rollout.SourceID{Workspace: "other", Name: "shop"}}),
 		)
 	})
+	for _, at := range []time.Time{moment, moment.Add(-time.Hour)} {
+		require.NoError(t, f.See(ctx, map[digest.Digest]time.Time{b.CredentialHash: at, "of no cluster": at}))
+	}
 	b.LastSeen = moment
 	assert.Equal(t, []Cluster{a, b}, got(f.Clusters(ctx, "default")))
 	assert.Equal(t, b, got(f.ClusterByID(ctx, b.ID)))

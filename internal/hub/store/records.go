@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -34,7 +35,30 @@ var (
 
 // Assigned returns a cluster's record for a source, which may be Unassigned.
 func (q *Queries) Assigned(ctx context.Context, clusterID string, src rollout.SourceID) (rollout.Assigned, error) {
-	a, err := records.get(ctx, q, `WHERE cluster_id = $1 AND source = $2`, clusterID, src.Name)
+	return q.assigned(ctx, clusterID, src, "")
+}
+
+// Assigned also keeps the cluster's check-ins from changing the record until the transaction ends.
+func (tx *Tx) Assigned(ctx context.Context, clusterID string, src rollout.SourceID) (rollout.Assigned, error) {
+	return tx.assigned(ctx, clusterID, src, tx.dialect.forUpdate)
+}
+
+// AssignedOf is Assigned for many clusters, by their IDs.
+func (tx *Tx) AssignedOf(ctx context.Context, clusterIDs []string, src rollout.SourceID) (map[string]rollout.Assigned, error) {
+	found, err := collectIn(ctx, &tx.Queries, func(a *rollout.Assigned) []any { return records.fields(&tx.Queries, a) },
+		`SELECT `+records.key+`, `+records.rest+` FROM records WHERE source = $1 AND cluster_id IN`, tx.dialect.forUpdate, clusterIDs, src.Name)
+	byCluster := make(map[string]rollout.Assigned, len(clusterIDs))
+	for _, id := range clusterIDs {
+		byCluster[id] = rollout.Unassigned(id, src)
+	}
+	for _, a := range found {
+		byCluster[a.ClusterID] = a
+	}
+	return byCluster, err
+}
+
+func (q *Queries) assigned(ctx context.Context, clusterID string, src rollout.SourceID, lock string) (rollout.Assigned, error) {
+	a, err := records.get(ctx, q, `WHERE cluster_id = $1 AND source = $2`+lock, clusterID, src.Name)
 	if errors.Is(err, ErrNotFound) {
 		return rollout.Unassigned(clusterID, src), nil
 	}
@@ -64,15 +88,23 @@ func (q *Queries) Standings(ctx context.Context, src rollout.SourceID) (map[stri
 	return byCluster, err
 }
 
-// PutAssigned writes a record, and lets the cluster read its set and content
+// PutAssigned writes records of one source, and lets each cluster read its set and content
 // and no other of the source. The standing's summary of the record is filled in.
-func (tx *Tx) PutAssigned(ctx context.Context, a rollout.Assigned) error {
-	s, r := &a.Standing, a.Record
-	s.Generation, s.Set, s.Empty, s.Retiring = r.Generation, r.Set, r.Empty(), len(r.Retiring) > 0
-	if err := records.put(ctx, tx, a); err != nil {
+func (tx *Tx) PutAssigned(ctx context.Context, all ...rollout.Assigned) error {
+	if len(all) == 0 {
+		return nil
+	}
+	all, blobs := slices.Clone(all), map[string][]digest.Digest{}
+	for i, a := range all {
+		tx.require(sourceScope(a.Source))
+		s, r := &all[i].Standing, a.Record
+		s.Generation, s.Set, s.Empty, s.Retiring = r.Generation, r.Set, r.Empty(), len(r.Retiring) > 0
+		blobs[a.ClusterID] = r.Blobs()
+	}
+	if err := records.put(ctx, tx, all...); err != nil {
 		return err
 	}
-	return tx.grant(ctx, a.ClusterID, "source/"+a.Source.Name, r.Blobs())
+	return tx.grant(ctx, "source/"+all[0].Source.Name, blobs)
 }
 
 // ClearBackoff makes a cluster's failed deliveries due again.
@@ -96,6 +128,11 @@ func (q *Queries) Set(ctx context.Context, workspace string, d digest.Digest) (a
 func (q *Queries) ApprovedRemovals(ctx context.Context, clusterID, source string) ([]assignment.Release, error) {
 	return collect(ctx, q, func(r *assignment.Release) []any { return []any{&r.Namespace, &r.Name} },
 		`SELECT namespace, name FROM approved_removals WHERE cluster_id = $1 AND source = $2`, clusterID, source)
+}
+
+// WithApprovedRemovals returns those of some clusters that have any ApprovedRemovals for a source.
+func (q *Queries) WithApprovedRemovals(ctx context.Context, clusterIDs []string, source string) ([]string, error) {
+	return collectIn(ctx, q, column[string], `SELECT DISTINCT cluster_id FROM approved_removals WHERE source = $1 AND cluster_id IN`, "", clusterIDs, source)
 }
 
 // ApproveRemovals replaces a cluster's ApprovedRemovals for a source.

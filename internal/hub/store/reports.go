@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
@@ -18,6 +20,9 @@ type Report struct {
 	// Trouble is the releases that were failed, or unhealthy and not recovering, when Summary.Troubled was last set.
 	// A soak must see them even if they have recovered since.
 	Trouble []wire.ReleaseStatus
+
+	// digest is that of Body.
+	digest digest.Digest
 }
 
 const summaryColumns = "workspace, generation, set_digest, ready, held, troubled"
@@ -27,17 +32,13 @@ func summaryFields(_ *Queries, r *Report) []any {
 	return []any{&r.ClusterID, &r.Source.Name, &r.Source.Workspace, &s.Generation, &s.Set, &s.Ready, &s.Held, &s.Troubled}
 }
 
-func troubleFields(q *Queries, r *Report) []any {
-	return append(summaryFields(q, r), q.document(&r.Trouble, cellOf("reports.trouble", &r.ClusterID, &r.Source.Name)))
-}
-
 var (
 	summaries = table[Report]{name: "reports", key: "cluster_id, source", rest: summaryColumns, fields: summaryFields}
-	troubles  = table[Report]{name: "reports", key: "cluster_id, source", rest: summaryColumns + ", trouble", fields: troubleFields}
 	reports   = table[Report]{
-		name: "reports", key: "cluster_id, source", rest: summaryColumns + ", trouble, body",
+		name: "reports", key: "cluster_id, source", rest: summaryColumns + ", trouble, body, body_digest",
 		fields: func(q *Queries, r *Report) []any {
-			return append(troubleFields(q, r), q.document(&r.Body, cellOf("reports.body", &r.ClusterID, &r.Source.Name)))
+			return append(summaryFields(q, r), q.document(&r.Trouble, cellOf("reports.trouble", &r.ClusterID, &r.Source.Name)),
+				q.document(&r.Body, cellOf("reports.body", &r.ClusterID, &r.Source.Name)), &r.digest)
 		},
 	}
 )
@@ -73,27 +74,43 @@ func (q *Queries) Reported(ctx context.Context, src rollout.SourceID) (map[strin
 
 // PutReport replaces all that a cluster has reported, and brings its incidents up to date.
 func (tx *Tx) PutReport(ctx context.Context, c Cluster, report wire.Report) error {
-	before, err := troubles.list(ctx, &tx.Queries, `WHERE cluster_id = $1`, c.ID)
+	tx.require(clusterScope(c.ID))
+	stored, err := collect(ctx, &tx.Queries, func(r *Report) []any { return []any{&r.Source.Name, &r.digest} },
+		`SELECT source, body_digest FROM reports WHERE cluster_id = $1`, c.ID)
 	if err != nil {
 		return err
 	}
-	for _, b := range before {
-		if slices.ContainsFunc(report.Sources, func(body wire.SourceReport) bool { return body.Source == b.Source.Name }) {
-			continue
-		}
-		if err := tx.exec(ctx, `DELETE FROM reports WHERE cluster_id = $1 AND source = $2`, c.ID, b.Source.Name); err != nil {
-			return err
-		}
+	before := map[string]digest.Digest{}
+	for _, r := range stored {
+		before[r.Source.Name] = r.digest
 	}
 	for _, body := range report.Sources {
-		r := Report{ClusterID: c.ID, Source: rollout.SourceID{Workspace: c.Workspace, Name: body.Source}, Body: body}
-		r.Summary, r.Trouble = rollout.Summarize(body)
-		if i := slices.IndexFunc(before, func(b Report) bool { return b.Source == r.Source }); i >= 0 && len(r.Trouble) == 0 {
-			r.Trouble, r.Summary.Troubled = before[i].Trouble, before[i].Summary.Troubled
+		if err := tx.putSourceReport(ctx, c, body, before[body.Source]); err != nil {
+			return err
 		}
-		if err := reports.put(ctx, tx, r); err != nil {
+		delete(before, body.Source)
+	}
+	for source := range before {
+		if err := tx.exec(ctx, `DELETE FROM reports WHERE cluster_id = $1 AND source = $2`, c.ID, source); err != nil {
 			return err
 		}
 	}
 	return tx.noteIncidents(ctx, c, report)
+}
+
+func (tx *Tx) putSourceReport(ctx context.Context, c Cluster, body wire.SourceReport, before digest.Digest) error {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return fmt.Errorf("encode the report of %s: %w", c.Name, err)
+	}
+	r := Report{ClusterID: c.ID, Source: rollout.SourceID{Workspace: c.Workspace, Name: body.Source}, Body: body, digest: digest.Of(encoded)}
+	switch r.Summary, r.Trouble = rollout.Summarize(body); {
+	case len(r.Trouble) > 0:
+		return reports.put(ctx, tx, r)
+	case r.digest == before:
+		return nil
+	default:
+		// Earlier trouble stays until a soak forgets it.
+		return reports.merge(ctx, tx, "generation, set_digest, ready, held, body, body_digest", r)
+	}
 }

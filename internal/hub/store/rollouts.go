@@ -86,6 +86,7 @@ func (tx *Tx) AddRollout(ctx context.Context, src *Source, r rollout.Rollout) (r
 
 // ChangeRollout reads a rollout, lets change alter it, and writes it back.
 func (tx *Tx) ChangeRollout(ctx context.Context, ref rollout.ID, change func(*rollout.Rollout) error) error {
+	tx.require(sourceScope(ref.SourceID))
 	r, err := tx.Rollout(ctx, ref)
 	if err != nil {
 		return err
@@ -104,5 +105,5 @@ func (tx *Tx) ChangeRollout(ctx context.Context, ref rollout.ID, change func(*ro
 
 // ChangeRollout is Tx.ChangeRollout in a transaction of its own.
 func (s *Store) ChangeRollout(ctx context.Context, ref rollout.ID, change func(*rollout.Rollout) error) error {
-	return s.Update(ctx, func(tx *Tx) error { return tx.ChangeRollout(ctx, ref, change) })
+	return s.UpdateSource(ctx, ref.SourceID, func(tx *Tx) error { return tx.ChangeRollout(ctx, ref, change) })
 }

@@ -106,7 +106,10 @@ func (q *Queries) PausedSources(ctx context.Context, clusterID string) ([]string
 }
 
 // PutSource creates or replaces a source.
-func (tx *Tx) PutSource(ctx context.Context, s Source) error { return sources.put(ctx, tx, s) }
+func (tx *Tx) PutSource(ctx context.Context, s Source) error {
+	tx.require(sourceScope(s.ID))
+	return sources.put(ctx, tx, s)
+}
 
 // ChangeSource reads a source, lets change alter it, and writes it back.
 func (tx *Tx) ChangeSource(ctx context.Context, ref rollout.SourceID, change func(*Source) error) error {

@@ -34,14 +34,15 @@ func openSQLite(ctx context.Context, path string, keys *seal.Keys) (*Store, erro
 	if err != nil {
 		return nil, errors.Join(err, writer.Close())
 	}
-	s := &Store{readers: readers, writer: writer, begin: beginSQLite}
+	writer.SetMaxOpenConns(1)
+	s := &Store{Queries: Queries{dialect: sqliteDialect}, readers: readers, writer: writer, begin: beginSQLite}
 	if err := migrate(ctx, goose.DialectSQLite3, writer, keys); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
-func beginSQLite(ctx context.Context, writer *sql.DB) (*sql.Tx, error) {
+func beginSQLite(ctx context.Context, writer *sql.DB, _ scope) (*sql.Tx, error) {
 	return writer.BeginTx(ctx, nil)
 }
 

@@ -4,7 +4,7 @@
 //
 // Reads are methods of Queries, on the store or in a transaction. Writes are
 // methods of Tx, and transactions behave as if they ran one at a time,
-// however many workers share the store. The same SQL runs on SQLite and PostgreSQL.
+// however many workers share the store; scope.go says which need not wait. The same SQL runs on SQLite and PostgreSQL.
 package store
 
 import (
@@ -25,10 +25,10 @@ var stall = 10 * time.Second
 // Store is an open database.
 type Store struct {
 	Queries
-	// The writer has one connection, so a worker's transactions queue in Go.
 	readers, writer *sql.DB
-	// begin starts a transaction once no other is open, in any process.
-	begin func(ctx context.Context, writer *sql.DB) (*sql.Tx, error)
+	// begin starts a transaction once no other that could disturb it is open, in any process.
+	begin func(ctx context.Context, writer *sql.DB, of scope) (*sql.Tx, error)
+	turns turns
 	// missed is what Missed returns, in Unix milliseconds.
 	missed atomic.Int64
 }
@@ -36,6 +36,7 @@ type Store struct {
 // Tx is a transaction.
 type Tx struct {
 	Queries
+	scope scope
 	// failed is the first write that failed. Nothing is written or committed after it.
 	failed error
 }
@@ -51,8 +52,7 @@ func Open(ctx context.Context, location string, keys *seal.Keys) (*Store, error)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", Describe(location), err)
 	}
-	s.Queries = Queries{db: s.readers, keys: keys}
-	s.writer.SetMaxOpenConns(1)
+	s.db, s.keys = s.readers, keys
 	s.readers.SetMaxOpenConns(8)
 	s.readers.SetMaxIdleConns(8)
 	return s, nil
@@ -90,16 +90,41 @@ func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.C
 // Change may be run again, so it must start from what it reads.
 // It fails with [ErrNewer] once a newer worker has migrated the store.
 func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
+	return s.update(ctx, wholeStore, change)
+}
+
+// maxDeadlocks is how often a transaction is run again after PostgreSQL has ended it for another's sake.
+const maxDeadlocks = 5
+
+func (s *Store) update(ctx context.Context, of scope, change func(*Tx) error) error {
 	asked := time.Now()
-	tx, err := s.begin(ctx, s.writer)
-	if time.Since(asked) >= stall {
+	done, err := s.turns.take(ctx, of)
+	if err != nil {
+		s.noteWait(asked)
+		return s.writeFailed(ctx, err)
+	}
+	defer done()
+	for deadlocks := 0; ; deadlocks++ {
+		if err := s.attempt(ctx, of, asked, change); !isDeadlock(err) || deadlocks == maxDeadlocks {
+			return err
+		}
+	}
+}
+
+func (s *Store) noteWait(since time.Time) {
+	if time.Since(since) >= stall {
 		s.NoteMiss()
 	}
+}
+
+func (s *Store) attempt(ctx context.Context, of scope, asked time.Time, change func(*Tx) error) error {
+	tx, err := s.begin(ctx, s.writer, of)
+	s.noteWait(asked)
 	if err != nil {
 		return s.writeFailed(ctx, err)
 	}
 	defer tx.Rollback() // After a commit there is nothing to roll back.
-	open := &Tx{Queries: Queries{db: tx, keys: s.keys}}
+	open := &Tx{Queries: Queries{db: tx, keys: s.keys, dialect: s.dialect}, scope: of}
 	if err = open.admit(ctx); err == nil {
 		err = change(open)
 	}

@@ -58,7 +58,7 @@ func TestOnlyTheStoresOwnFailuresAreMisses(t *testing.T) {
 	assert.True(t, missed(leaving, nothing), "a long wait that the caller gave up")
 	stall = before
 
-	f.begin = func(context.Context, *sql.DB) (*sql.Tx, error) { return nil, errors.New("locked") }
+	f.begin = func(context.Context, *sql.DB, scope) (*sql.Tx, error) { return nil, errors.New("locked") }
 	assert.True(t, missed(ctx, nothing), "a failed begin")
 }
 
@@ -68,10 +68,10 @@ func TestResealingRestsAsLongAsItWrites(t *testing.T) {
 	const held = 20 * time.Millisecond
 	var began []time.Time
 	begin := r.both.begin
-	r.both.begin = func(ctx context.Context, writer *sql.DB) (*sql.Tx, error) {
+	r.both.begin = func(ctx context.Context, writer *sql.DB, of scope) (*sql.Tx, error) {
 		began = append(began, time.Now())
 		defer time.Sleep(held)
-		return begin(ctx, writer)
+		return begin(ctx, writer, of)
 	}
 	require.NoError(t, r.both.Reseal(t.Context(), func(string, int) {}))
 	require.Greater(t, len(began), 2)

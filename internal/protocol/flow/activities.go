@@ -44,6 +44,8 @@ const (
 	WatchHealth Activity[rollout.WaveID, Progress] = "WatchHealth"
 	JudgeHealth Activity[rollout.WaveID, Progress] = "JudgeHealth"
 	RunChecks   Activity[rollout.WaveID, Progress] = "RunChecks"
+	// AwaitEnd waits until a rollout's workflow has closed, and returns whether it was terminated.
+	AwaitEnd Activity[rollout.ID, bool] = "AwaitEnd"
 	// Notify tells one receiver.
 	Notify Activity[Notice, None] = "Notify"
 )

@@ -126,3 +126,11 @@ type Notice struct {
 	Receivers int `json:"receivers"`
 	Receiver  int `json:"receiver,omitempty"`
 }
+
+// SourceRun is the input of WorkflowSource. A rollout.SourceID will do for a first run.
+type SourceRun struct {
+	rollout.SourceID
+	// Running are the rollouts that the run before has left open.
+	Running []Queued    `json:"running,omitempty"`
+	Timing  wire.Timing `json:"timing,omitzero"`
+}

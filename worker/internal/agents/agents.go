@@ -103,7 +103,7 @@ func (a *API) diff(_ http.ResponseWriter, r *http.Request, c store.Cluster) erro
 	if err := web.Decode(r, &diffs, false); err != nil {
 		return err
 	}
-	err := a.store.Update(r.Context(), func(tx *store.Tx) error { return tx.AnswerDiff(r.Context(), c.ID, r.PathValue("id"), diffs) })
+	err := a.store.UpdateCluster(r.Context(), c.ID, func(tx *store.Tx) error { return tx.AnswerDiff(r.Context(), c.ID, r.PathValue("id"), diffs) })
 	if errors.Is(err, store.ErrNotFound) {
 		return web.Refuse(http.StatusNotFound, "nobody is waiting for this diff")
 	}

@@ -46,7 +46,7 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 		return a.welcome(ctx, w, c, false)
 	}
 
-	err := a.store.Update(ctx, func(tx *store.Tx) error {
+	err := a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
 		c, err := tx.ClusterByCredential(ctx, web.Bearer(r))
 		if errors.Is(err, store.ErrNotFound) {
 			return errRevoked
@@ -61,7 +61,7 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 			return err
 		}
 		c.Agent, c.LastSeen = agent, now
-		return tx.PutCluster(ctx, c)
+		return tx.NoteCheckIn(ctx, c)
 	})
 	if err != nil {
 		return err
@@ -101,15 +101,7 @@ func (a *API) Run(ctx context.Context) {
 		if len(seen) == 0 {
 			continue
 		}
-		err := a.store.Update(ctx, func(tx *store.Tx) error {
-			for credential, at := range seen {
-				if err := tx.See(ctx, credential, at); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		if err != nil && ctx.Err() == nil {
+		if err := a.store.See(ctx, seen); err != nil && ctx.Err() == nil {
 			a.log.Error("Cannot record check-ins", zap.Error(err))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/outbound"
 	"github.com/slipway-cd/slipway/internal/hub/notify"
@@ -110,14 +111,13 @@ func (w *watched) startWorker() (stop func()) {
 // pass lets time pass, in which the clusters that are up check in.
 func (w *watched) pass(d time.Duration) {
 	for range d / checkIn {
-		w.update(func(tx *store.Tx) (err error) {
-			for i, c := range w.clusters {
-				if w.up(i) {
-					err = errors.Join(err, tx.See(w.t.Context(), c.CredentialHash, time.Now()))
-				}
+		seen := map[digest.Digest]time.Time{}
+		for i, c := range w.clusters {
+			if w.up(i) {
+				seen[c.CredentialHash] = time.Now()
 			}
-			return err
-		})
+		}
+		require.NoError(w.t, w.store.See(w.t.Context(), seen))
 		time.Sleep(checkIn)
 		synctest.Wait()
 	}

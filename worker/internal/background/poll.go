@@ -97,7 +97,7 @@ func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	cancel()
 
 	var start bool
-	err := l.store.Update(ctx, func(tx *store.Tx) error {
+	err := l.store.UpdateSource(ctx, claimed.ID, func(tx *store.Tx) error {
 		src, err := tx.Source(ctx, claimed.ID)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -81,12 +82,17 @@ func (r *rig) TemporalDown(down bool) {
 	r.temporal.setDown(down)
 }
 
-// Restart terminates the source's workflow, with its rollouts. The hub starts them again.
+// Restart terminates the source's workflow, which the hub starts again. Every other time, from the first, Temporal loses the rollouts too.
 func (r *rig) Restart() {
 	r.step("terminate the source's workflow")
 	r.history.restarts = append(r.history.restarts, time.Now())
 	if w := r.temporal.find(sourceWorkflow); w != nil {
 		r.temporal.terminate(w)
+	}
+	for _, w := range r.temporal.all() {
+		if len(r.history.restarts)%2 == 1 && w.parent != nil && w.parent.id == sourceWorkflow && strings.HasPrefix(w.id, "rollout/") {
+			r.temporal.terminate(w)
+		}
 	}
 }
 

@@ -146,7 +146,7 @@ func (r *rig) startHub(s *store.Store) {
 	p := &planner.Planner{Store: s, Fetcher: fetch.New(s, r.git), Timing: wire.Timing{CheckIn: duration.Duration(checkIn)}, Started: time.Now()}
 	// The simulated agents render nothing, so they cannot say what would change.
 	noChanges := func(context.Context, model.Rollout) ([]string, error) { return nil, nil }
-	activities.Register(r.temporal.activities, p, flow.RolloutWorkflowID, noChanges)
+	activities.Register(r.temporal.activities, r.temporal, p, flow.RolloutWorkflowID, noChanges)
 	loops := background.New(p, r.temporal, log)
 	r.mux = web.NewMux(log)
 	routes := &operators.API{Store: s, Planner: p, Temporal: r.temporal, Loops: loops, Advertise: "https://hub.invalid", CA: ca, Link: flow.RolloutWorkflowID}

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"hash/fnv"
 	"maps"
 	"math/rand/v2"
@@ -59,6 +60,31 @@ func (s *server) SignalWorkflow(_ context.Context, id, _, signal string, arg any
 		return errUnreachable
 	}
 	return s.signal(id, signal, arg)
+}
+
+// awaited is the newest run of a workflow.
+type awaited struct {
+	client.WorkflowRun
+	server *server
+	id     string
+}
+
+func (s *server) GetWorkflow(_ context.Context, id, _ string) client.WorkflowRun {
+	return awaited{server: s, id: id}
+}
+
+func (a awaited) Get(ctx context.Context, _ any) error {
+	if w := a.server.find(a.id); w != nil {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-w.open.Done():
+		}
+	}
+	if err := a.server.failure(a.id); temporal.IsTerminatedError(err) {
+		return errors.Join(&temporal.WorkflowExecutionError{}, err)
+	}
+	return nil
 }
 
 func (s *server) signal(id, signal string, arg any) error {

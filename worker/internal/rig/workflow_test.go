@@ -225,6 +225,17 @@ func (c *commands) SignalExternalWorkflow(ctx workflow.Context, id, _, name stri
 	return future
 }
 
+func (c *commands) RequestCancelExternalWorkflow(ctx workflow.Context, id, _ string) workflow.Future {
+	future, settle := newFuture(ctx)
+	c.run.after(c.run.open, latency(c.run.random), func() {
+		if w := c.run.server.find(id); w != nil {
+			w.post(func() { w.cancel() })
+		}
+		settle(nil, nil)
+	})
+	return future
+}
+
 type childFuture struct {
 	workflow.Future
 	id      string
