@@ -95,7 +95,7 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 	flags.StringVar(&a.caFile, "ca-file", "", "a PEM `FILE` of more CAs to trust, for a proxy that ends TLS")
 
 	root.AddCommand(
-		a.deployCommand(), a.planCommand(), a.statusCommand(), a.rolloutCommand(),
+		a.deployCommand(), a.planCommand(), a.statusCommand(), a.uiCommand(), a.rolloutCommand(),
 		a.promoteCommand(), a.rollbackCommand(), a.pinCommand(), a.unpinCommand(), a.repairCommand(), a.releaseCommand(),
 		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.policyCommand(), a.workspaceCommand(), a.credentialCommand(),
 		a.applyCommand(), a.exportCommand(), a.deleteCommand(),

@@ -15,6 +15,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/worker/internal/background"
+	"github.com/slipway-cd/slipway/worker/internal/console"
 	"github.com/slipway-cd/slipway/worker/internal/identity"
 	"github.com/slipway-cd/slipway/worker/internal/operators"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -24,6 +25,14 @@ func (h *hub) routeOperators(mux *web.Mux, p *planner.Planner, loops *background
 	routes := &operators.API{Store: h.store, Planner: p, Temporal: h.temporal, Loops: loops, Advertise: h.advertise, CA: h.ca, Link: h.link}
 	routes.Route(mux)
 	return routes
+}
+
+func (h *hub) routeConsole(mux *web.Mux) {
+	pages := &console.Console{API: mux, Log: h.log}
+	if h.options.temporal.Address == "" {
+		pages.TemporalUI = h.ui
+	}
+	pages.Route(mux)
 }
 
 // writeAdminConfig returns what the log says of where to find an admin's config.

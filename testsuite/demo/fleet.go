@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
+	"github.com/slipway-cd/slipway/internal/testkit/process"
 	"github.com/slipway-cd/slipway/internal/testkit/programs"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
@@ -108,6 +110,25 @@ func (f *fleet) writeShellSetup(ctx context.Context) (string, error) {
 	script := fmt.Sprintf("cd %[1]q\nexport PATH=%[1]q:\"$PATH\" SLIPWAY_CONFIG=%[2]q KUBECONFIG=%[3]q\n",
 		f.dir, f.hub.Config(), filepath.Join(f.dir, members[0].name+".kubeconfig"))
 	return path, os.WriteFile(path, []byte(script), 0o600)
+}
+
+// serveConsole starts `slipway ui`, and returns its link.
+func (f *fleet) serveConsole(ctx context.Context) (string, error) {
+	cmd := f.hub.Command(ctx, "ui", "--no-open")
+	cmd.SysProcAttr = process.Attributes()
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return "", fmt.Errorf("start slipway ui: %w", err)
+	}
+	f.stops = append(f.stops, func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	link, err := bufio.NewReader(stdout).ReadString('\n')
+	if err != nil {
+		return "", fmt.Errorf("read the link of slipway ui: %w", err)
+	}
+	return strings.TrimSpace(link), nil
 }
 
 func (f *fleet) heading(text string) { fmt.Fprintf(f.out, "\n== %s\n", text) }

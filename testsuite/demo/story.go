@@ -129,8 +129,13 @@ func (f *fleet) suggest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	console, err := f.serveConsole(ctx)
+	if err != nil {
+		return err
+	}
 	f.heading("What to try next")
-	fmt.Fprintf(f.out, `Watch the rollouts in the Temporal UI: http://%[1]s/namespaces/slipway/workflows
+	fmt.Fprintf(f.out, `Open the console: %[5]s
+Each rollout's history is in the Temporal UI: http://%[1]s/namespaces/slipway/workflows
 
 In another terminal:
   . %[2]s
@@ -148,6 +153,6 @@ Revert the bad commit, change the greeting, and see only the frontend upgraded:
 
 The API servers are real, but no container runs: workloads are marked ready,
 unless their image has "broken" in its name.
-`, f.hub.UI, setup, f.repo.URL, strings.Join(f.deployArgs(), " "))
+`, f.hub.UI, setup, f.repo.URL, strings.Join(f.deployArgs(), " "), console)
 	return nil
 }

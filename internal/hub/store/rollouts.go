@@ -39,6 +39,8 @@ type RolloutFilter struct {
 	Sources      []string
 	Cluster      string
 	Since, Until time.Time
+	// UnderWay lets through only those that have not ended.
+	UnderWay bool
 }
 
 // RolloutsWhere is Rollouts with a filter.
@@ -65,6 +67,9 @@ func (q *Queries) RolloutsWhere(ctx context.Context, src rollout.SourceID, filte
 	}
 	if !filter.Until.IsZero() {
 		add(`started_at <= $%d`, filter.Until.UnixMilli())
+	}
+	if filter.UnderWay {
+		where += ` AND ended_at = 0`
 	}
 	if filter.Cluster != "" {
 		add(`EXISTS (SELECT 1 FROM members m WHERE m.workspace = rollouts.workspace AND m.source = rollouts.source

@@ -137,6 +137,21 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]by
 	return retrying(ctx, c, func(token string) ([]byte, error) { return c.do(ctx, token, method, path, body, io.Discard) })
 }
 
+// RoundTrip sends a request to the hub, whatever host it names, with the client's token. It is for a proxy, and tries only once.
+func (c *Client) RoundTrip(r *http.Request) (*http.Response, error) {
+	out, err := http.NewRequestWithContext(r.Context(), r.Method, c.address+r.URL.RequestURI(), r.Body)
+	if err != nil {
+		return nil, fmt.Errorf("build the request: %w", err)
+	}
+	out.Header, out.ContentLength = r.Header.Clone(), r.ContentLength
+	out.Header.Set("Authorization", "Bearer "+c.tokens.Load().current)
+	resp, err := c.route.Load().transport.RoundTrip(out)
+	if err != nil {
+		return nil, c.unreachable(err)
+	}
+	return resp, nil
+}
+
 // Download gets what may be large over a link that may be slow: it gives up when nothing has come for as long as silence.
 func (c *Client) Download(ctx context.Context, path string, silence time.Duration) ([]byte, error) {
 	return retrying(ctx, c, func(token string) ([]byte, error) {

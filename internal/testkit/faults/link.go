@@ -17,6 +17,8 @@ import (
 type Link struct {
 	// Address is the HOST:PORT to dial in place of the target.
 	Address string
+	// Close stops it. A test need not.
+	Close func()
 
 	targets []string
 	turn    atomic.Int64
@@ -50,8 +52,18 @@ func NewLink(t testing.TB, target string) *Link {
 // NewBalancer starts a link that gives each connection to the next of the targets that listens.
 func NewBalancer(t testing.TB, targets ...string) *Link {
 	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	l, err := StartLink(targets...)
 	require.NoError(t, err)
+	t.Cleanup(l.Close)
+	return l
+}
+
+// StartLink is NewBalancer for a program that is no test.
+func StartLink(targets ...string) (*Link, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return nil, err
+	}
 	l := &Link{Address: listener.Addr().String(), targets: targets, connections: map[*connection]struct{}{}}
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -63,12 +75,12 @@ func NewBalancer(t testing.TB, targets ...string) *Link {
 			running.Go(func() { l.serve(client) })
 		}
 	})
-	t.Cleanup(func() {
+	l.Close = func() {
 		_ = listener.Close()
 		l.Cut()
 		running.Wait()
-	})
-	return l
+	}
+	return l, nil
 }
 
 // Cut closes every connection, and each new one at once, until Heal.

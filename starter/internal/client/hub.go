@@ -36,6 +36,9 @@ type Client struct {
 	sessionFile string
 }
 
+// Transport reaches the hub with the client's token, for a proxy.
+func (c *Client) Transport() http.RoundTripper { return c.link }
+
 // Transient reports whether a call that failed so is worth making again.
 func Transient(err error) bool {
 	status := transport.StatusOf(err)

@@ -20,7 +20,7 @@ const anyone api.Role = ""
 var partial = []api.Route{
 	api.ListClusters, api.GetCluster, api.ListGroups, api.ListSchedules, api.ListPolicies, api.ListCredentials, api.UploadFolder,
 	api.GetValues, api.GetManifest, api.GetHistory, api.RepairCluster,
-	api.ListSources, api.ListRollouts, api.GetStatus, api.ListWorkspaces, api.ApplyObjects,
+	api.ListSources, api.ListRollouts, api.GetStatus, api.GetOverview, api.GetGrid, api.GetRefusals, api.ListWorkspaces, api.ApplyObjects,
 	api.CreateToken, api.ListTokens, api.RotateToken, api.RevokeToken, api.WhoAmI, api.SignOut,
 }
 
@@ -47,10 +47,15 @@ func (a *API) admit(r *http.Request, route route) (request, error) {
 			return req, err
 		}
 	}
-	if slices.Contains(partial, route.pattern) && req.isInPart(route.role) {
-		return req, nil
+	return req, req.mayCall(route)
+}
+
+// mayCall refuses a caller that lacks a route's role.
+func (r request) mayCall(route route) error {
+	if slices.Contains(partial, route.pattern) && r.isInPart(route.role) {
+		return nil
 	}
-	return req, req.needs(route.role, "this")
+	return r.needs(route.role, "this")
 }
 
 // about returns the request as if its path named a source, or a workspace if the source has no name.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -53,10 +54,9 @@ func (a *API) listRollouts(ctx context.Context, r request) ([]api.Rollout, error
 
 func (a *API) rolloutFilter(ctx context.Context, r request) (filter store.RolloutFilter, err error) {
 	query := r.URL.Query()
-	for name, into := range map[string]*time.Time{"since": &filter.Since, "until": &filter.Until} {
-		if text := query.Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
-			return filter, bad("%s must be a time like 2027-01-31T09:00:00Z", name)
-		}
+	filter.UnderWay = query.Get("underWay") == "true"
+	if filter.Since, filter.Until, err = r.period(); err != nil {
+		return filter, err
 	}
 	if !r.is(api.RoleViewer) {
 		if filter.Sources, err = a.seenSources(ctx, r); err != nil {
@@ -81,6 +81,21 @@ func (a *API) seenSources(ctx context.Context, r request) ([]string, error) {
 	return names, err
 }
 
+// period returns the times between which the caller asks for a list. Either may be zero.
+func (r request) period() (since, until time.Time, err error) {
+	for name, into := range map[string]*time.Time{"since": &since, "until": &until} {
+		if text := r.URL.Query().Get(name); text != "" && into.UnmarshalText([]byte(text)) != nil {
+			return since, until, bad("%s must be a time like 2027-01-31T09:00:00Z", name)
+		}
+	}
+	return since, until, nil
+}
+
+// Page returns the address of a rollout's page in the console.
+func (a *API) Page(id rollout.ID) string {
+	return strings.TrimSuffix(a.Advertise, "/") + api.Pages(id.Workspace).Rollout(id.Name, id.Number)
+}
+
 func (a *API) getRollout(ctx context.Context, r request) (api.Rollout, error) {
 	found, err := findRollout(ctx, &a.Store.Queries, r.rollout())
 	if err != nil {
@@ -98,6 +113,7 @@ func (a *API) summary(ctx context.Context, r rollout.Rollout) (api.Rollout, erro
 		}
 	}
 	view := rolloutView(r, tallies)
+	view.Page = a.Page(r.ID)
 	if r.Begun || !r.State.Ended() {
 		view.URL = a.Link(r.ID)
 	}
