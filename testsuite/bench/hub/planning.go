@@ -84,7 +84,7 @@ func benchPlanning(ctx context.Context, o options, dir string) error {
 	defer s.Close()
 	p := &planning{activities: map[string]any{}, store: s, bundles: o.planBundles}
 	// With this interval no cluster goes offline, and no activity heartbeats.
-	activities.Register(p, &planner.Planner{Store: s, Fetcher: fetch.New(s, nil), Timing: wire.Timing{CheckIn: duration.Duration(24 * time.Hour)}}, nil, nil)
+	activities.Register(p, nil, &planner.Planner{Store: s, Fetcher: fetch.New(s, nil), Timing: wire.Timing{CheckIn: duration.Duration(24 * time.Hour)}}, nil, nil)
 
 	results, sizes := newTable(), []int{o.planClusters / 10, o.planClusters / 2, o.planClusters}
 	wall := func(c planCase, size int) measure {
