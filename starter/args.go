@@ -137,8 +137,3 @@ func parseMoment(text string, now time.Time) (time.Time, error) {
 	}
 	return now.Add(-ago.Std()), nil
 }
-
-// reasonFlag is for a command that changes something.
-func reasonFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().String("reason", "", "why, as `TEXT` for the audit log")
-}

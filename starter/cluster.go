@@ -12,9 +12,9 @@ import (
 
 func (a *app) clusterCommand() *cobra.Command {
 	cmd := group("cluster", "Add, approve, label, pause and remove clusters",
-		a.clusterAddCommand(), a.clusterListCommand(), a.clusterShowCommand(), a.clusterLabelCommand(), a.clusterTokenCommand(),
-		a.clusterApproveCommand(), a.clusterDenyCommand(), a.clusterRevokeCommand(),
-		a.clusterPauseCommand(), a.clusterResumeCommand(), a.clusterRemoveCommand())
+		a.changing(a.clusterAddCommand()), a.clusterListCommand(), a.clusterShowCommand(), a.changing(a.clusterLabelCommand()), a.changing(a.clusterTokenCommand()),
+		a.changing(a.clusterApproveCommand()), a.changing(a.clusterDenyCommand()), a.changing(a.clusterRevokeCommand()),
+		a.changing(a.clusterPauseCommand()), a.changing(a.clusterResumeCommand()), a.changing(a.clusterRemoveCommand()))
 	cmd.Example = `  slipway cluster add eu-1 --label env=prod
   slipway cluster list`
 	return cmd

@@ -28,7 +28,7 @@ and no --yes, nothing then changes and the exit code is 3.`,
 		ValidArgsFunction: a.completeArgs(clusterNames),
 	}
 	yes := yesFlag(cmd, "the upgrades and removals")
-	selector, reason, out := clusterSelectorFlag(cmd), reasonFlag(cmd), outputFlag(cmd)
+	selector, out := clusterSelectorFlag(cmd), outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		var name string
 		if *selector == "" {
@@ -41,7 +41,7 @@ and no --yes, nothing then changes and the exit code is 3.`,
 		if err != nil {
 			return err
 		}
-		relabel.Selector, relabel.Reason = *selector, *reason
+		relabel.Selector = *selector
 		// The first request only looks. The hub asks again if a rollout has added to the removals since.
 		for relabel.DryRun = true; ; relabel.DryRun = false {
 			result, err := h.LabelClusters(ctx, name, relabel)

@@ -31,12 +31,12 @@ func (a *app) clusterResumeCommand() *cobra.Command {
 
 func (a *app) pausingCommand(paused bool, done string, cmd *cobra.Command) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = arguments(0, 1), a.completeArgs(clusterNames)
-	selector, reason, out := clusterSelectorFlag(cmd), reasonFlag(cmd), outputFlag(cmd)
+	selector, out := clusterSelectorFlag(cmd), outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		if (len(args) == 0) == (*selector == "") {
 			return usagef("give either a cluster's name or --selector: %s", cmd.UseLine())
 		}
-		result, err := h.PauseClusters(ctx, cmp.Or(args...), api.PauseSome{Pause: api.Pause{Paused: paused}, Selector: *selector, Reason: *reason})
+		result, err := h.PauseClusters(ctx, cmp.Or(args...), api.PauseSome{Pause: api.Pause{Paused: paused}, Selector: *selector})
 		if err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ workloads keep running. It comes back with a new join token, or by an approved c
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(clusterNames),
 		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			if err := a.confirm(h.RevokeAgent(ctx, args[0]), "Revoked the agent of cluster %s.", args[0]); err != nil {
+			if err := a.confirm(h.RevokeAgent(ctx, args[0]), "Revoked", "agent", args[0]); err != nil {
 				return err
 			}
 			a.suggest("Let it join again with a token from", "cluster", "token", args[0])

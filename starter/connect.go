@@ -20,6 +20,7 @@ func (a *app) withHub(run hubRun) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
+		h.Reason = a.reason
 		return run(cmd.Context(), h, args)
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 func (a *app) credentialCommand() *cobra.Command {
 	cmd := group("credential", "Store the secrets for Git, registries, SOPS and webhooks",
-		a.credentialSetCommand(), a.credentialListCommand(), a.credentialRemoveCommand())
+		a.changing(a.credentialSetCommand()), a.credentialListCommand(), a.changing(a.credentialRemoveCommand()))
 	cmd.Example = `  slipway credential set sops --age-keys-file keys.txt
   slipway credential list`
 	return cmd
@@ -48,7 +48,7 @@ func (a *app) credentialRemoveCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(credentialNames),
 		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.RemoveCredential(ctx, args[0]), "Removed credential %s.", args[0])
+			return a.confirm(h.RemoveCredential(ctx, args[0]), "Removed", "credential", args[0])
 		}),
 	}
 }

@@ -87,7 +87,7 @@ and so on. The flags' own variables start with SLIPWAY_CREDENTIAL_ too.`,
 		if err := c.Validate(); err != nil {
 			return err
 		}
-		return a.confirm(h.SetCredential(ctx, c), "Set credential %s.", c.Name)
+		return a.confirm(h.SetCredential(ctx, c), "Set", "credential", c.Name)
 	})
 	return cmd
 }

@@ -31,7 +31,7 @@ clusters of a deleted Schedule are open from then on, and catch up.`,
 		}),
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "check everything, and change nothing")
-	reason, out := reasonFlag(cmd), outputFlag(cmd)
+	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		word := strings.TrimSuffix(strings.ToLower(args[0]), "s")
 		kind, known := deletable[word]
@@ -41,7 +41,7 @@ clusters of a deleted Schedule are open from then on, and catch up.`,
 		case !known:
 			return usagef("%q is no kind that can be deleted: %s", args[0], cmd.UseLine())
 		}
-		request := api.Delete{DryRun: *dryRun, Reason: *reason}
+		request := api.Delete{DryRun: *dryRun}
 		for _, name := range args[1:] {
 			request.Objects = append(request.Objects, api.ObjectRef{Kind: kind, Name: name})
 		}

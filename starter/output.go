@@ -26,10 +26,15 @@ type output struct {
 
 // outputFlag gives a command -o, with text, JSON and any further formats.
 func outputFlag(cmd *cobra.Command, more ...string) *output {
-	o := &output{format: formatText, formats: append([]string{formatText, formatJSON}, more...)}
+	o := new(output)
+	o.bind(cmd, more...)
+	return o
+}
+
+func (o *output) bind(cmd *cobra.Command, more ...string) {
+	*o = output{format: formatText, formats: append([]string{formatText, formatJSON}, more...)}
 	cmd.Flags().VarP(o, "output", "o", "the `FORMAT` of the result: "+strings.Join(o.formats, ", "))
 	completeFlag(cmd, "output", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp))
-	return o
 }
 
 func (o *output) String() string { return o.format }
@@ -59,14 +64,6 @@ func (a *app) report(out *output, result any, text string) error {
 	}
 	a.out.Print(text)
 	return nil
-}
-
-// confirm says that a change was made, unless making it failed.
-func (a *app) confirm(err error, format string, args ...any) error {
-	if err == nil {
-		a.out.Printf(format, args...)
-	}
-	return err
 }
 
 // sayf prints a remark that is not the result.

@@ -30,13 +30,13 @@ The releases stay pinned, so later commits pass them by until 'slipway unpin'.
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
 	to := cmd.Flags().String("to", "", "the `VERSION`: a rollout, a commit, a time like 2027-01-31T09:00, or how long ago, like 2h")
-	releases, reason, w := a.releasesFlags(cmd), reasonFlag(cmd), a.startFlags(cmd)
+	releases, w := a.releasesFlags(cmd), a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		rollback, err := parseGoal(args[0], *to, time.Now())
 		if err != nil {
 			return err
 		}
-		rollback.Releases, rollback.Reason = *releases, *reason
+		rollback.Releases = *releases
 		r, err := h.RollBack(ctx, args[0], rollback)
 		if err != nil {
 			return err
@@ -84,9 +84,9 @@ func (a *app) pinCommand() *cobra.Command {
 	}
 	var pin api.NewPin
 	durationFlag(cmd, &pin.TTL, "for", 0, "let the pin expire after this long")
-	releases, reason, w := a.releasesFlags(cmd), reasonFlag(cmd), a.startFlags(cmd)
+	releases, w := a.releasesFlags(cmd), a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-		pin.Releases, pin.Reason = *releases, *reason
+		pin.Releases = *releases
 		r, err := h.Pin(ctx, args[0], pin)
 		if err != nil {
 			return err
@@ -108,9 +108,9 @@ for that as deploy does.`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
-	releases, reason, w := a.releasesFlags(cmd), reasonFlag(cmd), a.startFlags(cmd)
+	releases, w := a.releasesFlags(cmd), a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-		unpinned, err := h.Unpin(ctx, args[0], api.Unpin{Releases: *releases, Reason: *reason})
+		unpinned, err := h.Unpin(ctx, args[0], api.Unpin{Releases: *releases})
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ that can be promoted.`,
 	to := cmd.Flags().String("to", "", "the `SOURCE` to promote to")
 	variable(cmd, "to", "promote-to")
 	completeFlag(cmd, "to", a.complete(sourceNames))
-	reason, w := reasonFlag(cmd), a.startFlags(cmd)
+	w := a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		upstream, number, err := parseRolloutName(args[0])
 		if err != nil {
@@ -34,7 +34,7 @@ that can be promoted.`,
 		if *to == "" {
 			return usagef("say which source to promote to, with --to")
 		}
-		r, err := h.Promote(ctx, *to, api.Promote{Source: upstream, Rollout: number, Reason: *reason})
+		r, err := h.Promote(ctx, *to, api.Promote{Source: upstream, Rollout: number})
 		if err != nil {
 			return err
 		}

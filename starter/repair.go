@@ -25,10 +25,10 @@ it is paused or does not run its assignment.`,
 		Args:              arguments(1, 2),
 		ValidArgsFunction: a.completeArgs(clusterNames, bundleNames),
 	}
-	source, reason, out := a.sourceFlag(cmd, "repair only the bundles of this `SOURCE`"), reasonFlag(cmd), outputFlag(cmd)
+	source, out := a.sourceFlag(cmd, "repair only the bundles of this `SOURCE`"), outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		args = append(args, "")
-		repaired, err := h.Repair(ctx, args[0], api.Repair{Bundle: args[1], Source: *source, Reason: *reason})
+		repaired, err := h.Repair(ctx, args[0], api.Repair{Bundle: args[1], Source: *source})
 		if err != nil {
 			return err
 		}

@@ -16,8 +16,9 @@ import (
 
 func (a *app) rolloutCommand() *cobra.Command {
 	cmd := group("rollout", "Watch, approve, stop, retry and undo rollouts",
-		a.rolloutListCommand(), a.rolloutShowCommand(), a.rolloutWatchCommand(), a.rolloutApproveCommand(),
-		a.rolloutPauseCommand(), a.rolloutResumeCommand(), a.rolloutAbortCommand(), a.rolloutRetryCommand(), a.rolloutUndoCommand())
+		a.rolloutListCommand(), a.rolloutShowCommand(), a.rolloutWatchCommand(), a.changing(a.rolloutApproveCommand()),
+		a.changing(a.rolloutPauseCommand()), a.changing(a.rolloutResumeCommand()), a.changing(a.rolloutAbortCommand()),
+		a.changing(a.rolloutRetryCommand()), a.changing(a.rolloutUndoCommand()))
 	cmd.Long = `Watch, approve, stop, retry and undo rollouts.
 
 A rollout is named by its source and number, like shop/7. A source's name alone
@@ -107,7 +108,7 @@ func (a *app) rolloutPauseCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
 		RunE: a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
-			return a.confirm(h.PauseRollout(ctx, r.Source, r.Number, true), "Paused rollout %s.", r.Name())
+			return a.confirm(h.PauseRollout(ctx, r.Source, r.Number, true), "Paused", "rollout", r.Name())
 		}),
 	}
 }
@@ -120,7 +121,7 @@ func (a *app) rolloutResumeCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
 		RunE: a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
-			return a.confirm(h.PauseRollout(ctx, r.Source, r.Number, false), "Resumed rollout %s.", r.Name())
+			return a.confirm(h.PauseRollout(ctx, r.Source, r.Number, false), "Resumed", "rollout", r.Name())
 		}),
 	}
 }
@@ -133,7 +134,7 @@ func (a *app) rolloutAbortCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(rolloutNames),
 		RunE: a.withRollout(func(ctx context.Context, h *client.Client, r api.Rollout) error {
-			if err := a.confirm(h.Abort(ctx, r.Source, r.Number), "Aborted rollout %s.", r.Name()); err != nil {
+			if err := a.confirm(h.Abort(ctx, r.Source, r.Number), "Aborted", "rollout", r.Name()); err != nil {
 				return err
 			}
 			a.suggest("Take back what it deployed with", "rollout", "undo", r.Name())

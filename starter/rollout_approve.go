@@ -20,7 +20,8 @@ a rollout's full name, so that it cannot approve a newer one by mistake. With
 --gate it opens that gate or none, so that a command which is run twice cannot
 open the next. "rollout show" names the gate.
 
-For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
+For a hotfix, --override skips windows or soaks for the rest of this rollout.
+It needs a --reason.`,
 		Example: `  slipway rollout approve shop/7 --gate wave-production
   slipway rollout approve shop/8 --override window,soak --reason 'INC-2041'`,
 		Args:              arguments(1, 1),
@@ -30,7 +31,6 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 	overrides := cmd.Flags().StringSlice("override", nil, "the `WAITS` to skip: "+strings.Join(known, ", "))
 	completeFlag(cmd, "override", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
 	gate := cmd.Flags().String("gate", "", "open only the gate with this `ID`")
-	why := cmd.Flags().String("reason", "", "the `TEXT` to record; --override needs it")
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		source, number, err := parseRolloutName(args[0])
 		switch {
@@ -38,10 +38,10 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 			return err
 		case number == 0:
 			return usagef("name the one rollout to approve, like %s/7; `slipway rollout list %[1]s` has the numbers", source)
-		case len(*overrides) > 0 && strings.TrimSpace(*why) == "":
+		case len(*overrides) > 0 && strings.TrimSpace(a.reason) == "":
 			return usagef("--override needs a --reason, which is recorded with it")
 		}
-		approve := api.Approve{GateID: *gate, Reason: *why}
+		approve := api.Approve{GateID: *gate}
 		for _, override := range *overrides {
 			if !slices.Contains(known, override) {
 				return usagef("--override %q is unknown: use %s", override, strings.Join(known, " or "))
@@ -56,7 +56,7 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 			}
 			approve.GateID = r.GateID
 		}
-		if err := a.confirm(h.Approve(ctx, source, number, approve), "Approved rollout %s.", args[0]); err != nil {
+		if err := a.confirm(h.Approve(ctx, source, number, approve), "Approved", "rollout", args[0]); err != nil {
 			return err
 		}
 		a.suggest("Watch it with", "rollout", "watch", args[0])

@@ -14,7 +14,8 @@ import (
 
 func (a *app) sourceCommand() *cobra.Command {
 	cmd := group("source", "List, show, sync, pause and remove sources",
-		a.sourceListCommand(), a.sourceShowCommand(), a.sourceSyncCommand(), a.sourcePauseCommand(), a.sourceResumeCommand(), a.sourceRemoveCommand())
+		a.sourceListCommand(), a.sourceShowCommand(), a.changing(a.sourceSyncCommand()),
+		a.changing(a.sourcePauseCommand()), a.changing(a.sourceResumeCommand()), a.changing(a.sourceRemoveCommand()))
 	cmd.Example = `  slipway source list
   slipway source sync shop`
 	return cmd
@@ -90,7 +91,7 @@ func (a *app) sourcePauseCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
 		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.PauseSource(ctx, args[0], true), "Paused source %s.", args[0])
+			return a.confirm(h.PauseSource(ctx, args[0], true), "Paused", "source", args[0])
 		}),
 	}
 }
@@ -103,7 +104,7 @@ func (a *app) sourceResumeCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
 		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.PauseSource(ctx, args[0], false), "Resumed source %s.", args[0])
+			return a.confirm(h.PauseSource(ctx, args[0], false), "Resumed", "source", args[0])
 		}),
 	}
 }

@@ -41,6 +41,9 @@ type app struct {
 	interactive, stdinUsed bool
 
 	workspace, config, caFile string
+	// reason and confirmation are the --reason and -o that changing gives a command.
+	reason       string
+	confirmation output
 	// given holds the flags that the command line gave, and no variable.
 	given map[string]bool
 	// globals repeats those of them that all commands take.
@@ -95,10 +98,11 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 	flags.StringVar(&a.caFile, "ca-file", "", "a PEM `FILE` of more CAs to trust, for a proxy that ends TLS")
 
 	root.AddCommand(
-		a.deployCommand(), a.planCommand(), a.statusCommand(), a.rolloutCommand(),
-		a.promoteCommand(), a.rollbackCommand(), a.pinCommand(), a.unpinCommand(), a.repairCommand(), a.releaseCommand(),
+		a.changing(a.deployCommand()), a.planCommand(), a.statusCommand(), a.rolloutCommand(),
+		a.changing(a.promoteCommand()), a.changing(a.rollbackCommand()), a.changing(a.pinCommand()), a.changing(a.unpinCommand()),
+		a.changing(a.repairCommand()), a.releaseCommand(),
 		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.workspaceCommand(), a.credentialCommand(),
-		a.applyCommand(), a.exportCommand(), a.deleteCommand(),
+		a.changing(a.applyCommand()), a.exportCommand(), a.changing(a.deleteCommand()),
 		a.tokenCommand(), a.auditCommand(), a.renderCommand(), a.lintCommand(), a.healthCommand(),
 	)
 	return root

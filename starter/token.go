@@ -18,7 +18,7 @@ const formatConfig = "config"
 
 func (a *app) tokenCommand() *cobra.Command {
 	cmd := group("token", "Give people, CI and new clusters access to the hub",
-		a.tokenCreateCommand(), a.tokenListCommand(), a.tokenRotateCommand(), a.tokenRevokeCommand())
+		a.changing(a.tokenCreateCommand()), a.tokenListCommand(), a.changing(a.tokenRotateCommand()), a.changing(a.tokenRevokeCommand()))
 	cmd.Example = `  slipway token create ci --role deployer
   slipway token list`
 	return cmd
@@ -101,7 +101,7 @@ clusters that it enrolled, stay.`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(tokenNames),
 		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.RevokeToken(ctx, args[0]), "Revoked token %s.", args[0])
+			return a.confirm(h.RevokeToken(ctx, args[0]), "Revoked", "token", args[0])
 		}),
 	}
 }

@@ -25,6 +25,7 @@ type AuditEntry struct {
 	Action  string      `json:"action"`
 	Subject string      `json:"subject,omitempty"`
 	Detail  string      `json:"detail,omitempty"`
+	Reason string `json:"reason,omitempty"`
 	Result  AuditResult `json:"result"`
 }
 

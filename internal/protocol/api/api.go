@@ -5,6 +5,7 @@ package api
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -112,8 +113,17 @@ func (r Route) With(args ...any) (method, path string) {
 	return method, path
 }
 
+// ReasonQuery is the query parameter that says why. Every route that Writes takes it, for the audit log.
+const ReasonQuery = "reason"
+
+// Writes reports whether the route may change something, and so is audited.
+func (r Route) Writes() bool { return !strings.HasPrefix(string(r), http.MethodGet) }
+
 // Query returns the names of the route's query parameters.
 func (r Route) Query() []string {
+	if r.Writes() {
+		return []string{ReasonQuery}
+	}
 	switch r {
 	case ListClusters:
 		return []string{"selector"}

@@ -60,7 +60,6 @@ type ClusterSource struct {
 type PauseSome struct {
 	Pause
 	Selector string `json:"selector,omitempty"`
-	Reason   string `json:"reason,omitempty"`
 }
 
 // PausedClusters is the answer to a PauseSome.
@@ -129,7 +128,6 @@ type JoinToken struct {
 // Relabel changes the labels of the cluster that the path names, or else of those that Selector matches.
 type Relabel struct {
 	Selector string            `json:"selector,omitempty"`
-	Reason   string            `json:"reason,omitempty"`
 	Set      map[string]string `json:"set,omitempty"`
 	Unset    []string          `json:"unset,omitempty"`
 	// Confirm repeats the Removals of an earlier answer. Nothing changes while

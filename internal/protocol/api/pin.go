@@ -22,14 +22,11 @@ type Rollback struct {
 	// Time means the last version that had succeeded by then.
 	Time time.Time `json:"time,omitzero"`
 	Releases
-	Reason string `json:"reason,omitempty"`
 }
 
-// NewPin holds releases as they are.
+// NewPin holds releases as they are. Its request needs a reason.
 type NewPin struct {
 	Releases
-	// Reason is required.
-	Reason string `json:"reason"`
 	// TTL is how long it holds. Zero means until it is unpinned.
 	TTL duration.Duration `json:"ttl,omitempty"`
 }
@@ -37,7 +34,6 @@ type NewPin struct {
 // Unpin ends the pins on some releases.
 type Unpin struct {
 	Releases
-	Reason string `json:"reason,omitempty"`
 }
 
 // Unpinned is the answer to an Unpin.

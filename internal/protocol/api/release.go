@@ -36,7 +36,6 @@ type HelmRevision struct {
 type Repair struct {
 	Source string `json:"source,omitempty"`
 	Bundle string `json:"bundle,omitempty"`
-	Reason string `json:"reason,omitempty"`
 }
 
 // Repaired accounts for each release that a Repair chose, ordered by bundle.

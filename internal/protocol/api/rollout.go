@@ -185,7 +185,7 @@ type Cause struct {
 type Approve struct {
 	// GateID, if set, is the only gate that it may open. Set it, so that a request which is repeated cannot open the next.
 	GateID string `json:"gateId,omitempty"`
-	// Override holds for the rest of this rollout alone, and needs a Reason.
+	// Override holds for the rest of this rollout alone, and needs a reason: here, or in the query.
 	Override []Override `json:"override,omitempty"`
 	Reason   string     `json:"reason,omitempty"`
 }

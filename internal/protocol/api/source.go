@@ -33,7 +33,6 @@ type Promote struct {
 	Source string `json:"source"`
 	// Rollout is the one that brought the version. Zero means the newest that can be promoted.
 	Rollout int    `json:"rollout,omitempty"`
-	Reason  string `json:"reason,omitempty"`
 }
 
 // Source is what may be shown of a source.

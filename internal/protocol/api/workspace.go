@@ -33,7 +33,6 @@ type Schedule struct {
 type Delete struct {
 	Objects []ObjectRef `json:"objects"`
 	DryRun  bool        `json:"dryRun,omitempty"`
-	Reason  string      `json:"reason,omitempty"`
 }
 
 // ObjectRef names an object of a workspace.

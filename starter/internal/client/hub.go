@@ -28,6 +28,9 @@ const (
 
 // Client calls one hub, in one workspace.
 type Client struct {
+	// Reason is sent with every change, for the audit log.
+	Reason string
+
 	link      *transport.Client
 	workspace string
 	// config and address are for errors.
@@ -56,7 +59,7 @@ type request struct {
 // timeout outlasts the hub's own limit wherever the hub has work to do: a caller
 // that left sooner would cancel that work.
 func (r request) timeout() time.Duration {
-	if strings.HasPrefix(string(r.route), http.MethodGet) && !r.slow {
+	if !r.route.Writes() && !r.slow {
 		return readTimeout
 	}
 	return r.route.TimeLimit() + grace
@@ -67,6 +70,9 @@ func (c *Client) send(ctx context.Context, r request, answer any) error {
 		r.path = append([]any{c.workspace}, r.path...)
 	}
 	method, path := r.route.With(r.path...)
+	if r.route.Writes() {
+		r.query = url.Values{api.ReasonQuery: {c.Reason}}
+	}
 	for key := range r.query {
 		if r.query.Get(key) == "" {
 			r.query.Del(key)

@@ -43,10 +43,10 @@ func Audit(l screen.Look, zone *time.Location, entries []api.AuditEntry, workspa
 			tone = screen.Plain
 		}
 		// On one line, so that no reason can pass for another entry.
-		detail := ansi.Truncate(strings.Join(strings.Fields(e.Detail), " "), detailWidth, "…")
+		line := func(text string) string { return ansi.Truncate(strings.Join(strings.Fields(text), " "), detailWidth, "…") }
 		rows = append(rows, []string{
 			e.Workspace, e.Time.In(zone).Format(time.DateTime), e.By, e.Address, l.Paint(tone, string(e.Result)),
-			join(": ", join(" ", e.Action, e.Subject), detail),
+			join(": ", join(" ", e.Action, e.Subject), line(e.Detail), line(e.Reason)),
 		})
 	}
 	if !workspaces {

@@ -44,6 +44,9 @@ var actions = map[api.Route]string{
 // audited serves a request that may change something. It is written to the
 // audit log first, so no change goes unrecorded, even if the worker dies.
 func (a *API) audited(ctx context.Context, route route, r request, in any) (any, error) {
+	if err := r.checkReason(); err != nil {
+		return nil, err
+	}
 	asked := announce(route.pattern, r, in)
 	var entries []store.AuditEntry
 	write := func(ctx context.Context, from []store.AuditEntry) error {
@@ -79,7 +82,7 @@ var placeholder = regexp.MustCompile(`\{(\w+)\}`)
 func announce(route api.Route, r request, in any) []store.AuditEntry {
 	entry := store.AuditEntry{
 		By: r.by, Address: web.Address(r.Request).String(), Workspace: r.workspace,
-		Action: cmp.Or(actions[route], string(route)), Result: store.AuditStarted,
+		Action: cmp.Or(actions[route], string(route)), Reason: r.reason(), Result: store.AuditStarted,
 	}
 	var names []string
 	for _, match := range placeholder.FindAllStringSubmatch(string(route), -1) {
@@ -123,7 +126,7 @@ func announce(route api.Route, r request, in any) []store.AuditEntry {
 func conclude(e *store.AuditEntry, in, out any, err error) {
 	if err != nil {
 		if e.Result = store.AuditFailed; transport.StatusOf(err)/100 == http.StatusBadRequest/100 {
-			e.Result, e.Detail = store.AuditRefused, "" // What was refused may be a secret in the wrong place.
+			e.Result, e.Detail, e.Reason = store.AuditRefused, "", "" // What was refused may be a secret in the wrong place.
 		}
 		return
 	}
@@ -169,34 +172,30 @@ func describeRequest(in any) string {
 		return when(in.DryRun, "dry run")
 	case api.Relabel:
 		// The answer for several clusters has no labels.
-		return withReason(in.Reason, in.Selector, when(in.Selector != "", describeAim(in, "")), when(in.DryRun, "dry run"))
+		return phrase(", ", in.Selector, when(in.Selector != "", describeAim(in, "")), when(in.DryRun, "dry run"))
 	case api.PauseSome:
-		return withReason(in.Reason, in.Selector)
+		return in.Selector
 	case api.Rollback:
 		goal := when(in.Rollout != 0, strconv.Itoa(in.Rollout)) + in.Commit + when(!in.Time.IsZero(), stamp(in.Time))
-		return withReason(in.Reason, "to "+goal, describeReleases(in.Releases))
+		return phrase(", ", "to "+goal, describeReleases(in.Releases))
 	case api.Promote:
-		return withReason(in.Reason, "from "+in.Source+when(in.Rollout != 0, "/"+strconv.Itoa(in.Rollout)))
+		return "from " + in.Source + when(in.Rollout != 0, "/"+strconv.Itoa(in.Rollout))
 	case api.NewPin:
-		return withReason(in.Reason, describeReleases(in.Releases), when(in.TTL != 0, "for "+in.TTL.String()))
+		return phrase(", ", describeReleases(in.Releases), when(in.TTL != 0, "for "+in.TTL.String()))
 	case api.Unpin:
-		return withReason(in.Reason, describeReleases(in.Releases))
+		return describeReleases(in.Releases)
 	case api.Delete:
 		var objects []string
 		for _, o := range in.Objects {
 			objects = append(objects, string(o.Kind)+" "+o.Name)
 		}
-		return withReason(in.Reason, append(objects, when(in.DryRun, "dry run"))...)
+		return phrase(", ", append(objects, when(in.DryRun, "dry run"))...)
 	case api.Repair:
-		return withReason(in.Reason, when(in.Source != "", "source "+in.Source), in.Bundle)
+		return phrase(", ", when(in.Source != "", "source "+in.Source), in.Bundle)
 	case api.Rotation:
 		return "overlap " + in.Overlap.String()
 	}
 	return ""
-}
-
-func withReason(reason string, asked ...string) string {
-	return phrase(": ", phrase(", ", asked...), reason)
 }
 
 func describeReleases(r api.Releases) string {
@@ -313,7 +312,7 @@ func (a *API) listAudit(ctx context.Context, r request) ([]api.AuditEntry, error
 func auditView(e store.AuditEntry) api.AuditEntry {
 	return api.AuditEntry{
 		ID: e.ID, Time: e.Time, By: e.By, Address: e.Address, Workspace: e.Workspace,
-		Action: e.Action, Subject: e.Subject, Detail: e.Detail, Result: api.AuditResult(e.Result),
+		Action: e.Action, Subject: e.Subject, Detail: e.Detail, Reason: e.Reason, Result: api.AuditResult(e.Result),
 	}
 }
 

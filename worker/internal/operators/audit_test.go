@@ -70,3 +70,12 @@ func TestTheLogHoldsNoSecrets(t *testing.T) {
 		assert.NotContains(t, log, secret)
 	}
 }
+
+func TestAReasonIsBoundedAndKeptOnlyIfTheRequestIsNotRefused(t *testing.T) {
+	h := newHub(t)
+	h.expect(h.call(h.root, api.AddCluster+api.Route("?reason="+strings.Repeat("x", 1001)), api.NewCluster{Name: "edge"}, home), http.StatusBadRequest, "at most 1000 characters")
+	h.ok(h.call(h.root, api.AddCluster+"?reason=a+new+shop", api.NewCluster{Name: "edge"}, home))
+	assert.Equal(t, "a new shop", h.audit()[0].Reason)
+	h.expect(h.call(h.root, api.AddCluster+"?reason=again", api.NewCluster{Name: "edge"}, home), http.StatusConflict, "")
+	assert.Empty(t, h.audit()[0].Reason)
+}

@@ -3,7 +3,6 @@ package operators
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/planner"
@@ -30,15 +29,15 @@ func (a *API) rollBack(ctx context.Context, r request, in api.Rollback) (api.Rol
 				return names(src, in.Commit, commit) && (len(in.Commit) >= shortestCommit || len(src.Spec.Chart) > 0)
 			}
 		}
-		return planner.Rollback(ctx, tx, src, goal, scope, rollout.Terms{By: r.by, Reason: in.Reason})
+		return planner.Rollback(ctx, tx, src, goal, scope, rollout.Terms{By: r.by, Reason: r.reason()})
 	})
 }
 
 func (a *API) pin(ctx context.Context, r request, in api.NewPin) (api.Rollout, error) {
-	if strings.TrimSpace(in.Reason) == "" {
+	if r.reason() == "" {
 		return api.Rollout{}, bad("a pin is shown with its reason: give one with --reason")
 	}
-	terms := rollout.Terms{By: r.by, Reason: in.Reason}
+	terms := rollout.Terms{By: r.by, Reason: r.reason()}
 	if in.TTL != 0 {
 		terms.Until = time.Now().Add(in.TTL.Std()).UTC()
 	}

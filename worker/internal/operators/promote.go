@@ -35,7 +35,7 @@ func (a *API) promote(ctx context.Context, r request, in api.Promote) (api.Rollo
 		if err != nil {
 			return of, err
 		}
-		return planner.Promote(ctx, tx, src, of, rollout.Terms{By: r.by, Reason: in.Reason})
+		return planner.Promote(ctx, tx, src, of, rollout.Terms{By: r.by, Reason: r.reason()})
 	})
 }
 

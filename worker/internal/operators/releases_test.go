@@ -79,8 +79,8 @@ func TestAQuestionToAnAgentSaysWhyItHasNoAnswer(t *testing.T) {
 	s.expect(s.call(s.root, api.GetValues, nil, home, "edge", "app"), http.StatusBadRequest, "choose one with --source")
 	assert.Equal(t, "web", decoded[api.ReleaseDetail](s.hub, s.call(s.root, api.GetValues+"?source=web", nil, home, "edge", "app")).Release.Namespace)
 
-	s.ok(repair("edge", api.Repair{Bundle: "app", Reason: "INC-7"}))
-	require.Equal(t, "app: INC-7; 1 put back, 0 exempt, 0 failed, 0 skipped", s.audit()[0].Detail)
+	s.ok(repair("edge", api.Repair{Bundle: "app"}))
+	require.Equal(t, "app; 1 put back, 0 exempt, 0 failed, 0 skipped", s.audit()[0].Detail)
 
 	s.silence = wire.ReasonAgentTooOld
 	s.expect(repair("edge", api.Repair{}), http.StatusConflict, "(version v0.1.0) is too old for this command: upgrade it")

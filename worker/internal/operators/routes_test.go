@@ -174,7 +174,7 @@ func expectations() map[api.Route]expectation {
 			s.prove("proven", "prod")
 			return s.call(secret, route, api.Promote{Source: "proven"}, home, "prod")
 		}},
-		api.PinSource:   {open: deployers, records: "pin failed", try: with(api.NewPin{Reason: "a sale"}, "failed")},
+		api.PinSource:   {open: deployers, records: "pin failed", try: with(api.NewPin{}, "failed")},
 		api.UnpinSource: {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
 
 		api.ExportWorkspace:  {open: admins, try: with(nil)},
@@ -272,7 +272,7 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 					s = newScene(t)
 				}
 				before := s.audit()
-				got := e.try(s, route, s.secrets[who])
+				got := e.try(s, route+"?reason=INC-7", s.secrets[who])
 				require.Contains(t, []int{http.StatusOK, http.StatusSwitchingProtocols}, got.status, "%s: %s", who, got.body)
 				checkDescribed(t, route, got)
 				if e.records != "" {
@@ -291,6 +291,9 @@ func (s *scene) checkRecord(entries []store.AuditEntry, who caller, records stri
 	entry, by := entries[0], string(who)
 	if tokenless, ok := map[caller]string{gitHost: "(webhook)", joinToken: "(join token)"}[who]; ok {
 		by = tokenless
+	}
+	if slices.Contains(deployers, who) {
+		assert.Equal(s.t, "INC-7", entry.Reason)
 	}
 	assert.Equal(s.t, []string{by, home, "127.0.0.1", "Done"}, []string{entry.By, entry.Workspace, entry.Address, string(entry.Result)})
 	assert.Contains(s.t, entry.Action+" "+entry.Subject, records)

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -38,7 +39,7 @@ func orRefused(err error) error {
 }
 
 func (a *API) approve(ctx context.Context, r request, in api.Approve) (none, error) {
-	approval := rollout.Approval{GateID: in.GateID, Reason: in.Reason, By: r.by, At: time.Now()}
+	approval := rollout.Approval{GateID: in.GateID, Reason: cmp.Or(in.Reason, r.reason()), By: r.by, At: time.Now()}
 	for _, o := range in.Override {
 		if o != api.OverrideWindow && o != api.OverrideSoak {
 			return none{}, bad("%q cannot be overridden: use %s or %s", o, api.OverrideWindow, api.OverrideSoak)
@@ -50,7 +51,7 @@ func (a *API) approve(ctx context.Context, r request, in api.Approve) (none, err
 			return none{}, err
 		}
 	}
-	if len(in.Override) > 0 && strings.TrimSpace(in.Reason) == "" {
+	if len(in.Override) > 0 && strings.TrimSpace(approval.Reason) == "" {
 		return none{}, bad("an override is recorded with its reason: give one with --reason")
 	}
 	return a.steer(ctx, r.rollout(), func(tx *store.Tx) error { return planner.Approve(ctx, tx, r.rollout(), approval) })
