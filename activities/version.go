@@ -50,7 +50,7 @@ func (h *hub) makeVersion(ctx context.Context, id rollout.ID) (flow.Made, error)
 	}
 	bounded, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	fetched, err := h.planner.Fetch(bounded, src, r.Source)
+	fetched, err := h.planner.FetchFor(bounded, src, r)
 	if err != nil {
 		return h.fetchFailed(ctx, r, fetched, err)
 	}
@@ -103,6 +103,9 @@ func (h *hub) fetchFailed(ctx context.Context, attempt rollout.Rollout, got plan
 	}
 	if !permanent {
 		return flow.Made{}, fetchError(attempt)
+	}
+	if errors.Is(cause, planner.ErrHeld) {
+		return flow.Made{Commit: commit, End: new(rollout.Failure("%v", planner.ErrHeld))}, nil
 	}
 	return flow.Made{Commit: commit, End: new(rollout.Failure("the source cannot be deployed as it is"))}, nil
 }

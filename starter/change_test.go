@@ -93,7 +93,7 @@ func newObligingHub(t *testing.T) *fakeHub {
 	h := newFakeHub(t)
 	for path, operations := range described.Paths {
 		for method, operation := range operations {
-			var answer any = map[string]any{"source": "shop", "number": 7, "state": api.RolloutSucceeded, "done": true}
+			var answer any = map[string]any{"source": "shop", "number": 7, "state": api.RolloutSucceeded, "done": true, "heldCommit": map[string]any{}}
 			if operation.Responses["200"].Content["application/json"].Schema.Type == "array" {
 				answer = []any{}
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/slipway-cd/slipway/internal/spec/applyfile"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
@@ -69,6 +70,8 @@ func (o *offline) lint(ctx context.Context, rev *revision.Revision, reporter fin
 	result := lintResult{Unchecked: rev.Unchecked()}
 	var trials []revision.Trial
 	result.Problems, trials = rev.Lint()
+	_, ofHub := applyfile.ParseRendered(rev.ForHub(), o.workspace)
+	result.Problems = append(result.Problems, ofHub...)
 	for _, c := range o.clusters {
 		for _, outcome := range rev.Assign(c, o.resources) {
 			if outcome.Empty {

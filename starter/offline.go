@@ -1,6 +1,7 @@
 package starter
 
 import (
+	"slices"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,7 @@ import (
 type offline struct {
 	*app
 	name, targetNamespace string
-	paths, files          []string
+	paths, files, manages []string
 	images                imageFlag
 	// outlineLocked lets a build go on without the key of a SOPS file.
 	outlineLocked bool
@@ -51,6 +52,7 @@ func (a *app) offline(cmd *cobra.Command) *offline {
 	flags.StringVar(&o.name, "name", "", "the `SOURCE`'s name, with which bundle names start (default: the folder's)")
 	flags.StringArrayVar(&o.paths, "path", nil, "a `GLOB` of the folders to scan for bundles (repeatable; default: the root)")
 	o.images.bind(cmd)
+	managesFlag(cmd, &o.manages)
 	flags.StringVar(&o.targetNamespace, "target-namespace", "", "the `NAMESPACE` to force on every bundle")
 	flags.StringArrayVarP(&o.files, "file", "f", nil, "a `FILE` or folder as for apply: Clusters, ClusterGroups, a GitRepo, Secrets, ConfigMaps (repeatable)")
 	return o
@@ -104,6 +106,9 @@ func (o *offline) source(dir string) (source.Source, error) {
 	if len(o.paths) > 0 {
 		src.Spec.Paths, src.Spec.Bundles = o.paths, nil
 	}
+	if len(o.manages) > 0 {
+		src.Spec.Manages = o.manages
+	}
 	if o.targetNamespace != "" {
 		src.Spec.TargetNamespace = o.targetNamespace
 	}
@@ -144,8 +149,13 @@ func (o *offline) build(ctx context.Context, dir string) (*revision.Revision, er
 	}
 	defer os.RemoveAll(cache)
 	resolver := charts.NewResolver(git.NewCache(filepath.Join(cache, "git")), o.workspace, creds)
+	local := revision.DefaultLocal(o.workspace)
+	if at := slices.IndexFunc(o.clusters, func(c target.Cluster) bool { return c.Name == local.Name }); at >= 0 {
+		local = o.clusters[at]
+	}
 	return revision.Build(ctx, os.DirFS(dir), src, revision.Env{
 		Images: resolved, Charts: resolver, AgeKeys: credential.LocalAgeKeys(), NoRetry: true, OutlineLocked: o.outlineLocked, Sandbox: revision.NewSandbox(),
+		Local: local, RenderChart: release.RenderAssigned,
 	})
 }
 

@@ -23,7 +23,8 @@ func (a *app) planCommand() *cobra.Command {
 remove on each cluster. Clusters with the same changes are shown once.
 
 Give it deploy's arguments. Or name a source and no clusters, and it uses that
-source's settings, with --ref, --image and --rollout in their place if given.`,
+source's settings, with --ref, --image, --rollout and --manages in their place if
+given. For a source that manages workspaces, it also shows what the hub would get.`,
 		Example: `  slipway plan ./shop --selector env=prod --diff
   slipway plan shop --ref feature/cart --diff -o markdown
   slipway plan shop --exit-code`,
@@ -74,14 +75,14 @@ func (f *specFlags) preview(ctx context.Context, h *client.Client, args []string
 	case f.name != "" && f.name != name:
 		return "", api.Preview{}, usagef("%s and --name %s name two sources: keep one, or say which clusters the folder %[1]s targets", name, f.name)
 	case !f.onlyOverrides():
-		return "", api.Preview{}, usagef("a plan of the source %s can change only its --ref, --image and --rollout: for more, give all of deploy's arguments", name)
+		return "", api.Preview{}, usagef("a plan of the source %s can change only its --ref, --image, --rollout and --manages: for more, give all of deploy's arguments", name)
 	}
 	images, err := f.images.parse()
 	if err != nil {
 		return "", api.Preview{}, err
 	}
 	rollout, err := f.rollout()
-	return name, api.Preview{Ref: f.ref, Images: images, Rollout: rollout}, err
+	return name, api.Preview{Ref: f.ref, Images: images, Rollout: rollout, Manages: f.manages}, err
 }
 
 // printPlan fails as bad input if any part of the plan could not be made.

@@ -14,7 +14,7 @@ import (
 
 func (a *app) sourceCommand() *cobra.Command {
 	cmd := group("source", "List, show, sync, pause and remove sources",
-		a.sourceListCommand(), a.sourceShowCommand(), a.changing(a.sourceSyncCommand()),
+		a.sourceListCommand(), a.sourceShowCommand(), a.changing(a.sourceSyncCommand()), a.changing(a.sourceAgreeCommand()),
 		a.changing(a.sourcePauseCommand()), a.changing(a.sourceResumeCommand()), a.changing(a.sourceRemoveCommand()))
 	cmd.Example = `  slipway source list
   slipway source sync shop`

@@ -27,6 +27,7 @@ type specFlags struct {
 	healthFile             string
 	targets                targetFlags
 	images                 imageFlag
+	manages                []string
 	// spec holds the flags that are fields of it as they stand.
 	spec         source.Spec
 	correctDrift bool
@@ -41,6 +42,7 @@ func (a *app) specFlags(cmd *cobra.Command) *specFlags {
 	flags.StringArrayVar(&f.spec.Paths, "path", nil, "a `GLOB` of the folders to scan for bundles (repeatable; default: the root)")
 	f.images.bind(cmd)
 	f.targets.bind(a, cmd)
+	managesFlag(cmd, &f.manages)
 	flags.StringVar(&f.rolloutFile, "rollout", "", "a `FILE` with the rollout block: waves, gates, windows and limits")
 	flags.StringVar(&f.healthFile, "health-rules", "", "a `FILE` with healthCheckExprs for every bundle")
 	flags.BoolVar(&f.spec.Follow, "follow", false, "keep rolling out new commits and images")
@@ -60,7 +62,11 @@ func (a *app) specFlags(cmd *cobra.Command) *specFlags {
 	return f
 }
 
-// onlyOverrides reports whether the flags leave a source as it is, but for its ref, images and rollout.
+func managesFlag(cmd *cobra.Command, workspaces *[]string) {
+	cmd.Flags().StringSliceVar(workspaces, "manages", nil, "a `WORKSPACE` whose GitRepos and other settings the source holds, for the hub (repeatable)")
+}
+
+// onlyOverrides reports whether the flags leave a source as it is, but for its ref, images, rollout and what it manages.
 func (f *specFlags) onlyOverrides() bool {
 	return f.targets.given() == 0 && !f.correctDrift && f.healthFile == "" && reflect.ValueOf(f.spec).IsZero()
 }
@@ -69,6 +75,7 @@ func (f *specFlags) onlyOverrides() bool {
 // uploads a folder, once all else has been checked.
 func (f *specFlags) source(ctx context.Context, h *client.Client, location string) (source.Source, error) {
 	src := source.Source{Name: f.name, Spec: f.spec}
+	src.Spec.Manages = f.manages
 	folder, err := isFolder(location)
 	if err != nil {
 		return src, err

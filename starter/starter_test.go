@@ -40,7 +40,7 @@ func TestBadUsageExitsWithTwoAndChangesNothing(t *testing.T) {
 		"deploy starter.go --all":                     "is a file",
 		"deploy file:///srv/shop --all":               "give the folder's path",
 		"plan":                                        "say what to plan",
-		"plan shop --adopt":                           "only its --ref, --image and --rollout",
+		"plan shop --adopt":                           "only its --ref, --image, --rollout and --manages",
 		"plan shop --image web=acme/web":              "write NAME=REPOSITORY:TAG",
 		"rollout show shop/x":                         "name it like shop/7",
 		"rollout show shop/0":                         "name it like shop/7",

@@ -23,6 +23,7 @@ import (
 func (h *hub) routeOperators(mux *web.Mux, p *planner.Planner, loops *background.Loops) *operators.API {
 	routes := &operators.API{Store: h.store, Planner: p, Temporal: h.temporal, Loops: loops, Advertise: h.advertise, CA: h.ca, Link: h.link}
 	routes.Route(mux)
+	p.Manage = routes.Manage
 	return routes
 }
 

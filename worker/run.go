@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
 	"github.com/slipway-cd/slipway/internal/build/git"
@@ -118,7 +119,7 @@ func (h *hub) serve(ctx context.Context) error {
 	git := git.NewCache(h.options.data)
 	defer git.Close()
 	p := &planner.Planner{Store: h.store, Fetcher: fetch.New(h.store, git), Timing: h.timing, Started: time.Now()}
-	p.Fetcher.Sandbox = revision.NewSandbox()
+	p.Fetcher.Sandbox, p.Fetcher.RenderChart = revision.NewSandbox(), release.RenderAssigned
 
 	loops := background.New(p, h.temporal, h.log)
 	mux := web.NewMux(h.log)

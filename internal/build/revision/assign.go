@@ -57,7 +57,11 @@ func (r *Revision) Assign(c target.Cluster, resources []assignment.Copy) []Outco
 			outcomes, present, claims = make([]Outcome, 0, size), make([]*resolved, 0, size), make(map[assignment.Release]int, size)
 		}
 		v := r.variant(b, layers)
-		outcomes, present = append(outcomes, v.outcome(b, context, resources)), append(present, b)
+		outcome := v.outcome(b, context, resources)
+		if b.OnlyLocal && c.Name != LocalName {
+			outcome = b.failed(b.renderedForLocal())
+		}
+		outcomes, present = append(outcomes, outcome), append(present, b)
 		if b.Broken != nil {
 			continue
 		}

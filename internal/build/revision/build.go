@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/build/charts"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
@@ -35,6 +36,9 @@ type Env struct {
 	// gets made-up values, and is listed by Revision.Unchecked. Never deploy such a revision.
 	OutlineLocked bool
 	Sandbox       *Sandbox
+	// Local and RenderChart are for a source that manages workspaces, whose bundles are rendered for that cluster.
+	Local       target.Cluster
+	RenderChart ChartRenderer
 }
 
 // Build reads a source's bundles from fsys, which is nil for a source that is
@@ -76,6 +80,11 @@ func Build(ctx context.Context, fsys fs.FS, src source.Source, env Env) (*Revisi
 	slices.SortStableFunc(r.bundles, func(a, b *resolved) int { return cmp.Compare(a.Name, b.Name) })
 	r.breakDuplicates()
 	r.breakCycles()
+	if src.Spec.Managing() {
+		if err := r.takeHubObjects(ctx, env, limit); err != nil {
+			return nil, err
+		}
+	}
 	if err := r.collectWarnings(ctx, limit); err != nil {
 		return nil, err
 	}

@@ -36,6 +36,7 @@ type content struct {
 	secrets  []string
 	images   []string
 	problems []problem.Problem
+	forHub   bool
 	// stopped is why the sandbox did not finish it. It is among the problems too.
 	stopped error
 }
@@ -48,6 +49,8 @@ type rendering struct {
 	Problems []problem.Problem
 	// Images names those of the choice that the manifests use.
 	Images []string
+	// ForHub means that it may hold an object of Fleet's or Slipway's.
+	ForHub bool
 	// Selected answers a request for no more than that.
 	Selected []string
 }
@@ -76,7 +79,7 @@ func (r *Revision) content(ctx context.Context, b *resolved, o bundle.Options) *
 			r.contents.Store(rendered.Digest, r.memory.share(rendered.Data))
 		}
 		r.memory.countValue(rendered.Problems)
-		return &content{digest: rendered.Digest, secrets: rendered.Secrets, images: rendered.Images, problems: rendered.Problems}
+		return &content{digest: rendered.Digest, secrets: rendered.Secrets, images: rendered.Images, problems: rendered.Problems, forHub: rendered.ForHub}
 	})
 }
 
@@ -109,7 +112,7 @@ func (b *resolved) encode(c choice) rendering {
 			secrets = append(secrets, heldInFile(candidates, file)...)
 		}
 	}
-	return rendering{Data: data, Digest: d, Secrets: secrets, Images: images, Problems: problems}
+	return rendering{Data: data, Digest: d, Secrets: secrets, Images: images, Problems: problems, ForHub: mayHoldHubObject(rendered)}
 }
 
 func (b *resolved) render(c choice) (assignment.Content, []problem.Problem) {

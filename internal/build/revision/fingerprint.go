@@ -56,7 +56,7 @@ func (r *Revision) essence() essence {
 func shaping(s source.Spec) source.Spec {
 	// Where the bundles come from. The bundles themselves show what came.
 	s.Repo, s.Branch, s.Revision, s.Upload, s.Folder = "", "", "", "", ""
-	s.Chart, s.From, s.Paths, s.Bundles = nil, nil, nil, nil
+	s.Chart, s.From, s.Paths, s.Bundles, s.Manages = nil, nil, nil, nil, nil
 	// Which images are wanted. The revision has those that were found.
 	s.Images = nil
 	// How they are fetched.

@@ -34,7 +34,7 @@ func setImages(manifests []byte, images []source.Image) (result []byte, used []s
 
 // unusedImages warns of each image that reaches no cluster, as after a slip in its repository.
 func (r *Revision) unusedImages() []problem.Problem {
-	if len(r.Images) == 0 {
+	if len(r.Images) == 0 || len(r.forHub) > 0 { // The hub's objects may use them.
 		return nil
 	}
 	unused := slices.Clone(r.Images)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
@@ -31,6 +32,7 @@ type Revision struct {
 	// bundles are ordered by name.
 	bundles  []*resolved
 	problems []problem.Problem
+	forHub   []yamlfile.Document
 	// contents maps a digest to the encoded content that some variant has rendered.
 	contents    sync.Map
 	memory      memory
@@ -61,6 +63,8 @@ type resolved struct {
 	// StrictObjects makes a malformed object among raw manifests an error. Build sets it. A revision
 	// stored by version 0.1.0 lacks it, and must still give the assignments that it gave then.
 	StrictObjects bool `json:"strictObjects,omitempty"`
+	// OnlyLocal is set if its files were rendered for the cluster LocalName, and would differ for another.
+	OnlyLocal bool `json:"onlyLocal,omitempty"`
 
 	// locked lists the files that were only outlined. See Env.OutlineLocked.
 	locked []string

@@ -72,6 +72,9 @@ func (r *Revision) newVariant(b *resolved, layers []int) *variant {
 	r.memory.countValue(o.Helm)
 	v.add(b, rendered.problems...)
 	v.images = rendered.images
+	if rendered.forHub && !src.Managing() {
+		v.add(b, b.sentToClusters())
+	}
 
 	v.secrets = b.secretsOf(b.fromRoot(o.Helm.ValuesFiles))
 	v.locked = b.anyLocked(slices.Concat(b.fromRoot(o.Helm.ValuesFiles), b.chart(o.Helm.ChartRef()).Decrypted))

@@ -127,6 +127,9 @@ func (c *call) resource(ctx context.Context, gvk schema.GroupVersionKind) (kube.
 		return kube.Resource{}, err
 	}
 	resource, err := c.clients.Resource(ctx, gvk)
+	if meta.IsNoMatchError(err) && assignment.ForHub(gvk.Group) {
+		err = fmt.Errorf("%w: %s", err, assignment.ForHubFix)
+	}
 	if err != nil {
 		c.unknown.Store(gvk, err)
 	}

@@ -7,6 +7,9 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/build/values"
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
@@ -25,6 +28,19 @@ func Render(ctx context.Context, in Input) ([]byte, error) {
 		return nil, report(ctx, err, mask.Of(in.Spec.Secrets...))
 	}
 	return []byte(rendered.Stream()), nil
+}
+
+// RenderAssigned is Render for the values that a spec holds itself. Its error is a problem.Problem if trying again will not help.
+func RenderAssigned(ctx context.Context, release assignment.Release, spec assignment.Spec, content assignment.Content) ([]byte, error) {
+	own, err := values.Parse(spec.Values)
+	if err != nil {
+		return nil, problem.From(err)
+	}
+	stream, err := Render(ctx, Input{Release: release, Spec: spec, Content: content, Values: own})
+	if failure, ok := errors.AsType[*Error](err); ok && failure.Permanent {
+		return nil, problem.Problem{Severity: problem.Error, Message: err.Error()}
+	}
+	return stream, err
 }
 
 // Findings are the faults of an input that renders. Its secrets are masked in them.

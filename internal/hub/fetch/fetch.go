@@ -34,6 +34,8 @@ type Git interface {
 type Fetcher struct {
 	// Sandbox, if it is set before the first use, bounds the memory of builds.
 	Sandbox *revision.Sandbox
+	// RenderChart is needed for the sources that manage workspaces.
+	RenderChart revision.ChartRenderer
 
 	store   *store.Store
 	git     Git
@@ -88,7 +90,14 @@ func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source
 	}
 	f.polled.forget(rollout.SourceID{Workspace: workspace, Name: src.Name})
 	got.Images = ListImages(resolved)
-	got.Revision, err = revision.Build(ctx, files, src, revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox})
+	env := revision.Env{Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Sandbox: f.Sandbox}
+	if src.Spec.Managing() {
+		env.RenderChart = f.RenderChart
+		if env.Local, err = f.local(ctx, workspace); err != nil {
+			return got, err
+		}
+	}
+	got.Revision, err = revision.Build(ctx, files, src, env)
 	return got, a.pattern.explain(err)
 }
 

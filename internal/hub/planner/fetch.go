@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -18,6 +19,8 @@ type Fetched struct {
 	Revision rollout.Revision
 	Subject  string
 	Problems []problem.Problem
+
+	built *revision.Revision
 }
 
 // Head is what a poll finds until the source has something new.
@@ -46,12 +49,24 @@ func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.S
 	if err != nil {
 		return fetched, err
 	}
+	fetched.built = got.Revision
 	fetched.Problems, fetched.Revision.Content = got.Revision.Problems(), got.Revision.Fingerprint()
 	if latest := src.History.Latest; latest.Content == fetched.Revision.Content {
 		fetched.Revision.Digest = latest.Digest
 		return fetched, nil
 	}
 	fetched.Revision.Digest, err = p.Fetcher.Save(ctx, src.ID.Workspace, got.Revision)
+	return fetched, err
+}
+
+// FetchFor is Fetch for a rollout. It also applies what the source holds for the hub.
+func (p *Planner) FetchFor(ctx context.Context, src store.Source, r rollout.Rollout) (Fetched, error) {
+	fetched, err := p.Fetch(ctx, src, r.Source)
+	if err != nil || !r.Source.Spec.Managing() {
+		return fetched, err
+	}
+	warnings, err := p.Manage(ctx, r, fetched.built)
+	fetched.Problems = append(fetched.Problems, warnings...)
 	return fetched, err
 }
 

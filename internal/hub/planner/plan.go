@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 )
@@ -30,6 +31,12 @@ func (p *Planner) Plan(ctx context.Context, id rollout.ID) (rollout.Rollout, err
 	}
 	j := p.job(r, src, f.Workspace)
 	d, err := j.plan(ctx, f)
+	if err == nil && src.Spec.Managing() && (r.Kind == rollout.KindUndo || r.Kind.Anchors()) {
+		d.warn(problem.Problem{
+			Severity: problem.Warning, Message: "this concerns only releases: what the source applies to the hub goes on following Git",
+			Fix: "revert the commit, or pause the source",
+		})
+	}
 	if err == nil && !d.Refused() {
 		err = d.findHeirs(ctx, f)
 	}

@@ -7,10 +7,14 @@
 package planner
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/cache"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -28,6 +32,9 @@ const (
 // ErrMoved means that the store changed while a decision was worked out from it. Nothing was written: try again.
 var ErrMoved = errors.New("the source changed while it was being planned")
 
+// ErrHeld comes with the problems of a commit whose objects for the hub wait for an admin to agree.
+var ErrHeld = errors.New("an admin must agree to what it would lose on the hub")
+
 // Planner plans on one worker.
 type Planner struct {
 	Store   *store.Store
@@ -35,6 +42,8 @@ type Planner struct {
 	Timing  wire.Timing
 	// Started is when the worker began to take check-ins.
 	Started time.Time
+	// Manage applies what a rollout has fetched for the hub, and returns the warnings. It is needed for the sources that manage workspaces.
+	Manage func(context.Context, rollout.Rollout, *revision.Revision) ([]problem.Problem, error)
 
 	inputsOnce sync.Once
 	inputs     *cache.Cache[string, openedInputs]

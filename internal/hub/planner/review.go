@@ -339,7 +339,11 @@ func (v *review) nothingNew(inPlace bool) finding {
 		step := fmt.Sprintf("this commit was undone by %s: push a change, or retry %s", v.Source.ID.Rollout(head.UndoneBy), id)
 		return finding{end: rollout.End{State: rollout.Aborted, Step: step}}
 	case head.Complete && inPlace && !v.isUnderWay(head.Number):
-		return finding{end: rollout.End{State: rollout.Succeeded, Step: "nothing to change"}}
+		step := "nothing to change"
+		if v.Source.Spec.Managing() {
+			step += " on clusters"
+		}
+		return finding{end: rollout.End{State: rollout.Succeeded, Step: step}}
 	default:
 		return finding{end: rollout.End{State: rollout.Superseded, Step: "it brings the same as " + id.String()}, sameAs: head.Number}
 	}

@@ -109,16 +109,21 @@ func restart(ctx context.Context, tx *store.Tx, src store.Source, to source.Sour
 	return rollout.Rollout{}, err
 }
 
-func needsFetch(ctx context.Context, tx *store.Tx, src store.Source, to source.Source) (bool, error) {
+// FetchAlike reports whether two settings differ at most in when and how their revision goes out.
+func FetchAlike(a, b source.Source) bool {
 	what := func(s source.Source) source.Source {
 		s.Spec.Paused, s.Spec.PollingInterval, s.Spec.DisablePolling, s.Spec.WebhookSecret = false, 0, false, ""
 		s.Spec.Rollout, s.Spec.From = source.Rollout{}, nil
 		return s
 	}
+	return alike(what(a), what(b))
+}
+
+func needsFetch(ctx context.Context, tx *store.Tx, src store.Source, to source.Source) (bool, error) {
 	if to.Spec.From != nil && src.History.Latest.Digest == "" {
 		return false, nil // It has nothing to roll out before its first promotion.
 	}
-	if !alike(what(src.Source), what(to)) {
+	if !FetchAlike(src.Source, to) {
 		return true, nil
 	}
 	// A new policy may mend a plan that was refused.

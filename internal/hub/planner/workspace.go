@@ -41,12 +41,7 @@ func readWorkspace(ctx context.Context, q *store.Queries, name string) (Workspac
 }
 
 // Target returns a cluster as targeting and templates see it.
-func (w Workspace) Target(c store.Cluster) target.Cluster {
-	return target.Cluster{
-		Workspace: c.Workspace, Name: c.Name, Labels: c.Labels, Annotations: c.Annotations, Values: c.Values,
-		Groups: target.GroupsOf(c.Labels, w.Groups),
-	}
-}
+func (w Workspace) Target(c store.Cluster) target.Cluster { return c.Target(w.Groups) }
 
 // Closed reports whether a cluster is outside its schedule.
 func (w Workspace) Closed(c store.Cluster) bool { return w.closed(w.Target(c)) }

@@ -88,6 +88,8 @@ type Rollout struct {
 	Subject  string            `json:"subject,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 	BadInput bool              `json:"badInput,omitempty"`
+	// Applied says what it has applied to the hub, if its source manages workspaces.
+	Applied string `json:"applied,omitempty"`
 	// Slips are the warnings that its plan counts.
 	Slips []problem.Problem `json:"slips,omitempty"`
 	// Plan is set, with the members, once it is planned.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 )
@@ -144,4 +145,12 @@ func (tx *Tx) DeleteCluster(ctx context.Context, id string) error {
 // See notes that the agent with this credential checked in.
 func (tx *Tx) See(ctx context.Context, credentialHash digest.Digest, at time.Time) error {
 	return tx.exec(ctx, `UPDATE clusters SET last_seen = $2 WHERE credential_hash = $1 AND last_seen < $2`, credentialHash, at.UnixMilli())
+}
+
+// Target returns the cluster as targeting and templates see it, given its workspace's groups.
+func (c Cluster) Target(groups []target.Group) target.Cluster {
+	return target.Cluster{
+		Workspace: c.Workspace, Name: c.Name, Labels: c.Labels, Annotations: c.Annotations, Values: c.Values,
+		Groups: target.GroupsOf(c.Labels, groups),
+	}
 }

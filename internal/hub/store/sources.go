@@ -38,6 +38,7 @@ type Source struct {
 	// Refetched is when a cluster that was ahead last made the hub fetch it.
 	Refetched time.Time `json:"refetched,omitzero"`
 	Poll      Poll      `json:"poll,omitzero"`
+	Managing  Managing  `json:"managing,omitzero"`
 }
 
 // Reviewed is a workspace's inputs and a source's pins at one moment.

@@ -59,6 +59,7 @@ const (
 	SyncSource   Route = "POST" + workspace + "/sources/{source}/sync"   // → Rollout
 	PauseSource  Route = "POST" + workspace + "/sources/{source}/pause"  // Pause
 	RemoveSource Route = "POST" + workspace + "/sources/{source}/remove" // Remove → Rollout
+	AgreeSource  Route = "POST" + workspace + "/sources/{source}/agree"  // Agree → Rollout
 
 	RollBackSource  Route = "POST" + workspace + "/sources/{source}/rollback" // Rollback → Rollout
 	PromoteToSource Route = "POST" + workspace + "/sources/{source}/promote"  // Promote → Rollout

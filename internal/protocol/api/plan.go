@@ -10,11 +10,12 @@ import (
 // Preview asks what a deploy would do. It changes nothing.
 type Preview struct {
 	// Spec is as in Deploy. Without it, the source's own settings are used,
-	// with Ref, Images and Rollout in their place if given.
+	// with Ref, Images, Rollout and Manages in their place if given.
 	Spec    *source.Spec    `json:"spec,omitempty"`
 	Ref     string          `json:"ref,omitempty"`
 	Images  []source.Image  `json:"images,omitempty"`
 	Rollout *source.Rollout `json:"rollout,omitempty"`
+	Manages []string `json:"manages,omitempty"`
 	// Named is as in Deploy.
 	Named bool `json:"named,omitempty"`
 	// Diff has the agents compare the plan with their live objects.
@@ -32,6 +33,8 @@ type Plan struct {
 	// NeedsApproval says why the rollout would wait for a person before its first wave, if it would.
 	NeedsApproval string     `json:"needsApproval,omitempty"`
 	Waves         []PlanWave `json:"waves"`
+	// Hub is set if the source manages workspaces.
+	Hub *HubPlan `json:"hub,omitempty"`
 	// Pins are the source's. The releases that they hold stay as they are.
 	Pins []Pin `json:"pins,omitempty"`
 	// Offline names the clusters that are offline, and so have no diff.

@@ -88,6 +88,8 @@ type Rollout struct {
 	BadInput bool `json:"badInput,omitempty"`
 	// Problems are the errors and warnings of fetching and reading the source.
 	Problems []problem.Problem `json:"problems,omitempty"`
+	// Applied says what it has applied to the hub, if its source manages workspaces.
+	Applied string `json:"applied,omitempty"`
 	// NewWarnings are those of ignored input that the last revision did not have. The rollout asks about them.
 	NewWarnings []problem.Problem `json:"newWarnings,omitempty"`
 	Changes     Changes           `json:"changes"`

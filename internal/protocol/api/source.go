@@ -51,6 +51,12 @@ type Source struct {
 	// Latest is the newest rollout, catch-ups aside, without Clusters. It has Causes and Offline only if it failed.
 	Latest *Rollout `json:"latest,omitempty"`
 	Pins   []Pin    `json:"pins,omitempty"`
+	// Managed is set if a source has applied this one.
+	Managed *ManagedObject `json:"managed,omitempty"`
+	// Manages lists the workspaces to which it applies objects, and Left those of its objects that have left Git.
+	Manages []string        `json:"manages,omitempty"`
+	Left    []ManagedObject `json:"left,omitempty"`
+	Held    *Held           `json:"heldCommit,omitempty"`
 }
 
 // SourceDetail is all that may be shown of one source.
@@ -62,6 +68,8 @@ type SourceDetail struct {
 	Settings map[string]string `json:"settings"`
 	// Versions are those that a rollback can name, newest first.
 	Versions []Version `json:"versions"`
+	// Objects are those that it has applied to the hub.
+	Objects []ManagedObject `json:"objects,omitempty"`
 }
 
 // Version is what one rollout has brought.
@@ -112,7 +120,7 @@ type ClusterSpec struct {
 // Applied has an entry for each object, in order.
 type Applied struct {
 	Objects []AppliedObject `json:"objects"`
-	// Warnings name the sources, other than those applied, that are newly sent a credential.
+	// Warnings name the sources, other than those applied, that are newly sent a credential, and the changed objects that a source manages.
 	Warnings []string `json:"warnings,omitempty"`
 	// Settings are those of existing sources that are changed.
 	Settings []SettingChange `json:"settings,omitempty"`

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 )
@@ -49,6 +51,22 @@ func Parse(files []File, workspace string) ([]api.Object, []problem.Problem) {
 	for _, file := range files {
 		entries = append(entries, split(file)...)
 	}
+	return read(entries, workspace)
+}
+
+// ParseRendered is Parse for objects that were rendered, whose lines are in no file.
+func ParseRendered(docs []yamlfile.Document, workspace string) ([]api.Object, []problem.Problem) {
+	var entries []*entry
+	for _, doc := range docs {
+		entries = append(entries, split(File{Name: doc.File, Data: doc.Data})...)
+	}
+	for _, e := range entries {
+		e.doc.Line, e.listed = 0, true
+	}
+	return read(entries, workspace)
+}
+
+func read(entries []*entry, workspace string) ([]api.Object, []problem.Problem) {
 	origins := map[[3]string]string{}
 	for _, e := range entries {
 		k, ok := e.identify()
@@ -56,7 +74,7 @@ func Parse(files []File, workspace string) ([]api.Object, []problem.Problem) {
 			continue
 		}
 		e.object = k.read(e)
-		e.object.Origin, e.object.Workspace = fmt.Sprintf("%s:%d", e.doc.File, e.doc.Line), e.namespace
+		e.object.Origin, e.object.Workspace = strings.TrimSuffix(fmt.Sprintf("%s:%d", e.doc.File, e.doc.Line), ":0"), e.namespace
 		if e.namespace == "" {
 			e.object.Workspace = workspace
 		}
@@ -122,5 +140,5 @@ func (e *entry) identify() (kind, bool) {
 // such as Rancher's own Cluster.
 func (e *entry) ours() bool {
 	group, _, _ := strings.Cut(e.apiVersion, "/")
-	return group == "slipway.dev" || group == "fleet.cattle.io"
+	return assignment.ForHub(group)
 }

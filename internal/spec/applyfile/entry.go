@@ -13,7 +13,7 @@ import (
 // entry is one object of a file, and what has been made of it so far.
 type entry struct {
 	doc yamlfile.Document
-	// listed marks an item of a List. Its text was written anew, so only its first line is known.
+	// listed marks an item of a List, or a rendered object. Its text was written anew, so at most its first line is known.
 	listed                            bool
 	apiVersion, kind, name, namespace string
 

@@ -93,8 +93,11 @@ func settingsOf(s Spec) settings {
 		// Without it, a raw or Kustomize bundle goes back to the tag in its files.
 		all.add("images["+image.Name+"]", image.Ref(), keepSet)
 	}
+	for _, workspace := range s.Manages {
+		all.add("manages["+workspace+"]", "managed", keepSet)
+	}
 
-	s.Images = nil
+	s.Images, s.Manages = nil, nil
 	s.Repo, s.Upload, s.Folder, s.Chart, s.CABundle, s.ServiceAccount, s.Rollout = "", "", "", nil, nil, "", Rollout{}
 	all.addFields("", s, unguarded)
 	return all

@@ -51,6 +51,9 @@ type Spec struct {
 	Images []Image `json:"images,omitempty"`
 	// Targets select the clusters. Empty means the group "default".
 	Targets []target.Target `json:"targets,omitempty"`
+	// Manages lists the workspaces whose sources, groups and other settings the source holds.
+	// It applies those to the hub, as an admin of just these workspaces, and sends them to no cluster.
+	Manages []string `json:"manages,omitempty"`
 
 	// These are imposed on every bundle.
 	TargetNamespace     string        `json:"targetNamespace,omitempty"`

@@ -54,6 +54,7 @@ func (s Spec) Validate() error {
 	if s.From != nil {
 		s.validateUpstream(&f)
 	}
+	s.validateManages(&f)
 	if len(s.Chart) > 0 {
 		_, err := s.ChartRef()
 		f.nested("chart", err)

@@ -124,6 +124,11 @@ func (c *Client) SyncSource(ctx context.Context, source string) (api.Rollout, er
 	return fetch[api.Rollout](ctx, c, request{route: api.SyncSource, path: []any{source}})
 }
 
+// Agree calls api.AgreeSource.
+func (c *Client) Agree(ctx context.Context, source string, agree api.Agree) (api.Rollout, error) {
+	return fetch[api.Rollout](ctx, c, request{route: api.AgreeSource, path: []any{source}, body: agree})
+}
+
 // PauseSource calls api.PauseSource.
 func (c *Client) PauseSource(ctx context.Context, source string, paused bool) error {
 	return c.send(ctx, request{route: api.PauseSource, path: []any{source}, body: api.Pause{Paused: paused}}, nil)

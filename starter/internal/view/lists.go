@@ -91,7 +91,7 @@ func sourceProblems(l screen.Look, now time.Time, sources []api.Source) string {
 			b.WriteString(l.Hang(l.Paint(screen.Notice, "•")+" ", "Source "+s.Name+": a notification could not be sent: "+why))
 		}
 	}
-	return b.String()
+	return b.String() + managedTroubles(l, now, sources)
 }
 
 // Rollouts is the table of `rollout list`.

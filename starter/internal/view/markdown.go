@@ -29,6 +29,9 @@ func PlanMarkdown(p api.Plan) string {
 		}
 		blocks = append(blocks, "#### Settings\n", list.String())
 	}
+	if hubChanges(p.Hub) > 0 {
+		blocks = append(blocks, "#### On the hub\n", fenced("text", hubPlan(screen.Look{}, p.Hub)))
+	}
 	if len(p.Pins) > 0 {
 		var list strings.Builder
 		for _, pin := range p.Pins {

@@ -19,7 +19,7 @@ func Plan(l screen.Look, p api.Plan) string {
 		waves.WriteString(l.Hang(fmt.Sprintf("  %d. ", i+1), w.Name+": "+cmp.Or(Names(w.Clusters), "no clusters")))
 		waves.WriteString(when(len(w.Gates) > 0, l.Hang("     ", strings.Join(w.Gates, "; "))))
 	}
-	blocks := []string{settings(l, p.Settings), titled(l, "Waves", waves.String()), pins(l, time.Now(), api.Source{Name: p.Source, Pins: p.Pins})}
+	blocks := []string{settings(l, p.Settings), hubPlan(l, p.Hub), titled(l, "Waves", waves.String()), pins(l, time.Now(), api.Source{Name: p.Source, Pins: p.Pins})}
 	for _, group := range p.Groups {
 		blocks = append(blocks, planGroup(l, group, strings.Join(group.Clusters, ", ")))
 	}
@@ -47,11 +47,14 @@ func planGroup(l screen.Look, group api.PlanGroup, clusters string) string {
 	return b.String()
 }
 
-// Changes reports whether a deploy would install, upgrade or remove anything.
-func Changes(p api.Plan) bool { return p.Changes.Install+p.Changes.Upgrade+p.Changes.Remove > 0 }
+// Changes reports whether a deploy would install, upgrade or remove anything, or change an object on the hub.
+func Changes(p api.Plan) bool {
+	return p.Changes.Install+p.Changes.Upgrade+p.Changes.Remove+hubChanges(p.Hub) > 0
+}
 
 func planSummary(p api.Plan) string {
-	return join("; ", planned(p.Changes), driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
+	onHub := when(hubChanges(p.Hub) > 0, Count(hubChanges(p.Hub), "change")+" on the hub")
+	return join("; ", planned(p.Changes), onHub, driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
 }
 
 func action(l screen.Look, name string) string {

@@ -37,6 +37,7 @@ func Facts(l screen.Look, r api.Rollout) []string {
 		fact("Rollout", l.Paint(screen.Strong, r.Name())+of),
 		fact("Workflow", r.URL),
 		fact(subjectLabel(r), join(" ", commitOf(r), r.Subject)),
+		fact("Hub", r.Applied),
 		fact("Releases", planned(r.Changes)),
 	}
 	for i := range r.Problems {

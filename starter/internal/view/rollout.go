@@ -27,6 +27,7 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		{"Reason", r.Reason},
 		{"Paused by", r.PausedBy},
 		{"Took", when(!r.Ended.IsZero(), span(r.Ended.Sub(r.Started)))},
+		{"Hub", r.Applied},
 		{"Releases", planned(r.Changes)},
 		{"Offline", strings.Join(r.Offline, ", ")},
 		{"Undone by", other(r.UndoneBy)},

@@ -36,11 +36,13 @@ func Source(l screen.Look, now time.Time, s api.SourceDetail) string {
 			field{"Mode", mode(l, s.Source)},
 			field{"Labels", Labels(s.Labels)},
 			field{"Set by", s.ChangedBy},
+			field{"Managed by", managedBy(s.Source)},
 			field{"Latest", latest},
 		),
 		titled(l, "Settings", indented(l, func(l screen.Look) string { return record(l, settings...) })),
 		pins(l, now, s.Source),
 		titled(l, "Versions", table(l, []string{"ROLLOUT", "COMMIT", "STARTED", "WAVES PASSED", "SUBJECT"}, versions)),
+		managedObjects(l, s.Objects),
 		sourceProblems(l, now, []api.Source{s.Source}),
 	)
 }

@@ -69,7 +69,7 @@ func sourceTroubles(l screen.Look, now time.Time, sources []api.Source, clusters
 			mark := l.Paint(rolloutTone(r.State), "•") + " "
 			b.WriteString(l.Hang(mark, "Rollout "+result(l, *r)))
 			// A source that could not be read has no release whose state would say why.
-			if p := problem.FirstError(r.Problems); p != nil && s.Problem == "" && len(r.Waves) == 0 {
+			if p := problem.FirstError(r.Problems); p != nil && s.Problem == "" && s.Held == nil && len(r.Waves) == 0 {
 				b.WriteString(brief(l, p.Error()))
 			}
 		}

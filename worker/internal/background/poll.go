@@ -87,7 +87,8 @@ func (l *Loops) pollTimeout() time.Duration {
 func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	bounded, cancel := context.WithTimeout(ctx, l.pollTimeout())
 	head, failure := l.planner.Fetcher.Head(bounded, claimed)
-	if failure == nil && head != claimed.Poll.Seen {
+	// Only a rollout applies objects to the hub, so each commit of a source that manages workspaces gets one.
+	if failure == nil && head != claimed.Poll.Seen && !claimed.Spec.Managing() {
 		l.look(bounded, claimed)
 	}
 	cancel()

@@ -36,7 +36,17 @@ type applying struct {
 	settings []api.SettingChange
 }
 
+// applier is whoever applies objects: a person, or a source at a commit. It has its say within the transaction.
+type applier interface {
+	before(context.Context, *store.Tx) error
+	after(context.Context, *store.Tx, *api.Applied) error
+}
+
 func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, error) {
+	return a.applyWith(ctx, r, in, person{})
+}
+
+func (a *API) applyWith(ctx context.Context, r request, in api.Apply, by applier) (api.Applied, error) {
 	out := api.Applied{Objects: make([]api.AppliedObject, len(in.Objects))}
 	first := map[api.AppliedObject]string{}
 	for i, o := range in.Objects {
@@ -58,6 +68,9 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 	began := time.Now()
 	err := a.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		p = applying{tx: tx, caller: r, stamps: map[string]rollout.Stamp{}}
+		if err := by.before(ctx, tx); err != nil {
+			return err
+		}
 		if out.Warnings, err = newExposures(ctx, &tx.Queries, in.Objects); err != nil {
 			return err
 		}
@@ -79,7 +92,11 @@ func (a *API) apply(ctx context.Context, r request, in api.Apply) (api.Applied, 
 				}
 			}
 		}
-		if out.Settings = p.settings; in.DryRun {
+		out.Settings = p.settings
+		if err := by.after(ctx, tx, &out); err != nil {
+			return err
+		}
+		if in.DryRun {
 			return errDryRun
 		}
 		return refuseLosses(p.settings, in.Agreed)

@@ -33,7 +33,7 @@ var actions = map[api.Route]string{
 	api.ApproveClaims: "cluster approve", api.DenyClaims: "cluster deny", api.RevokeAgent: "cluster revoke",
 	api.SetCredential: "credential set", api.RemoveCredential: "credential remove",
 	api.UploadFolder: "upload", api.DeploySource: "deploy", api.PlanSource: "plan", api.ApplyObjects: "apply",
-	api.SyncSource: "source sync", api.PauseSource: "source pause", api.RemoveSource: "source remove",
+	api.SyncSource: "source sync", api.PauseSource: "source pause", api.RemoveSource: "source remove", api.AgreeSource: "source agree",
 	api.ApproveRollout: "rollout approve", api.PauseRollout: "rollout pause", api.AbortRollout: "rollout abort",
 	api.RetryRollout: "rollout retry", api.UndoRollout: "rollout undo",
 	api.PromoteToSource: "promote", api.RollBackSource: "rollback", api.PinSource: "pin", api.UnpinSource: "unpin", api.DeleteObjects: "delete",

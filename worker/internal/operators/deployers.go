@@ -28,6 +28,9 @@ func (r request) mayApply(o api.Object) error {
 
 // maySet refuses settings that the caller may not give to a source, which is blank if it is new.
 func (r request) maySet(ctx context.Context, q *store.Queries, src store.Source, to source.Spec) error {
+	if err := r.mayManage(src.ID.Name, src.Spec, to); err != nil {
+		return err
+	}
 	if before := calendarOf(src.Spec.Rollout); !r.is(api.RoleAdmin) && !before.open() && !sameJSON(before, calendarOf(to.Rollout)) {
 		return forbidden("this would change the windows or freezes of the source %s, which takes the role admin: give them as they are, with --rollout or spec.rollout", src.Name)
 	}

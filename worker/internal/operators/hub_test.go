@@ -45,6 +45,7 @@ type hub struct {
 	t      *testing.T
 	store  *store.Store
 	mux    *web.Mux
+	api    *operators.API
 	server *httptest.Server
 	// root is the secret of an admin of all workspaces.
 	root string
@@ -83,6 +84,7 @@ func newHub(t *testing.T) *hub {
 	loops := background.New(p, temporal, log)
 	routes := &operators.API{Store: s, Planner: p, Temporal: temporal, Loops: loops, Advertise: "https://hub.invalid", CA: ca, Link: flow.RolloutWorkflowID}
 	routes.Route(h.mux)
+	h.api, p.Manage = routes, routes.Manage
 	gate := gateway.New(gateway.Options{Store: s, Keys: keys, Timing: p.Timing})
 	t.Cleanup(gate.Stop)
 	agents.New(p, gate, ca, loops.Sweep, log).Route(h.mux)

@@ -95,6 +95,7 @@ func (a *API) routes() []route {
 		{api.SyncSource, api.RoleDeployer, small, gives(a.sync)},
 		{api.PauseSource, api.RoleDeployer, small, takes(a.pauseSource)},
 		{api.RemoveSource, api.RoleDeployer, small, takes(a.removeSource)},
+		{api.AgreeSource, api.RoleAdmin, small, takes(a.agree)},
 		{api.RollBackSource, api.RoleDeployer, small, takes(a.rollBack)},
 		{api.PromoteToSource, api.RoleDeployer, small, takes(a.promote)},
 		{api.PinSource, api.RoleDeployer, small, takes(a.pin)},

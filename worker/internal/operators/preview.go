@@ -87,6 +87,11 @@ func (a *API) preview(ctx context.Context, r request, in api.Preview) (api.Plan,
 	}
 
 	out.Problems = slices.Concat(got.Revision.Problems(), draft.Problems)
+	if src.Spec.Managing() {
+		if err := a.planManaged(ctx, r.source(), got.Revision, &out); err != nil {
+			return out, err
+		}
+	}
 	out.Changes, out.NeedsApproval, out.Groups = api.Changes(draft.Plan.Changes), draft.Plan.Doubts(), group(clusters)
 	planned := rollout.Rollout{Source: src, Plan: &draft.Plan}
 	for i, wave := range draft.Plan.Waves {
@@ -113,9 +118,15 @@ func (a *API) previewedSource(ctx context.Context, r request, in api.Preview) (s
 	stored, err := existing(ctx, &a.Store.Queries, r.source())
 	src := source.Source{Name: r.source().Name, Labels: stored.Labels, Spec: stored.Spec}
 	if in.Spec != nil {
-		src.Spec, err = *in.Spec, a.checkTargets(ctx, r.workspace, in.Spec.Targets)
+		src.Spec, err = *in.Spec, a.checkTargets(ctx, r.workspace, *in.Spec)
 	}
 	if err != nil {
+		return src, nil, err
+	}
+	if in.Manages != nil {
+		src.Spec.Manages = in.Manages
+	}
+	if err := r.mayPlanManaged(stored, src.Spec); err != nil {
 		return src, nil, err
 	}
 	if in.Ref != "" {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/tree"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -178,6 +179,12 @@ func expectations() map[api.Route]expectation {
 		api.UnpinSource: {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
 
 		api.ExportWorkspace:  {open: admins, try: with(nil)},
+		api.AgreeSource: {open: admins, records: "source agree held", try: func(s *scene, route api.Route, secret string) answer {
+			held := store.Source{ID: rollout.SourceID{Workspace: home, Name: "held"}, Source: *sourceObject(home, "held", managing(home)).Source}
+			held.Managing.Held = &store.Held{ID: "1"}
+			s.update(func(tx *store.Tx) error { return tx.PutSource(s.t.Context(), held) })
+			return s.call(secret, route, api.Agree{ID: "1"}, home, "held")
+		}},
 		api.DeleteObjects:    {open: admins, records: "delete", try: with(api.Delete{Objects: []api.ObjectRef{{Kind: api.KindGroup, Name: "spare"}}})},
 		api.LabelClusters:    {open: admins, records: "cluster label", try: with(api.Relabel{Selector: "!env", Set: map[string]string{"env": "prod"}})},
 		api.PauseClusters:    {open: admins, records: "cluster resume", try: with(api.PauseSome{Selector: "!env"})},

@@ -25,6 +25,9 @@ func (a *API) getSource(ctx context.Context, r request) (out api.SourceDetail, e
 		return out, err
 	}
 	out.Labels, out.ChangedBy, out.Settings = src.Labels, src.ChangedBy, src.Spec.Shown()
+	if out.Objects, err = a.managedBy(ctx, src); err != nil {
+		return out, err
+	}
 	out.Versions, err = a.keptVersions(ctx, src)
 	return out, err
 }

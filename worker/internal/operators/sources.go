@@ -47,7 +47,8 @@ func checkSource(src source.Source) error {
 }
 
 // checkTargets refuses a deploy that would reach nobody. Taken at its word, it would remove everything.
-func (a *API) checkTargets(ctx context.Context, workspace string, targets []target.Target) error {
+func (a *API) checkTargets(ctx context.Context, workspace string, spec source.Spec) error {
+	targets := spec.Targets
 	clusters, err := a.Store.Clusters(ctx, workspace)
 	if err != nil {
 		return err
@@ -65,6 +66,7 @@ func (a *API) checkTargets(ctx context.Context, workspace string, targets []targ
 		}
 	}
 	switch {
+	case len(clusters) == 0 && spec.Managing(): // It may hold nothing for clusters.
 	case len(clusters) == 0:
 		return bad("the workspace %s has no cluster to match: add one with `slipway cluster add NAME`", workspace)
 	case len(targets) > 0 && !matched(targets...):
@@ -82,7 +84,7 @@ func (a *API) deploy(ctx context.Context, r request, in api.Deploy) (api.Rollout
 	if in.Spec.From != nil {
 		return api.Rollout{}, bad("a source with from is applied, and then promoted to")
 	}
-	if err := a.checkTargets(ctx, r.workspace, in.Spec.Targets); err != nil {
+	if err := a.checkTargets(ctx, r.workspace, in.Spec); err != nil {
 		return api.Rollout{}, err
 	}
 	var changes []api.SettingChange
@@ -192,7 +194,7 @@ func (a *API) pauseSource(ctx context.Context, r request, in api.Pause) (none, e
 func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.Rollout, error) {
 	return a.start(ctx, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := existing(ctx, &tx.Queries, r.source())
-		if err := cmp.Or(err, r.mayRemove(src)); err != nil {
+		if err := cmp.Or(err, r.mayRemove(src), r.administers("removing the source "+src.Name, src.Spec.Manages)); err != nil {
 			return rollout.Rollout{}, err
 		}
 		return planner.RemoveSource(ctx, tx, src, r.by, in.Uninstall)
@@ -221,6 +223,9 @@ func (a *API) sourceView(ctx context.Context, src store.Source) (view api.Source
 		Problem: src.Poll.Problem, ProblemSince: src.Poll.ProblemSince,
 	}
 	if view.Pins, err = a.pinViews(ctx, src); err != nil {
+		return view, err
+	}
+	if err := a.addManaged(ctx, &view, src); err != nil {
 		return view, err
 	}
 	if view.Unsent, err = a.Store.Unsent(ctx, src.ID); err != nil {

@@ -12,7 +12,7 @@ func rolloutView(r rollout.Rollout, tallies []rollout.Tally) api.Rollout {
 		Source: r.ID.Name, Number: r.ID.Number, Kind: api.RolloutKind(r.Kind), State: api.RolloutState(r.State), Step: r.Step,
 		GateID: r.WaitsAt.ID, Commit: r.Commit, Subject: r.Subject, Of: r.Of, UndoneBy: r.UndoneBy, SameAs: r.SameAs,
 		By: r.By, Started: r.Started, Ended: r.Ended, PausedBy: r.PausedBy, BadInput: r.BadInput, Problems: r.Problems, NewWarnings: r.Slips,
-		Reason: r.Terms.Reason,
+		Reason: r.Terms.Reason, Applied: r.Applied,
 	}
 	if r.Promotes.Version != 0 {
 		view.Promotes = r.Promotes.String()
