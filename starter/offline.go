@@ -1,12 +1,12 @@
 package starter
 
 import (
-	"slices"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 

@@ -101,7 +101,7 @@ Exit codes: 0 done, 1 failed or not finished in time, 2 bad usage or input,
 		a.changing(a.deployCommand()), a.planCommand(), a.statusCommand(), a.rolloutCommand(),
 		a.changing(a.promoteCommand()), a.changing(a.rollbackCommand()), a.changing(a.pinCommand()), a.changing(a.unpinCommand()),
 		a.changing(a.repairCommand()), a.releaseCommand(),
-		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.workspaceCommand(), a.credentialCommand(),
+		a.sourceCommand(), a.clusterCommand(), a.groupCommand(), a.scheduleCommand(), a.policyCommand(), a.workspaceCommand(), a.credentialCommand(),
 		a.changing(a.applyCommand()), a.exportCommand(), a.changing(a.deleteCommand()),
 		a.tokenCommand(), a.auditCommand(), a.renderCommand(), a.lintCommand(), a.healthCommand(),
 	)

@@ -67,7 +67,9 @@ func TestARepositoryOfGitReposIsAppliedToTheHub(t *testing.T) {
 		return management.Documents("{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {name: root}, spec: {repo: '" + repo.URL +
 			"', branch: main, pollingInterval: 200ms, targets: [{clusterName: local}], " + more + "}}")
 	}
-	watch := func(commit string) harness.Result { return management.Run("rollout", "watch", "root", "--commit", commit) }
+	watch := func(commit string) harness.Result {
+		return management.Run("rollout", "watch", "root", "--commit", commit)
+	}
 	says := func(result harness.Result, code int, texts ...string) {
 		t.Helper()
 		t.Log(result)

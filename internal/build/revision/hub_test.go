@@ -66,8 +66,8 @@ func TestWhatAManagingSourceTakesForTheHub(t *testing.T) {
 			},
 			[]string{".: GitRepo stores/prod"}, 0,
 		},
-		"a chart that lists nothing": {repo{"Chart.yaml": chartYAML, "templates/a.yaml": "{{ range .Values.repos }}\n" + gitRepo + "{{ end }}"}, nil, 0},
-		"a bundle for other clusters":  {repo{"fleet.yaml": "overrideTargets: [{clusterName: edge}]", "a.yaml": gitRepo}, nil, 1},
+		"a chart that lists nothing":  {repo{"Chart.yaml": chartYAML, "templates/a.yaml": "{{ range .Values.repos }}\n" + gitRepo + "{{ end }}"}, nil, 0},
+		"a bundle for other clusters": {repo{"fleet.yaml": "overrideTargets: [{clusterName: edge}]", "a.yaml": gitRepo}, nil, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, err := buildManaging(t, tt.files)
@@ -102,7 +102,7 @@ func TestTheHubsSecretsAreNeitherAssignedNorStored(t *testing.T) {
 	assert.Equal(t, r.Assign(cluster("edge"), nil), loaded.Assign(cluster("edge"), nil))
 	got := only(t, loaded, cluster("edge"))
 	assert.Len(t, got.objects(t), 1)
-	assert.Empty(t, got.Content.Chart)
+	assert.Empty(t, got.content.Chart)
 }
 
 func TestBundlesBesideThoseOfTheHub(t *testing.T) {
@@ -119,8 +119,8 @@ func TestBundlesBesideThoseOfTheHub(t *testing.T) {
 	edge.Values = []byte(`{"city": "Lyon"}`)
 	outcomes := r.Assign(edge, nil)
 	require.Equal(t, []string{"shop-after", "shop-app", "shop-varies"}, names(outcomes))
-	assert.Len(t, open(t, r, outcomes[0]).Spec.DependsOn, 1, "no cluster gets shop-repos")
-	assert.NotEmpty(t, open(t, r, outcomes[1]).Content.Chart, "an application's chart renders in its cluster")
+	assert.Len(t, open(t, r, outcomes[0]).spec.DependsOn, 1, "no cluster gets shop-repos")
+	assert.NotEmpty(t, open(t, r, outcomes[1]).content.Chart, "an application's chart renders in its cluster")
 	assert.ErrorContains(t, *outcomes[2].Problem, "cannot differ by cluster")
 	assert.Nil(t, r.Assign(cluster("local"), nil)[2].Problem)
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -51,7 +51,8 @@ func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.S
 	}
 	fetched.built = got.Revision
 	fetched.Problems, fetched.Revision.Content = got.Revision.Problems(), got.Revision.Fingerprint()
-	if latest := src.History.Latest; latest.Content == fetched.Revision.Content {
+	fetched.Revision.Provenance = got.Revision.Provenance()
+	if latest := src.History.Latest; latest.Content == fetched.Revision.Content && latest.Provenance == fetched.Revision.Provenance {
 		fetched.Revision.Digest = latest.Digest
 		return fetched, nil
 	}

@@ -15,7 +15,7 @@ type Preview struct {
 	Ref     string          `json:"ref,omitempty"`
 	Images  []source.Image  `json:"images,omitempty"`
 	Rollout *source.Rollout `json:"rollout,omitempty"`
-	Manages []string `json:"manages,omitempty"`
+	Manages []string        `json:"manages,omitempty"`
 	// Named is as in Deploy.
 	Named bool `json:"named,omitempty"`
 	// Diff has the agents compare the plan with their live objects.

@@ -7,6 +7,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/credential"
+	"github.com/slipway-cd/slipway/internal/spec/policy"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 	"github.com/slipway-cd/slipway/internal/spec/window"
@@ -32,7 +33,7 @@ type Deploy struct {
 type Promote struct {
 	Source string `json:"source"`
 	// Rollout is the one that brought the version. Zero means the newest that can be promoted.
-	Rollout int    `json:"rollout,omitempty"`
+	Rollout int `json:"rollout,omitempty"`
 }
 
 // Source is what may be shown of a source.
@@ -104,6 +105,7 @@ type Object struct {
 	// Resource is a Secret or ConfigMap for downstreamResources.
 	Resource *assignment.Copy `json:"resource,omitempty"`
 	Schedule *window.Schedule `json:"schedule,omitempty"`
+	Policy   *policy.Policy   `json:"policy,omitempty"`
 }
 
 // ClusterSpec is what an operator says of a cluster. One that is new gets its

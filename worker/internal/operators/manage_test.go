@@ -105,12 +105,12 @@ func refused(t *testing.T, err error, says string) {
 func TestACommitIsAppliedWholeOrNotAtAll(t *testing.T) {
 	m := newHub(t).manager("root", "stores")
 	for says, bad := range map[string]string{
-		"the source manages only stores":   gitRepo("search", "web", ""),
-		`has no credential "login"`:        gitRepo("stores", "web", "clientSecretName: login"),
+		"the source manages only stores":    gitRepo("search", "web", ""),
+		`has no credential "login"`:         gitRepo("stores", "web", "clientSecretName: login"),
 		"GitRepo web: spec.pollingInterval": gitRepo("stores", "web", "pollingInterval: often"),
-		"admin of the workspace search":    gitRepo("stores", "web", "manages: [stores, search]"),
-		"not valid YAML":                   "{kind: [",
-		"Policy":                           "{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: default, namespace: stores}}",
+		"admin of the workspace search":     gitRepo("stores", "web", "manages: [stores, search]"),
+		"not valid YAML":                    "{kind: [",
+		"no source may apply this kind":                            "{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: default, namespace: stores}, spec: {}}",
 	} {
 		err := m.push(clusterGroup("stores", "all"), bad)
 		refused(t, err, says)
@@ -246,10 +246,12 @@ func TestOnlyAnAdminOfWhatIsManagedSetsAManagingSource(t *testing.T) {
 	m.repo.Switch("proposed")
 	m.repo.Commit("Propose", remotes.Files{"hub/objects.yaml": clusterGroup("stores", "all")})
 	edits := map[string]func(*source.Spec){
-		"repo":      func(s *source.Spec) { s.Repo = gitSpec().Repo },
-		"ref":       func(s *source.Spec) { s.Revision = "proposed" },
-		"paths":     func(s *source.Spec) { s.Paths = []string{"hub"} },
-		"image":     func(s *source.Spec) { s.Images = []source.Image{{Name: "web", Repository: "registry.invalid/web", Tag: "1"}} },
+		"repo":  func(s *source.Spec) { s.Repo = gitSpec().Repo },
+		"ref":   func(s *source.Spec) { s.Revision = "proposed" },
+		"paths": func(s *source.Spec) { s.Paths = []string{"hub"} },
+		"image": func(s *source.Spec) {
+			s.Images = []source.Image{{Name: "web", Repository: "registry.invalid/web", Tag: "1"}}
+		},
 		"namespace": func(s *source.Spec) { s.TargetNamespace = "stores" },
 		"unmark":    func(s *source.Spec) { s.Manages = nil },
 	}

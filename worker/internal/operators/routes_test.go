@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
@@ -178,7 +178,7 @@ func expectations() map[api.Route]expectation {
 		api.PinSource:   {open: deployers, records: "pin failed", try: with(api.NewPin{}, "failed")},
 		api.UnpinSource: {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
 
-		api.ExportWorkspace:  {open: admins, try: with(nil)},
+		api.ExportWorkspace: {open: admins, try: with(nil)},
 		api.AgreeSource: {open: admins, records: "source agree held", try: func(s *scene, route api.Route, secret string) answer {
 			held := store.Source{ID: rollout.SourceID{Workspace: home, Name: "held"}, Source: *sourceObject(home, "held", managing(home)).Source}
 			held.Managing.Held = &store.Held{ID: "1"}
