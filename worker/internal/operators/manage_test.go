@@ -110,7 +110,7 @@ func TestACommitIsAppliedWholeOrNotAtAll(t *testing.T) {
 		"GitRepo web: spec.pollingInterval": gitRepo("stores", "web", "pollingInterval: often"),
 		"admin of the workspace search":     gitRepo("stores", "web", "manages: [stores, search]"),
 		"not valid YAML":                    "{kind: [",
-		"no source may apply this kind":                            "{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: default, namespace: stores}, spec: {}}",
+		"no source may apply this kind":     "{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: default, namespace: stores}, spec: {}}",
 	} {
 		err := m.push(clusterGroup("stores", "all"), bad)
 		refused(t, err, says)
