@@ -64,15 +64,14 @@ func TestARepositoryOfGitReposIsAppliedToTheHub(t *testing.T) {
 	}
 	repo := management.Repo("root", files)
 	root := func(more string) string {
-		return management.Documents("{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {name: root}, spec: {repo: '" + repo.URL +
-			"', branch: main, pollingInterval: 200ms, targets: [{clusterName: local}], " + more + "}}")
+		return "{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {name: root}, spec: {repo: '" + repo.URL +
+			"', branch: main, pollingInterval: 200ms, targets: [{clusterName: local}], " + more + "}}"
 	}
 	watch := func(commit string) harness.Result {
 		return management.Run("rollout", "watch", "root", "--commit", commit)
 	}
 	says := func(result harness.Result, code int, texts ...string) {
 		t.Helper()
-		t.Log(result)
 		require.Equal(t, code, result.Code, result.String())
 		for _, text := range texts {
 			assert.Contains(t, strings.Join(strings.Fields(result.Output()), " "), text)
@@ -81,12 +80,15 @@ func TestARepositoryOfGitReposIsAppliedToTheHub(t *testing.T) {
 	}
 
 	// Unmarked, its GitRepos would go to the cluster, which knows no such kind.
-	unmarked := management.Run("plan", repo.URL, "--cluster", "local", "--diff")
-	says(unmarked, 2, "which is sent to the clusters", "no matches for kind", "spec.manages")
+	unmarked := management.Run("deploy", repo.URL, "--name", "unmarked", "--path", "repos", "--cluster", "local")
+	says(unmarked, 1, "which is sent to the clusters; to apply it to the hub")
+	says(management.Run("status", "local", "unmarked-repos"), 0, "no matches for kind", "spec.manages")
+	management.Must("source", "remove", "unmarked")
 	says(management.Run("plan", repo.URL, "--cluster", "local", "--manages", stores.Workspace), 0, "Source site created", "ClusterGroup shops created")
 	assert.Empty(t, harness.JSON[[]api.Source](stores, "source", "list"))
 
-	marked := root("manages: [" + stores.Workspace + "]")
+	manages := "manages: [" + stores.Workspace + ", " + management.Workspace + "]"
+	marked := management.Documents(root(manages))
 	deployer := management.Must("token", "create", "ci-"+management.Workspace, "--role", "deployer", "--scope", management.Workspace+","+stores.Workspace).Stdout
 	says(runWithToken(t, management, deployer, "apply", "-f", marked), 1, "takes an admin of the workspace "+stores.Workspace)
 	management.Must("apply", "-f", marked, "--reason", "the move from Fleet")
@@ -110,6 +112,11 @@ func TestARepositoryOfGitReposIsAppliedToTheHub(t *testing.T) {
 	// A rollback takes back releases alone.
 	says(management.Run("rollback", "root", "--to", "root/1"), 0, "goes on following Git")
 	management.Must("unpin", "root")
+
+	// It takes itself over, and then changes its own settings.
+	says(watch(repo.Commit("Manage root", remotes.Files{"self/fleet.yaml": "", "self/root.yaml": root(manages)})), 0)
+	repo.Commit("Upgrade all", remotes.Files{"self/root.yaml": root(manages + ", forceSyncGeneration: 1")})
+	management.Await("the new setting upgrades the release", func() bool { return local.Deployed(harness.Namespace)["root-setup"] == 2 })
 
 	says(watch(repo.Delete("Drop the repos", "repos")), 0, "/site left Git")
 	left := "Source " + stores.Workspace + "/site left Git"

@@ -66,7 +66,7 @@ func TestAFingerprintFollowsAChartSourcesConfig(t *testing.T) {
 
 func TestAFingerprintFollowsTheSettingsThatShapeAssignments(t *testing.T) {
 	ignored := []string{
-		"Repo", "Branch", "Revision", "Upload", "Folder", "Chart", "From", "Paths", "Bundles", "Images",
+		"Repo", "Branch", "Revision", "Upload", "Folder", "Chart", "From", "Paths", "Bundles", "Manages", "Images",
 		"ClientSecretName", "HelmSecretName", "HelmRepoURLRegex", "WebhookSecret", "CABundle", "InsecureSkipTLSVerify",
 		"Paused", "Follow", "PollingInterval", "DisablePolling", "Rollout",
 	}

@@ -228,6 +228,7 @@ func (r *Revision) dropDependenciesOn(emptied []*resolved) {
 			meets := func(to *resolved) bool { return satisfies(d, from, to, r.labels(to)) }
 			return slices.ContainsFunc(emptied, meets) && !slices.ContainsFunc(r.bundles, meets)
 		})
+		from.variants = memo[*variant]{} // Those that take has made hold the old list.
 	}
 }
 

@@ -49,7 +49,7 @@ func divide(stream []byte, places namespaces) (divided, error) {
 			return divided{}, err
 		}
 		if slices.Contains(runsPods, objects[i].GetKind()) {
-			hasPods[places.of(objects[i])] = true
+			hasPods[cmp.Or(places.of(objects[i]), "default")] = true
 		}
 	}
 

@@ -55,7 +55,7 @@ func Parse(files []File, workspace string) ([]api.Object, []problem.Problem) {
 	for _, file := range files {
 		entries = append(entries, split(file)...)
 	}
-	return read(entries, workspace)
+	return objectsOf(entries, workspace)
 }
 
 // ParseRendered is Parse for objects that were rendered, whose lines are in no file.
@@ -67,10 +67,10 @@ func ParseRendered(docs []yamlfile.Document, workspace string) ([]api.Object, []
 	for _, e := range entries {
 		e.doc.Line, e.listed = 0, true
 	}
-	return read(entries, workspace)
+	return objectsOf(entries, workspace)
 }
 
-func read(entries []*entry, workspace string) ([]api.Object, []problem.Problem) {
+func objectsOf(entries []*entry, workspace string) ([]api.Object, []problem.Problem) {
 	origins := map[[3]string]string{}
 	for _, e := range entries {
 		k, ok := e.identify()
