@@ -144,7 +144,6 @@ func expectations() map[api.Route]expectation {
 		api.ListGroups:     {open: viewers, try: with(nil)},
 		api.ListPolicies:   {open: viewers, try: with(nil)},
 		api.ListSchedules:  {open: viewers, try: with(nil)},
-		api.ListPolicies:   {open: viewers, try: with(nil)},
 		api.ListWorkspaces: {open: append([]caller{outsider}, viewers...), try: with(nil)},
 
 		api.GetHistory:    {open: viewers, try: online(with(nil, "edge", "app"))},
