@@ -55,7 +55,7 @@ func TestWhatAManagingSourceTakesForTheHub(t *testing.T) {
 			[]string{"a.yaml: GitRepo stores/site", "c.yaml: ConfigMap stores/hosts"}, 0,
 		},
 		"an application in a workspace's namespace": {repo{"fleet.yaml": "namespace: stores", "a.yaml": pod, "c.yaml": configMap("web")}, nil, 2},
-		"pods that name no namespace": {repo{"a.yaml": pod, "c.yaml": configMap("web") + "  namespace: default\n"}, nil, 2},
+		"pods that name no namespace":               {repo{"a.yaml": pod, "c.yaml": configMap("web") + "  namespace: default\n"}, nil, 2},
 		"kustomize": {
 			repo{"kustomization.yaml": "{resources: [a.yaml], namespace: stores, namePrefix: eu-}", "a.yaml": gitRepo},
 			[]string{".: GitRepo stores/eu-site"}, 0,

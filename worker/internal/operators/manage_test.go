@@ -87,8 +87,8 @@ func (h *hub) groups(workspace string) []api.Group {
 	return decoded[[]api.Group](h, h.call(h.root, api.ListGroups, nil, workspace))
 }
 
-func gitRepo(workspace, name, spec string) string {
-	return fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {namespace: %s, name: %s}, spec: {repo: 'https://git.invalid/%[2]s', %s}}", workspace, name, spec)
+func webRepo(workspace, spec string) string {
+	return fmt.Sprintf("{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {namespace: %s, name: web}, spec: {repo: 'https://git.invalid/web', %s}}", workspace, spec)
 }
 
 func clusterGroup(workspace, name string) string {
@@ -105,10 +105,10 @@ func refused(t *testing.T, err error, says string) {
 func TestACommitIsAppliedWholeOrNotAtAll(t *testing.T) {
 	m := newHub(t).manager("root", "stores")
 	for says, bad := range map[string]string{
-		"the source manages only stores":    gitRepo("search", "web", ""),
-		`has no credential "login"`:         gitRepo("stores", "web", "clientSecretName: login"),
-		"GitRepo web: spec.pollingInterval": gitRepo("stores", "web", "pollingInterval: often"),
-		"admin of the workspace search":     gitRepo("stores", "web", "manages: [stores, search]"),
+		"the source manages only stores":    webRepo("search", ""),
+		`has no credential "login"`:         webRepo("stores", "clientSecretName: login"),
+		"GitRepo web: spec.pollingInterval": webRepo("stores", "pollingInterval: often"),
+		"admin of the workspace search":     webRepo("stores", "manages: [stores, search]"),
 		"not valid YAML":                    "{kind: [",
 		"no source may apply this kind":     "{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: default, namespace: stores}, spec: {}}",
 	} {
@@ -118,7 +118,7 @@ func TestACommitIsAppliedWholeOrNotAtAll(t *testing.T) {
 		assert.Empty(t, m.groups("stores"), says)
 	}
 
-	require.NoError(t, m.push(clusterGroup("stores", "all"), gitRepo("stores", "web", "manages: [stores], targets: [{clusterGroup: all}]")))
+	require.NoError(t, m.push(clusterGroup("stores", "all"), webRepo("stores", "manages: [stores], targets: [{clusterGroup: all}]")))
 	assert.Equal(t, "shop/root", m.shown("stores", "web").Managed.By)
 	entry := m.audit()[0]
 	assert.Equal(t, []string{"(source shop/root)", "stores", "apply"}, []string{entry.By, entry.Workspace, entry.Action})
@@ -127,8 +127,8 @@ func TestACommitIsAppliedWholeOrNotAtAll(t *testing.T) {
 
 func TestALossWaitsForAnAdminOfAllThatIsManaged(t *testing.T) {
 	m := newHub(t).manager("root", "stores")
-	require.NoError(t, m.push(gitRepo("stores", "web", "serviceAccount: narrow")))
-	require.ErrorIs(t, m.push(gitRepo("stores", "web", ""), clusterGroup("stores", "all")), planner.ErrHeld)
+	require.NoError(t, m.push(webRepo("stores", "serviceAccount: narrow")))
+	require.ErrorIs(t, m.push(webRepo("stores", ""), clusterGroup("stores", "all")), planner.ErrHeld)
 	first := m.shown(home, "root").Held
 	assert.Equal(t, []string{"Source stores/web: serviceAccount: narrow → (none)"}, first.Losses)
 	assert.Empty(t, m.groups("stores"))
@@ -161,15 +161,15 @@ func TestGitUndoesNoPersonsWorkUnasked(t *testing.T) {
 		require.ErrorContains(t, err, says)
 	}
 	m.ok(m.apply(m.root, web("main")))
-	held(m.push(gitRepo("stores", "web", "branch: next")), "Source stores/web was made by hand")
-	require.NoError(t, m.push(gitRepo("stores", "web", "branch: main")), "what is alike is taken over")
+	held(m.push(webRepo("stores", "branch: next")), "Source stores/web was made by hand")
+	require.NoError(t, m.push(webRepo("stores", "branch: main")), "what is alike is taken over")
 	m.ok(m.call(m.root, api.PauseSource, api.Pause{Paused: true}, "stores", "web"))
-	require.NoError(t, m.push(gitRepo("stores", "web", "branch: next")), "a pause by a command is kept, so nothing is undone")
+	require.NoError(t, m.push(webRepo("stores", "branch: next")), "a pause by a command is kept, so nothing is undone")
 	assert.True(t, m.shown("stores", "web").Paused)
 
 	m.expect(m.apply(m.root, web("hotfix")), http.StatusOK, "is managed by the source shop/root")
-	held(m.push(gitRepo("stores", "web", "branch: next")), "branch: hotfix → next")
-	require.NoError(t, m.push(gitRepo("stores", "web", "branch: hotfix")))
+	held(m.push(webRepo("stores", "branch: next")), "branch: hotfix → next")
+	require.NoError(t, m.push(webRepo("stores", "branch: hotfix")))
 
 	m.ok(m.call(m.root, api.RemoveSource, api.Remove{}, "stores", "web"))
 	held(m.fetch(m.sync()), "was removed by hand")
@@ -189,7 +189,7 @@ func TestACredentialThatAnotherSourceWouldSendNeedsAgreement(t *testing.T) {
 func TestAnObjectHasOneManagerAndStaysWhenItLeavesGit(t *testing.T) {
 	h := newHub(t)
 	one, other := h.manager("one", "stores"), h.manager("other", "stores")
-	objects := []string{gitRepo("stores", "web", ""), clusterGroup("stores", "kept"), clusterGroup("stores", "old")}
+	objects := []string{webRepo("stores", ""), clusterGroup("stores", "kept"), clusterGroup("stores", "old")}
 	require.NoError(t, one.push(objects...))
 	refused(t, other.push(objects[0]), "Source stores/web is managed by the source shop/one")
 
