@@ -14,7 +14,7 @@ import (
 
 func (a *app) providerCommand() *cobra.Command {
 	cmd := group("provider", "Let people and CI jobs sign in through OpenID Connect",
-		a.providerSetCommand(), a.providerListCommand(), a.providerRemoveCommand())
+		a.changing(a.providerSetCommand()), a.providerListCommand(), a.changing(a.providerRemoveCommand()))
 	cmd.Example = `  slipway provider set github -f github.yaml
   slipway provider list`
 	return cmd
@@ -109,7 +109,7 @@ func (a *app) providerRemoveCommand() *cobra.Command {
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(providerNames),
 		RunE: a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-			return a.confirm(h.RemoveProvider(ctx, args[0]), "Removed provider %s.", args[0])
+			return a.confirm(h.RemoveProvider(ctx, args[0]), "Removed", "provider", args[0])
 		}),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/build/revision"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -18,6 +19,8 @@ type Fetched struct {
 	Revision rollout.Revision
 	Subject  string
 	Problems []problem.Problem
+
+	built *revision.Revision
 }
 
 // Head is what a poll finds until the source has something new.
@@ -46,6 +49,7 @@ func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.S
 	if err != nil {
 		return fetched, err
 	}
+	fetched.built = got.Revision
 	fetched.Problems, fetched.Revision.Content = got.Revision.Problems(), got.Revision.Fingerprint()
 	fetched.Revision.Provenance = got.Revision.Provenance()
 	if latest := src.History.Latest; latest.Content == fetched.Revision.Content && latest.Provenance == fetched.Revision.Provenance {
@@ -53,6 +57,17 @@ func (p *Planner) Fetch(ctx context.Context, src store.Source, settings source.S
 		return fetched, nil
 	}
 	fetched.Revision.Digest, err = p.Fetcher.Save(ctx, src.ID.Workspace, got.Revision)
+	return fetched, err
+}
+
+// FetchFor is Fetch for a rollout. It also applies what the source holds for the hub.
+func (p *Planner) FetchFor(ctx context.Context, src store.Source, r rollout.Rollout) (Fetched, error) {
+	fetched, err := p.Fetch(ctx, src, r.Source)
+	if err != nil || !r.Source.Spec.Managing() {
+		return fetched, err
+	}
+	warnings, err := p.Manage(ctx, r, fetched.built)
+	fetched.Problems = append(fetched.Problems, warnings...)
 	return fetched, err
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
 // Cluster is a cluster, and its agent as last heard.
@@ -162,4 +163,12 @@ func (s *Store) See(ctx context.Context, seen map[digest.Digest]time.Time) error
 			after: `) UPDATE clusters SET last_seen = seen.at FROM seen WHERE credential_hash = seen.hash AND last_seen < seen.at`,
 		}, rows)
 	})
+}
+
+// Target returns the cluster as targeting and templates see it, given its workspace's groups.
+func (c Cluster) Target(groups []target.Group) target.Cluster {
+	return target.Cluster{
+		Workspace: c.Workspace, Name: c.Name, Labels: c.Labels, Annotations: c.Annotations, Values: c.Values,
+		Groups: target.GroupsOf(c.Labels, groups),
+	}
 }

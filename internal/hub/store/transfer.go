@@ -95,7 +95,7 @@ func transferTable(ctx context.Context, from *sql.Tx, to pgx.Tx, table string) (
 	for _, field := range all.Fields {
 		columns, quoted = append(columns, field.Name), append(quoted, pgx.Identifier{field.Name}.Sanitize())
 	}
-	query := `SELECT ` + strings.Join(quoted, ", ") + ` FROM ` + name.Sanitize()
+	query := `SELECT ` + strings.Join(quoted, ", ") + ` FROM ` + name.Sanitize() //nolint:gosec // The names are quoted.
 	source, err := from.QueryContext(ctx, query)
 	if err != nil {
 		return 0, err

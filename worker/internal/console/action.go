@@ -190,6 +190,7 @@ func act(v *visit) (page, error) {
 		return page{}, refuse(http.StatusBadRequest, "the form is too large, or was cut short")
 	}
 	f := form{v.request.PostForm}
+	v.reason = f.reason()
 	result, err := a.run(v, f)
 	if transport.StatusOf(err) == http.StatusUnauthorized {
 		return page{}, err

@@ -30,7 +30,7 @@ var rolloutActions = map[string]action{
 			if f.Get("gate") == "" {
 				return page{}, refuse(http.StatusBadRequest, "this approval names no gate: approve on the rollout's page")
 			}
-			return send(v, api.ApproveRollout, api.Approve{GateID: f.Get("gate"), Reason: f.reason()}, f.source(), f.Get("number"))
+			return send(v, api.ApproveRollout, api.Approve{GateID: f.Get("gate")}, f.source(), f.Get("number"))
 		},
 	},
 	"pause":  pauseRollout(true, "Pause", "The rollout is paused.", "It starts on no more clusters until it is resumed. Those that it has started on finish."),

@@ -26,6 +26,8 @@ type visit struct {
 	Relayed bool
 	Now     time.Time
 
+	// reason is why the visitor takes an action.
+	reason  string
 	console *Console
 	writer  http.ResponseWriter
 	request *http.Request

@@ -226,10 +226,16 @@ func expectations() map[api.Route]expectation {
 			s.prove("proven", "prod")
 			return s.call(secret, route, api.Promote{Source: "proven"}, home, "prod")
 		}},
-		api.PinSource:   {open: deployers, records: "pin failed", try: with(api.NewPin{Reason: "a sale"}, "failed")},
+		api.PinSource:   {open: deployers, records: "pin failed", try: with(api.NewPin{}, "failed")},
 		api.UnpinSource: {open: deployers, records: "unpin failed", try: with(api.Unpin{}, "failed")},
 
-		api.ExportWorkspace:  {open: admins, try: with(nil)},
+		api.ExportWorkspace: {open: admins, try: with(nil)},
+		api.AgreeSource: {open: admins, records: "source agree held", try: func(s *scene, route api.Route, secret string) answer {
+			held := store.Source{ID: rollout.SourceID{Workspace: home, Name: "held"}, Source: *sourceObject(home, "held", managing(home)).Source}
+			held.Managing.Held = &store.Held{ID: "1"}
+			s.update(func(tx *store.Tx) error { return tx.PutSource(s.t.Context(), held) })
+			return s.call(secret, route, api.Agree{ID: "1"}, home, "held")
+		}},
 		api.DeleteObjects:    {open: admins, records: "delete", try: with(api.Delete{Objects: []api.ObjectRef{{Kind: api.KindGroup, Name: "spare"}}})},
 		api.LabelClusters:    {open: admins, records: "cluster label", try: with(api.Relabel{Selector: "!env", Set: map[string]string{"env": "prod"}})},
 		api.PauseClusters:    {open: admins, records: "cluster resume", try: with(api.PauseSome{Selector: "!env"})},
@@ -348,7 +354,7 @@ func TestEveryRouteWithEveryCaller(t *testing.T) {
 					s = table.copyFor(t)
 				}
 				before := s.audit()
-				got := e.try(s, route, s.secrets[who])
+				got := e.try(s, route+"?reason=INC-7", s.secrets[who])
 				require.Contains(t, []int{http.StatusOK, http.StatusSwitchingProtocols}, got.status, "%s: %s", who, got.body)
 				if i == 0 {
 					checkDescribed(t, route, got)
@@ -372,6 +378,9 @@ func (s *scene) checkRecord(entries []store.AuditEntry, who caller, e expectatio
 	entry, by, workspace := entries[0], cmp.Or(s.names[who], string(who)), home
 	if e.ofHub {
 		workspace = ""
+	}
+	if !slices.Contains([]caller{gitHost, joinToken}, who) && s.secrets[who] != "" {
+		assert.Equal(s.t, "INC-7", entry.Reason)
 	}
 	assert.Equal(s.t, []string{by, workspace, "127.0.0.1", "Done"}, []string{entry.By, entry.Workspace, entry.Address, string(entry.Result)})
 	assert.Contains(s.t, entry.Action+" "+entry.Subject, e.records)
