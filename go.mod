@@ -11,8 +11,8 @@ require (
 	github.com/charmbracelet/x/ansi v0.11.8
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
-	github.com/coreos/go-oidc/v3 v3.11.0
 	github.com/coder/websocket v1.8.15
+	github.com/coreos/go-oidc/v3 v3.11.0
 	github.com/getsops/sops/v3 v3.13.2
 	github.com/go-git/go-git/v5 v5.19.4
 	github.com/go-logr/logr v1.4.3

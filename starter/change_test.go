@@ -31,6 +31,7 @@ func TestEveryCommandKeepsTheRules(t *testing.T) {
 		"deploy":         "deploy https://git.example.com/shop --all",
 		"export":         "export",
 		"plan":           "plan shop",
+		"provider set":   "provider set corp -f " + writeFile(t, "corp.yaml", "{issuer: 'https://id.example.com', people: {clientID: a}, rules: [{groups: [sre], role: viewer, allWorkspaces: true}]}"),
 	}
 	for _, cmd := range leaves(newApp(nil, io.Discard, io.Discard).rootCommand()) {
 		name := strings.TrimPrefix(cmd.CommandPath(), "slipway ")

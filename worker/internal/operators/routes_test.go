@@ -379,7 +379,7 @@ func (s *scene) checkRecord(entries []store.AuditEntry, who caller, e expectatio
 	if e.ofHub {
 		workspace = ""
 	}
-	if !slices.Contains([]caller{gitHost, joinToken}, who) && s.secrets[who] != "" {
+	if slices.Contains(deployers, who) {
 		assert.Equal(s.t, "INC-7", entry.Reason)
 	}
 	assert.Equal(s.t, []string{by, workspace, "127.0.0.1", "Done"}, []string{entry.By, entry.Workspace, entry.Address, string(entry.Result)})
