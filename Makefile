@@ -4,7 +4,7 @@ export GOFLAGS += -trimpath
 
 FIND := go run ./internal/testkit/programs/find
 
-.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-memory bench-console dist
+.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-workers bench-memory bench-console dist
 
 build:
 	go build -o bin/ ./cmd/...
@@ -64,6 +64,9 @@ bench-hub:
 
 bench-console:
 	go run ./testsuite/bench/hub -console $(ARGS)
+
+bench-workers:
+	go run ./testsuite/bench/hub -runs 1 -workers 3 -clusters 10000 -plan-clusters 0
 
 bench-memory:
 	go run ./testsuite/bench/hub -runs 1 -memory data,source,index,rollouts

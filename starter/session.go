@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) sessionCommand() *cobra.Command {
-	cmd := group("session", "See and end the sign-ins of people and CI jobs", a.sessionListCommand(), a.sessionRevokeCommand())
+	cmd := group("session", "See and end the sign-ins of people and CI jobs", a.sessionListCommand(), a.changing(a.sessionRevokeCommand()))
 	cmd.Example = `  slipway session list
   slipway session revoke corp:dev@example.com`
 	return cmd

@@ -30,6 +30,7 @@ for as long as the command runs. $BROWSER names the program that opens it.`,
 	variable(cmd, "port", "ui-port")
 	cmd.Flags().BoolVar(&o.Numeric, "numeric", false, "link to 127.0.0.1, for a browser that knows no names under .localhost; other local servers that it visits then see the key")
 	noOpen := cmd.Flags().Bool("no-open", false, "only print the link")
+	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) (err error) {
 		if o.Start, err = startPage(api.Pages(a.workspace), args); err != nil {
 			return err
@@ -42,7 +43,9 @@ for as long as the command runs. $BROWSER names the program that opens it.`,
 		if err != nil {
 			return usagef("%w: choose another port with --port", err)
 		}
-		a.out.Printf("%s", r.Link())
+		if err := a.report(out, map[string]string{"link": r.Link()}, r.Link()); err != nil {
+			return err
+		}
 		if !*noOpen {
 			forget, err := r.Open()
 			defer forget()

@@ -23,6 +23,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/telemetry"
 	"github.com/slipway-cd/slipway/internal/build/git"
 	"github.com/slipway-cd/slipway/internal/build/revision"
+	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -119,7 +120,7 @@ func (h *hub) serve(ctx context.Context) error {
 	git := git.NewCache(h.options.data)
 	defer git.Close()
 	p := &planner.Planner{Store: h.store, Fetcher: fetch.New(h.store, git), Timing: h.timing, Started: time.Now()}
-	p.Fetcher.Sandbox = revision.NewSandbox()
+	p.Fetcher.Sandbox, p.Fetcher.RenderChart = revision.NewSandbox(), release.RenderAssigned
 
 	loops := background.New(p, h.temporal, h.log)
 	loops.Console = strings.TrimSuffix(h.advertise, "/")

@@ -36,6 +36,8 @@ type Git interface {
 type Fetcher struct {
 	// Sandbox, if it is set before the first use, bounds the memory of builds.
 	Sandbox *revision.Sandbox
+	// RenderChart is needed for the sources that manage workspaces.
+	RenderChart revision.ChartRenderer
 
 	store   *store.Store
 	git     Git
@@ -113,9 +115,16 @@ func (f *Fetcher) build(ctx context.Context, workspace string, src source.Source
 	if err := images.Verify(ctx, resolved, a.lookup, verifier); err != nil {
 		return got, a.pattern.explain(err)
 	}
-	got.Revision, err = revision.Build(ctx, files, src, revision.Env{
+	env := revision.Env{
 		Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, OutlineLocked: a.outline, Verifier: verifier, Sandbox: f.Sandbox,
-	})
+	}
+	if src.Spec.Managing() {
+		env.RenderChart = f.RenderChart
+		if env.Local, err = f.local(ctx, workspace); err != nil {
+			return got, err
+		}
+	}
+	got.Revision, err = revision.Build(ctx, files, src, env)
 	if err == nil {
 		got.Revision.Origins = a.origins.list()
 	}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 )
@@ -30,11 +31,17 @@ func (p *Planner) Plan(ctx context.Context, id rollout.ID) (rollout.Rollout, err
 	}
 	j := p.job(r, src, f.Workspace)
 	d, err := j.plan(ctx, f)
+	if err == nil && src.Spec.Managing() && (r.Kind == rollout.KindUndo || r.Kind.Anchors()) {
+		d.warn(problem.Problem{
+			Severity: problem.Warning, Message: "this concerns only releases: what the source applies to the hub goes on following Git",
+			Fix: "revert the commit, or pause the source",
+		})
+	}
 	if err == nil && !d.Refused() {
 		err = d.findHeirs(ctx, f)
 	}
 	if err == nil {
-		err = p.Store.Update(ctx, func(tx *store.Tx) error {
+		err = p.Store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 			return tx.ChangeRollout(ctx, id, func(stored *rollout.Rollout) error {
 				defer func() { r = *stored }()
 				return d.store(ctx, tx, stored, src.History)

@@ -90,6 +90,8 @@ type Rollout struct {
 	Subject  string            `json:"subject,omitempty"`
 	Problems []problem.Problem `json:"problems,omitempty"`
 	BadInput bool              `json:"badInput,omitempty"`
+	// Applied says what it has applied to the hub, if its source manages workspaces.
+	Applied string `json:"applied,omitempty"`
 	// Signatures are those that were verified for its revision.
 	Signatures []Signature `json:"signatures,omitempty"`
 	// Slips are the warnings that its plan counts.

@@ -92,6 +92,8 @@ type Rollout struct {
 	BadInput bool `json:"badInput,omitempty"`
 	// Problems are the errors and warnings of fetching and reading the source.
 	Problems []problem.Problem `json:"problems,omitempty"`
+	// Applied says what it has applied to the hub, if its source manages workspaces.
+	Applied string `json:"applied,omitempty"`
 	// NewWarnings are those of ignored input that the last revision did not have. The rollout asks about them.
 	NewWarnings []problem.Problem `json:"newWarnings,omitempty"`
 	Changes     Changes           `json:"changes"`
@@ -248,7 +250,7 @@ type Cause struct {
 type Approve struct {
 	// GateID, if set, is the only gate that it may open. Set it, so that a request which is repeated cannot open the next.
 	GateID string `json:"gateId,omitempty"`
-	// Override holds for the rest of this rollout alone, and needs a Reason.
+	// Override holds for the rest of this rollout alone, and needs a reason: here, or in the query.
 	Override []Override `json:"override,omitempty"`
 	Reason   string     `json:"reason,omitempty"`
 }

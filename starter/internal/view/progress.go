@@ -39,6 +39,7 @@ func Facts(l screen.Look, r api.Rollout) []string {
 		fact("Console", r.Page),
 		fact("Workflow", r.URL),
 		fact(subjectLabel(r), join(" ", words.CommitOf(r), r.Subject)),
+		fact("Hub", r.Applied),
 		fact("Releases", words.Planned(r.Changes)),
 	}
 	for i := range r.Problems {

@@ -60,3 +60,5 @@ func (t *table) print(title string) error {
 	}
 	return w.Flush()
 }
+
+func (t *table) last(m measure) float64 { return t.samples[m][len(t.samples[m])-1] }

@@ -87,7 +87,8 @@ func (l *Loops) pollTimeout() time.Duration {
 func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	bounded, cancel := context.WithTimeout(ctx, l.pollTimeout())
 	head, failure := l.planner.Fetcher.Head(bounded, claimed)
-	if failure == nil && head != claimed.Poll.Seen {
+	// Only a rollout applies objects to the hub, so each commit of a source that manages workspaces gets one.
+	if failure == nil && head != claimed.Poll.Seen && !claimed.Spec.Managing() {
 		l.look(bounded, claimed)
 	}
 	var signed recheck
@@ -97,7 +98,7 @@ func (l *Loops) poll(ctx context.Context, claimed store.Source) error {
 	cancel()
 
 	var start bool
-	err := l.store.Update(ctx, func(tx *store.Tx) error {
+	err := l.store.UpdateSource(ctx, claimed.ID, func(tx *store.Tx) error {
 		src, err := tx.Source(ctx, claimed.ID)
 		if err != nil {
 			return err

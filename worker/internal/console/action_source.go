@@ -40,7 +40,7 @@ var sourceActions = map[string]action{
 			if err != nil {
 				return page{}, err
 			}
-			return begin(v, api.RollBackSource, api.Rollback{Rollout: to, Releases: f.releases(), Reason: f.reason()}, f.source())
+			return begin(v, api.RollBackSource, api.Rollback{Rollout: to, Releases: f.releases()}, f.source())
 		},
 	},
 	"promote": {
@@ -55,7 +55,7 @@ var sourceActions = map[string]action{
 			if err != nil {
 				return page{}, err
 			}
-			return begin(v, api.PromoteToSource, api.Promote{Source: f.Get("from"), Rollout: number, Reason: f.reason()}, f.source())
+			return begin(v, api.PromoteToSource, api.Promote{Source: f.Get("from"), Rollout: number}, f.source())
 		},
 	},
 	"pin": {
@@ -68,7 +68,7 @@ var sourceActions = map[string]action{
 		},
 		ask: aboutReleases("Pin", "This holds %s. Later commits and changed values pass them by, until they are unpinned. Drift is still corrected."),
 		run: func(v *visit, f form) (page, error) {
-			pin := api.NewPin{Releases: f.releases(), Reason: f.reason()}
+			pin := api.NewPin{Releases: f.releases()}
 			if text := strings.TrimSpace(f.Get("for")); text != "" {
 				var err error
 				if pin.TTL, err = duration.ParseTyped(text); err != nil {
@@ -86,7 +86,7 @@ var sourceActions = map[string]action{
 		},
 		ask: aboutReleases("Unpin", "This ends the pins on %s, those of rollbacks too. What they kept back goes out as a rollout, through the gates."),
 		run: func(v *visit, f form) (page, error) {
-			out, err := post[api.Unpinned](v, api.UnpinSource, api.Unpin{Releases: f.releases(), Reason: f.reason()}, f.source())
+			out, err := post[api.Unpinned](v, api.UnpinSource, api.Unpin{Releases: f.releases()}, f.source())
 			if err != nil || len(out.Rollouts) == 0 {
 				return page{}, err
 			}

@@ -20,7 +20,7 @@ func get[T any](v *visit, route api.Route, query url.Values, path ...any) (T, er
 
 // post is get for a route that changes something.
 func post[T any](v *visit, route api.Route, body any, path ...any) (T, error) {
-	return call[T](v, route, nil, body, path)
+	return call[T](v, route, url.Values{api.ReasonQuery: {v.reason}}, body, path)
 }
 
 func call[T any](v *visit, route api.Route, query url.Values, body any, path []any) (out T, err error) {

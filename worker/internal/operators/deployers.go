@@ -33,7 +33,7 @@ func (r request) mayApply(o api.Object) error {
 // maySet refuses settings that the caller may not give to a source, which is blank if it is new.
 func (r request) maySet(ctx context.Context, q *store.Queries, src store.Source, to source.Spec) error {
 	r = r.about(src.ID)
-	if err := cmp.Or(r.mayLoosen(src, to.Rollout), r.mayTakeFrom(src.Spec, to)); err != nil {
+	if err := cmp.Or(r.mayManage(src.ID.Name, src.Spec, to), r.mayLoosen(src, to.Rollout), r.mayTakeFrom(src.Spec, to)); err != nil {
 		return err
 	}
 	if before := calendarOf(src.Spec.Rollout); !r.is(api.RoleAdmin) && !before.open() && !sameJSON(before, calendarOf(to.Rollout)) {

@@ -48,6 +48,7 @@ type hub struct {
 	file   string
 	keys   *seal.Keys
 	mux    *web.Mux
+	api    *operators.API
 	server *httptest.Server
 	// root is the secret of an admin of all workspaces.
 	root string
@@ -106,6 +107,7 @@ func hubOn(t *testing.T, file string, keys *seal.Keys, root string) *hub {
 	loops := background.New(p, temporal, log)
 	routes := &operators.API{Store: s, Planner: p, Temporal: temporal, Loops: loops, Advertise: "https://hub.invalid", CA: ca, Link: flow.RolloutWorkflowID}
 	routes.Route(h.mux)
+	h.api, p.Manage = routes, routes.Manage
 	gate := gateway.New(gateway.Options{Store: s, Keys: keys, Timing: p.Timing})
 	t.Cleanup(gate.Stop)
 	agents.New(p, gate, ca, loops.Sweep, log).Route(h.mux)

@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -40,7 +41,7 @@ func orRefused(err error) error {
 }
 
 func (a *API) approve(ctx context.Context, r request, in api.Approve) (left api.Quorum, err error) {
-	approval := rollout.Approval{GateID: in.GateID, Reason: in.Reason, By: r.by, At: time.Now(), Approver: r.approver()}
+	approval := rollout.Approval{GateID: in.GateID, Reason: cmp.Or(in.Reason, r.reason()), By: r.by, At: time.Now(), Approver: r.approver()}
 	for _, o := range in.Override {
 		role, known := overrideRoles[o]
 		if !known {
@@ -51,7 +52,7 @@ func (a *API) approve(ctx context.Context, r request, in api.Approve) (left api.
 		}
 		approval.Override = append(approval.Override, rollout.Override(o))
 	}
-	if len(in.Override) > 0 && strings.TrimSpace(in.Reason) == "" {
+	if len(in.Override) > 0 && strings.TrimSpace(approval.Reason) == "" {
 		return left, bad("an override is recorded with its reason: give one with --reason")
 	}
 	_, err = a.steer(ctx, r.rollout(), func(tx *store.Tx) error {

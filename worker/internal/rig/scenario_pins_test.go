@@ -24,7 +24,7 @@ func (r *rig) RollBack(to api.Rollback) (int, error) {
 func (r *rig) Pin(releases api.Releases, ttl time.Duration) (int, error) {
 	r.Unjudged()
 	r.step("pin %+v", releases)
-	return r.add(api.PinSource, api.NewPin{Releases: releases, Reason: "a test", TTL: duration.Duration(ttl)}, api.Scope{})
+	return r.add(api.PinSource+"?reason=a+test", api.NewPin{Releases: releases, TTL: duration.Duration(ttl)}, api.Scope{})
 }
 
 func (r *rig) Unpin(releases api.Releases) error {
