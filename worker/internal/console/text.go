@@ -21,6 +21,7 @@ var functions = template.FuncMap{
 	"static":  func(name string) string { return "/static/" + name + "?v=" + staticVersion() },
 	"add":     func(a, b int) int { return a + b },
 	"sub":     func(a, b int) int { return a - b },
+	"split":   strings.Split,
 	"lower":   strings.ToLower,
 	"heading": func(text string) string { return strings.TrimSuffix(sentence(text), ".") },
 	"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },

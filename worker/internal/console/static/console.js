@@ -198,6 +198,7 @@ document.addEventListener("keydown", (event) => {
     }
   } else if (event.key === "/" && $("search") && !event.target.matches("input, select") && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
+    $("search").focus();
     $("search").select();
   }
 });
