@@ -172,11 +172,11 @@ func TestTheConsoleSeesRolloutsThrough(t *testing.T) {
 	v.open(v.Home()+"/audit", "rollout approve", "rollout abort")
 	v.picture("audit")
 	v.Keys("/")
-	// Unlike a keyboard, the driver types a key even if the page has taken it.
+	// What the driver has typed of that key is to be replaced.
 	browser.Eval[bool](v.Tab, `document.activeElement.select(), true`)
 	v.Keys("CHG-7")
 	fleet.Await("one entry is left", func() bool { return browser.Eval[int](v.Tab, `document.querySelectorAll("tbody tr").length`) == 1 })
-	v.sees("rollout approve", "release-manager")
+	v.sees("rollout approve", "CHG-7 release-manager")
 	assert.Equal(t, "search ?search=CHG-7", browser.Eval[string](v.Tab, `document.activeElement.id + " " + location.search`))
 	browser.Eval[bool](v.Tab, "history.back(), true")
 	v.sees("rollout abort")

@@ -29,7 +29,7 @@ func TestOutagesDriftAndFailuresAreTold(t *testing.T) {
 	hears := func(summaries ...string) {
 		t.Helper()
 		for _, summary := range summaries {
-			told = append(told, "In the workspace "+fleet.Workspace+", "+summary)
+			told = append(told, "In the workspace "+fleet.Workspace+", "+summary+"\n<"+fleet.Hub.URL()+"/w/"+fleet.Workspace+">")
 		}
 		fleet.Await("Slack hears "+summaries[0], func() bool { return len(host.lines("slack")) >= len(told) })
 		require.ElementsMatch(t, told, host.lines("slack"))

@@ -121,7 +121,7 @@ const (
 	EndSessions    Route = "POST /api/v1/sessions/revoke" // RevokeSessions → RevokedSessions
 
 	// ListAudit and ListHubAudit return []AuditEntry, newest first. Query: limit
-	// (default 20), before (an entry's ID), by, search (in the action, subject and detail), result,
+	// (default 20), before (an entry's ID), by, search (in the action, subject, detail and reason), result,
 	// since and until (RFC 3339). Every route that is not a GET adds entries.
 	ListAudit    Route = "GET" + workspace + "/audit"
 	ListHubAudit Route = "GET /api/v1/audit"

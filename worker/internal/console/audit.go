@@ -10,7 +10,7 @@ import (
 
 const (
 	listedEntries = 50
-	// detailBytes is where an entry's detail is cut short.
+	// detailBytes is where an entry's detail and its reason are cut short.
 	detailBytes = 600
 )
 
@@ -50,8 +50,8 @@ func audit(v *visit) (page, error) {
 	if len(entries) > listedEntries {
 		body.Older = v.Here("before", entries[listedEntries-1].ID)
 	}
-	for i := range body.Entries {
-		body.Entries[i].Detail = words.Cut(body.Entries[i].Detail, detailBytes)
+	for i, e := range body.Entries {
+		body.Entries[i].Detail, body.Entries[i].Reason = words.Cut(e.Detail, detailBytes), words.Cut(e.Reason, detailBytes)
 	}
 	return page{template: "audit", Title: "Audit", Section: "audit", Live: true, Body: body}, nil
 }

@@ -240,14 +240,14 @@ func TestTheAuditLogIsSearchedPastItsFirstPage(t *testing.T) {
 		for i := range 1200 {
 			entry := store.AuditEntry{Workspace: shop.Workspace, By: "ci", Action: "deploy", Detail: fmt.Sprintf("build %d.", i), Result: store.AuditDone}
 			if i == 3 {
-				entry.By, entry.Result = "On-Call", store.AuditRefused
+				entry.By, entry.Result, entry.Reason = "On-Call", store.AuditRefused, "INC-7"
 			}
 			require.NoError(t, tx.Audit(t.Context(), &entry))
 		}
 		return nil
 	})
 	for query, entries := range map[string]int{
-		"": listedEntries, "by=on-call": 1, "result=Refused": 1, "search=BUILD+3.": 1, "search=build+3.&by=ci": 0,
+		"": listedEntries, "by=on-call": 1, "search=inc-7": 1, "result=Refused": 1, "search=BUILD+3.": 1, "search=build+3.&by=ci": 0,
 		"since=2999-01-01": 0, "until=2999-01-01&search=build+11": 50,
 	} {
 		_, body := f.get("/audit?" + query)

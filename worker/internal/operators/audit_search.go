@@ -51,7 +51,7 @@ func (r request) auditFilter() (f auditFilter, err error) {
 
 func (f auditFilter) matches(e store.AuditEntry) bool {
 	return strings.Contains(strings.ToLower(e.By), f.by) && (f.result == "" || f.result == e.Result) &&
-		strings.Contains(strings.ToLower(e.Action+" "+e.Subject+" "+e.Detail), f.search)
+		strings.Contains(strings.ToLower(e.Action+" "+e.Subject+" "+e.Detail+" "+e.Reason), f.search)
 }
 
 // searchAudit reads back through the log until it has enough. Entries are sealed, so no query can choose among them.
