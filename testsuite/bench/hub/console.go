@@ -73,7 +73,7 @@ func (t *trial) console(ctx context.Context) error {
 		{"Source", at.Source(sourceName), "Roll back"},
 		{"Cluster", at.Cluster(first), bundleName(0)},
 		{"Release", at.Cluster(first) + "/" + bundleName(0), "Ready"},
-		{"Audit", at.Home() + "/audit", "cluster add"},
+		{"Audit", at.Home() + "/audit", "cluster join"},
 		{"The question before an undo", at.Home() + "/do/undo?number=2&source=" + sourceName, "taken back"},
 	} {
 		if err := t.visit(ctx, hub, pageVisits, page); err != nil {
