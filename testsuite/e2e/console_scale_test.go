@@ -47,7 +47,8 @@ func TestTheConsoleCollapsesALargeFleet(t *testing.T) {
 	s.repo.Commit("Open the stores", harness.Merge(files, harness.App("kiosk", "helm: {values: {message: one}}",
 		`targetCustomizations: [{clusterSelector: {matchLabels: {region: apac}}, doNotDeploy: true}, {clusterName: store-0007, helm: {values: {message: "${ .ClusterLabels.aisle }"}}}]`)))
 	s.Run(s.args("")...)
-	fleet.JoinToken("store-new", "ring=prod", "region=eu")
+	// It has no join token, so no rollout waits for its agent.
+	fleet.Must("apply", "-f", fleet.Documents(fleetCluster("store-new", "ring: prod, region: eu", "")))
 	s.repo.Commit("Take contactless cards", saying("payments", "two"))
 	waiting := s.Rollout(s.deploy(3, "waves: ["+canaryWave+", {name: europe, approval: true, maxFailed: 1, clusterSelector: {matchLabels: {region: eu}}}, {name: world, maxFailed: 1}]"))
 

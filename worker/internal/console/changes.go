@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -30,14 +31,11 @@ type change struct {
 	Open, Cut bool
 }
 
-// gravity puts first what an approver must not miss.
-var gravity = []string{"broken", "remove", "install", "upgrade"}
-
 func arrangeChanges(waves []api.WaveChanges) []waveChanges {
 	out, room, open := make([]waveChanges, len(waves)), diffBytes, openDiffs
 	for i, wave := range waves {
 		changes := alike(wave.Groups)
-		slices.SortStableFunc(changes, func(a, b change) int { return a.rank() - b.rank() })
+		slices.SortStableFunc(changes, func(a, b change) int { return cmp.Or(a.rank()-b.rank(), len(b.Clusters)-len(a.Clusters)) })
 		out[i] = waveChanges{WaveChanges: wave, Changes: changes[:min(len(changes), listedChanges)], More: max(len(changes)-listedChanges, 0)}
 		for j := range out[i].Changes {
 			c := &out[i].Changes[j]
@@ -53,11 +51,16 @@ func arrangeChanges(waves []api.WaveChanges) []waveChanges {
 	return out
 }
 
+// rank puts first what an approver must not miss. Among equals, the change on most clusters comes first.
 func (c change) rank() int {
-	if c.Error != "" || c.NeedsApproval != "" {
+	switch {
+	case c.Action == "remove" || c.NeedsApproval != "":
 		return 0
+	case c.Error != "":
+		return 1
+	default:
+		return 2
 	}
-	return slices.Index(gravity, c.Action)
 }
 
 func alike(groups []api.PlanGroup) []change {
