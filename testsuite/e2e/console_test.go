@@ -15,9 +15,9 @@ import (
 )
 
 // storefront is a shop's bundles, with one that differs from commit to commit.
-func storefront(message, image string, lines ...string) remotes.Files {
+func storefront(message, image string) remotes.Files {
 	return harness.Merge(
-		harness.App("frontend", append(lines, fmt.Sprintf("helm: {values: {message: %q, image: 'shop/frontend:%s'}}", message, image))...),
+		harness.App("frontend", fmt.Sprintf("helm: {values: {message: %q, image: 'shop/frontend:%s'}}", message, image)),
 		harness.App("checkout", "helm: {values: {message: open, image: 'shop/checkout:4.1.0'}}"), saying("catalog", "stocked"))
 }
 

@@ -97,18 +97,18 @@ func (v *visitor) sees(want ...string) (text string) {
 }
 
 // follow clicks the first link in the page's body whose text starts so, and waits for the next page.
-func (v *visitor) follow(text string, want ...string) string {
+func (v *visitor) follow(text string, want ...string) {
 	v.t.Helper()
-	return v.press("main a", text, want)
+	v.press("main a", text, want)
 }
 
 // submit is follow for a form's button.
-func (v *visitor) submit(text string, want ...string) string {
+func (v *visitor) submit(text string, want ...string) {
 	v.t.Helper()
-	return v.press("button", text, want)
+	v.press("button", text, want)
 }
 
-func (v *visitor) press(selector, text string, want []string) string {
+func (v *visitor) press(selector, text string, want []string) {
 	v.t.Helper()
 	// The mark is gone once another page has come.
 	script := fmt.Sprintf(`(e => !!e && (document.body.append("left-page"), e.click(), true))(
@@ -116,7 +116,7 @@ func (v *visitor) press(selector, text string, want []string) string {
 	v.sees(text)
 	v.fleet.Await("the page has "+text, func() bool { return browser.Eval[bool](v.Tab, script) })
 	v.fleet.Await("the next page has come", func() bool { now := v.Text(); return now != "" && !strings.Contains(now, "left-page") })
-	return v.sees(want...)
+	v.sees(want...)
 }
 
 func (v *visitor) fill(name, value string) {

@@ -11,7 +11,8 @@ import (
 
 // Short names for the phrases that nearly every view uses.
 var (
-	Count, Names        = words.Count, words.Names
+	Count               = words.Count
+	Names               = words.Names
 	span, ago, short    = words.Span, words.Ago, words.Short
 	join, counted, when = words.Join, words.Counted, words.When
 )

@@ -96,6 +96,7 @@ func firstWorkspace(visible []api.Workspace, caller api.Caller) string {
 	return names[0]
 }
 
+//nolint:unparam // Every page has this signature.
 func start(v *visit) (page, error) { return page{redirect: v.Home()}, nil }
 
 func missing(*visit) (page, error) {
