@@ -171,7 +171,10 @@ func TestTheConsoleSeesRolloutsThrough(t *testing.T) {
 	t.Log("The audit log has it all, and its filter is a step in the history.")
 	v.open(v.Home()+"/audit", "rollout approve", "rollout abort")
 	v.picture("audit")
-	v.Keys("/CHG-7")
+	v.Keys("/")
+	// Unlike a keyboard, the driver sends a key's character even after the page has taken the key.
+	browser.Eval[bool](v.Tab, `document.activeElement.select(), true`)
+	v.Keys("CHG-7")
 	fleet.Await("one entry is left", func() bool { return browser.Eval[int](v.Tab, `document.querySelectorAll("tbody tr").length`) == 1 })
 	v.sees("rollout approve", "CHG-7 release-manager")
 	assert.Equal(t, "search ?search=CHG-7", browser.Eval[string](v.Tab, `document.activeElement.id + " " + location.search`))
