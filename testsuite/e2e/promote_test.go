@@ -59,6 +59,28 @@ func TestPromotion(t *testing.T) {
 		assert.Equal(t, "one", prod.Message(s.name))
 	})
 
+	t.Run("never what was undone upstream", func(t *testing.T) {
+		s := newStaged(t, fleet, "undone")
+		s.say("one")
+		to := pair(s, "", "rollout: {waves: [{name: all, approval: true}]}")
+		second := release(s, "two")
+		s.approve(s.exits(3, "promote", second, "--to", to))
+		s.exits(3, "promote", s.numbered(1), "--to", to)
+		assert.Contains(t, s.Must("rollout", "show", to).Stdout, "(taken away)")
+
+		third := release(s, "three")
+		waiting := s.exits(3, "promote", third, "--to", to)
+		s.exits(0, "rollout", "undo", third)
+		s.awaitEnd(waiting.Name())
+		for _, again := range [][]string{{"rollout", "retry", waiting.Name()}, {"source", "sync", to}} {
+			refused := s.Run(again...)
+			assert.Contains(t, refused.Output(), "no longer proven")
+			assert.NotContains(t, refused.Output(), "to upgrade", "it must not get as far as a plan")
+		}
+		assert.Contains(t, s.Run("promote", s.name, "--to", to).Stderr, "older than the last promotion")
+		assert.Equal(t, "two", prod.Message(s.name))
+	})
+
 	t.Run("by itself, and never over a rollback", func(t *testing.T) {
 		s := newStaged(t, fleet, "auto")
 		s.say("one")

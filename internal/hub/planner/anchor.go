@@ -35,18 +35,21 @@ func (j *Job) planAnchor(ctx context.Context, f *Fleet) (*Draft, error) {
 	d := j.draft()
 	d.Problems = j.unknownBundles(moves)
 	moves = slices.DeleteFunc(moves, func(m move) bool { return len(m.changed) == 0 })
+	var renewals rollout.Renewals
 	if j.Rollout.Kind == rollout.KindPin {
-		// A pin moves nothing. Only what an older anchor holds elsewhere would, and that stays with it.
+		// A pin moves nothing. Only what an older anchor holds elsewhere would, and that stays where it is.
 		for _, m := range moves {
 			anchor.LeaveOut(m.Cluster.ID, m.changed)
-			d.warn(problem.Problem{Severity: problem.Warning, Bundle: m.changed[0], Message: "where it is pinned or rolled back already, it keeps that pin"})
+			renewals.Add(*j.history(), anchor, m.Cluster.ID, m.before, m.changed)
 		}
 		moves = nil
 	}
 	if j.Rollout.Kind == rollout.KindRollback {
 		j.history().RollBackTo(anchor.Version)
 	}
-	j.history().AddAnchor(anchor)
+	for _, a := range append([]rollout.Anchor{anchor}, renewals.Anchors()...) {
+		j.history().AddAnchor(a)
+	}
 	return d, j.deliverMoves(ctx, d, moves, anchor.Area)
 }
 
@@ -88,6 +91,7 @@ func (j *Job) holdingsIn(ctx context.Context, f *Fleet, area rollout.Area) ([]Ho
 // move is what a new anchor would do to a cluster.
 type move struct {
 	Holding
+	before rollout.Want
 	// known are the bundles that the cluster has with or without it, and changed those that differ.
 	known, changed []string
 }
@@ -109,7 +113,7 @@ func (j *Job) movesBy(ctx context.Context, anchor rollout.Anchor, holdings []Hol
 		if err != nil {
 			return nil, err
 		}
-		m := move{Holding: h, changed: rollout.Differences(before.Bundles, after.Bundles)}
+		m := move{Holding: h, before: before, changed: rollout.Differences(before.Bundles, after.Bundles)}
 		for _, w := range slices.Concat(before.Bundles, after.Bundles) {
 			if slices.Contains(anchor.Area.Bundles, w.Bundle) {
 				m.known = append(m.known, w.Bundle)

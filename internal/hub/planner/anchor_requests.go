@@ -26,7 +26,7 @@ const searchedRollouts = 1000
 func Rollback(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, scope rollout.Scope, terms rollout.Terms) (rollout.Rollout, error) {
 	r := rollout.Rollout{Kind: rollout.KindRollback, By: terms.By, Scope: scope, Terms: terms}
 	var err error
-	if r.Version, r.AsOf, err = resolve(ctx, tx, src, goal); err != nil {
+	if r.Version, r.AsOf, err = resolve(ctx, tx, src, goal, scope); err != nil {
 		return r, err
 	}
 	r.Of, r.Commit = r.Version, src.History.Version(src.History.HeadAt(r.Version).Revision).Revision.Commit
@@ -57,7 +57,7 @@ func Rollback(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, sc
 }
 
 // resolve returns a goal's version, and the last rollout that counts as done in it.
-func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal) (version, asOf int, err error) {
+func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, scope rollout.Scope) (version, asOf int, err error) {
 	history, what := src.History, "that commit"
 	switch {
 	case goal.IsCommit != nil:
@@ -66,7 +66,7 @@ func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal) (ve
 		version, what = history.Version(goal.Rollout).Number, src.ID.Rollout(goal.Rollout).String()
 	default:
 		what = "that time"
-		if version, asOf, err = resolveTime(ctx, tx, src.ID, goal.Time); err != nil {
+		if version, asOf, err = resolveTime(ctx, tx, src, scope, goal.Time); err != nil {
 			return 0, 0, err
 		}
 	}
@@ -76,21 +76,36 @@ func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal) (ve
 	return version, max(version, asOf), nil
 }
 
-// resolveTime returns the last version that had succeeded by a time, and the last undo that had begun.
-func resolveTime(ctx context.Context, tx *store.Tx, id rollout.SourceID, at time.Time) (version, undo int, err error) {
-	rollouts, err := tx.LatestRollouts(ctx, id, searchedRollouts)
+// resolveTime returns the version that some releases had at a time, and the last undo that counted then.
+// That is the last version that had succeeded, unless a rollback had gone back from it.
+func resolveTime(ctx context.Context, tx *store.Tx, src store.Source, scope rollout.Scope, at time.Time) (version, undo int, err error) {
+	rollouts, err := tx.LatestRollouts(ctx, src.ID, searchedRollouts)
 	if err != nil {
-		return 0, 0, fmt.Errorf("read the rollouts of %s: %w", id.Name, err)
+		return 0, 0, fmt.Errorf("read the rollouts of %s: %w", src.Name, err)
 	}
-	for _, r := range rollouts {
-		if r.Kind == rollout.KindUndo && !r.Started.After(at) {
-			undo = max(undo, r.ID.Number)
-		}
-		if r.Traits().Gated && r.State == rollout.Succeeded && !r.Ended.After(at) {
-			version = max(version, r.Version)
+	var rollback *rollout.Rollout
+	for _, r := range slices.Backward(rollouts) {
+		switch {
+		case r.Plan == nil && r.Kind != rollout.KindUndo, r.Started.After(at):
+		case r.Kind == rollout.KindUndo:
+			undo = r.ID.Number
+		case r.Kind == rollout.KindRollback && r.Scope.Overlaps(scope):
+			rollback = &r
+		case r.Traits().Gated && r.State == rollout.Succeeded && !r.Ended.After(at):
+			if version = max(version, r.Version); rollback != nil && !src.History.HeldAt(rollback.ID.Number, r.Version) {
+				rollback = nil
+			}
 		}
 	}
-	return version, undo, nil
+	switch {
+	case rollback == nil:
+		return version, undo, nil
+	case rollback.Scope.Includes(scope):
+		return rollback.Version, rollback.AsOf, nil
+	default:
+		return 0, 0, rollout.Refuse("at that time the rollback %s held only some of these releases, so they had no one version: "+
+			"name a rollout from `slipway source show %s`, or choose the releases with --cluster and --bundle", rollback.ID, src.Name)
+	}
 }
 
 // checkPassed refuses a rollback that would take a cluster round its wave's gate.

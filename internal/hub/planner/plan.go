@@ -37,6 +37,9 @@ func (p *Planner) Plan(ctx context.Context, id rollout.ID) (rollout.Rollout, err
 			Fix: "revert the commit, or pause the source",
 		})
 	}
+	if err == nil {
+		err = d.refuseTakenBack(ctx)
+	}
 	if err == nil && !d.Refused() {
 		err = d.findHeirs(ctx, f)
 	}

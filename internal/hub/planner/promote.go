@@ -158,21 +158,48 @@ func (p *Planner) stopTakenBack(ctx context.Context, src, upstream store.Source)
 		return err
 	}
 	for _, r := range underWay {
-		promoted := src.History.Version(r.Version).Revision.Promoted
-		if !r.Traits().Gated || promoted.Source != upstream.Name {
-			continue
-		}
-		why := upstream.History.TakenBack(promoted.Version)
+		why := takenBack(src, upstream, r)
 		if why == "" {
 			continue
 		}
 		err := p.Store.Update(ctx, func(tx *store.Tx) error {
-			_, err := End(ctx, tx, r.ID, rollout.End{State: rollout.Aborted, Step: fmt.Sprintf("%s is no longer proven: %s", promoted, why)})
+			_, err := End(ctx, tx, r.ID, rollout.End{State: rollout.Aborted, Step: why})
 			return err
 		})
 		if err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// takenBack says why a rollout must not go on with what it brings from an upstream, or nothing if it may.
+func takenBack(src, upstream store.Source, r rollout.Rollout) string {
+	promoted := src.History.Promoting(r.Version)
+	if !r.Traits().Gated || promoted.Source != upstream.Name {
+		return ""
+	}
+	if why := upstream.History.TakenBack(promoted.Version); why != "" {
+		return fmt.Sprintf("%s is no longer proven: %s", promoted, why)
+	}
+	return ""
+}
+
+// refuseTakenBack keeps a retry, a sync, new settings and an unpin from bringing what a promotion no longer could.
+func (d *Draft) refuseTakenBack(ctx context.Context) error {
+	j := d.job
+	if j.Source.Spec.From == nil {
+		return nil
+	}
+	upstream, err := j.planner.Store.Source(ctx, rollout.SourceID{Workspace: j.Source.ID.Workspace, Name: j.Source.Spec.From.Source})
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if why := takenBack(j.Source, upstream, j.Rollout); why != "" {
+		d.Problems = append(d.Problems, problem.Problem{Severity: problem.Error, Field: "from", Message: why, Fix: "promote another version"})
 	}
 	return nil
 }

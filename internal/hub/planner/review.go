@@ -162,7 +162,36 @@ func (v *review) decide(ctx context.Context) (finding, error) {
 	if changes, err := v.inputsChange(ctx, stale, carried); err != nil || changes {
 		return inputs, err
 	}
-	return v.nothingNew(inPlace), nil
+	found := v.nothingNew(inPlace)
+	pinned, err := v.pinnedBack(ctx)
+	if pinned && found.end.State == rollout.Succeeded {
+		found.end.Step += ", since pins keep this commit back"
+	}
+	return found, err
+}
+
+// PinnedBack reports whether a source's latest fetch has no version only because anchors hold all that it changes.
+func (p *Planner) PinnedBack(ctx context.Context, src store.Source) (bool, error) {
+	if !slices.ContainsFunc(src.History.Anchors, rollout.Anchor.InForce) {
+		return false, nil
+	}
+	f, err := p.Fleet(ctx, src.ID.Workspace)
+	if err != nil {
+		return false, err
+	}
+	v, err := p.review(ctx, f, src, rollout.Rollout{}, nil)
+	if err != nil {
+		return false, err
+	}
+	return v.pinnedBack(ctx)
+}
+
+func (v *review) pinnedBack(ctx context.Context) (bool, error) {
+	history := *v.history()
+	if !slices.ContainsFunc(history.Anchors, rollout.Anchor.InForce) || history.Version(history.Head().Revision).Revision.Content == history.Latest.Content {
+		return false, nil
+	}
+	return v.revisionsDiffer(ctx, v.fleet.staying(), unanchored(history), unanchored(history))
 }
 
 // stale returns the clusters whose inputs or pins have changed since the last review.
@@ -247,8 +276,14 @@ func (v *review) revisionChanges(ctx context.Context, clusters []store.Cluster) 
 	if v.history().Version(head.Revision).Revision.Content == v.history().Latest.Content && len(v.history().Pins) == 0 {
 		return false, nil
 	}
-	old, inputsOnly := withNext(v.unfetched, rollout.Revision{})
-	fresh, whole := withNext(*v.history(), v.history().Latest)
+	return v.revisionsDiffer(ctx, clusters, v.unfetched, *v.history())
+}
+
+// revisionsDiffer compares the newest version's revision in one history with the latest revision in another.
+func (v *review) revisionsDiffer(ctx context.Context, clusters []store.Cluster, before, after rollout.History) (bool, error) {
+	head := v.stored.History.Head()
+	old, inputsOnly := withNext(before, rollout.Revision{})
+	fresh, whole := withNext(after, after.Latest)
 	return exists(clusters, func(c store.Cluster) ([]string, error) {
 		h, err := v.holding(ctx, c, rollout.Reported{})
 		if err != nil {

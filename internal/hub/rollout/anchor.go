@@ -107,12 +107,17 @@ func (a Anchor) Expired(now time.Time) bool {
 	return !a.Until.IsZero() && !now.Before(a.Until) && a.InForce()
 }
 
-// covers reports whether the anchor has all of another's releases.
+// outlasts reports whether the terms end no sooner than others.
+func (t Terms) outlasts(other Terms) bool {
+	return t.Until.IsZero() || (!other.Until.IsZero() && !t.Until.Before(other.Until))
+}
+
+// covers reports whether the anchor has all of another's releases, for at least as long.
 func (a Anchor) covers(other Anchor) bool {
 	within := func(inner, outer []string, has func(string) bool) bool {
 		return len(outer) == 0 || (len(inner) > 0 && !slices.ContainsFunc(inner, func(name string) bool { return !has(name) }))
 	}
-	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) &&
+	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) && (a.outlasts(other.Terms) || !other.InForce()) &&
 		within(other.Area.Clusters, a.Area.Clusters, a.Area.HasCluster) && within(other.Area.Bundles, a.Area.Bundles, a.Area.HasBundle)
 }
 
@@ -120,6 +125,62 @@ func (a Anchor) covers(other Anchor) bool {
 func (h *History) AddAnchor(a Anchor) {
 	h.Anchors = append(slices.DeleteFunc(h.Anchors, a.covers), a)
 	h.PinChanges++
+}
+
+// Renewals gathers the copies of older anchors that a new pin needs. What those hold is not at its cluster's
+// position, so the pin cannot hold it there, and it would go free as soon as they end.
+type Renewals struct {
+	copies []Anchor
+	// of has the index of each copy's original.
+	of []int
+}
+
+// Add renews the anchors that hold some bundles of a cluster's Want, unless they last as long as the pin.
+func (r *Renewals) Add(h History, pin Anchor, cluster string, want Want, bundles []string) {
+	for index, older := range h.Anchors {
+		ending := slices.DeleteFunc(slices.Clone(bundles), func(bundle string) bool {
+			holder, held := want.holders[bundle]
+			return !held || holder != index || !pin.Area.HasBundle(bundle) || (older.Holds(cluster, bundle) && older.outlasts(pin.Terms))
+		})
+		if len(ending) == 0 {
+			continue
+		}
+		i := 0
+		for i < len(r.copies) && (r.of[i] != index || !slices.Equal(r.copies[i].Area.Bundles, ending)) {
+			i++
+		}
+		if i == len(r.copies) {
+			renewed := Anchor{Rollout: pin.Rollout, Terms: pin.Terms, Area: Area{Bundles: ending}, Version: older.Version, Had: older.Had, Pins: older.Pins}
+			r.copies, r.of = append(r.copies, renewed), append(r.of, index)
+		}
+		r.copies[i].Area.Clusters = withID(r.copies[i].Area.Clusters, cluster)
+	}
+}
+
+// Anchors returns the copies, each under the new pin's name and terms.
+func (r *Renewals) Anchors() []Anchor { return r.copies }
+
+// HeldAt reports whether a rollout's anchor was still whole when a later version came. Once
+// another has replaced it, the only sign is that the version was kept from its clusters.
+func (h History) HeldAt(rollout, version int) bool {
+	i := slices.IndexFunc(h.Anchors, func(a Anchor) bool { return a.Rollout == rollout })
+	if i < 0 {
+		return len(h.Version(version).Untried) > 0
+	}
+	return !slices.ContainsFunc(h.Anchors[i].Lifts, func(l Lift) bool { return l.From <= version })
+}
+
+// Frees reports whether a version brings what an anchor had kept back, and no version before it has brought to every wave.
+func (h History) Frees(number int) bool {
+	cleared := 0
+	for _, v := range h.Versions {
+		if v.Number < number && v.ClearsAll() {
+			cleared = v.Number
+		}
+	}
+	return slices.ContainsFunc(h.Anchors, func(a Anchor) bool {
+		return slices.ContainsFunc(a.Lifts, func(l Lift) bool { return cleared < l.From && l.From <= number })
+	})
 }
 
 // LiftAnchors lets the next version bring what some anchors hold within an area, and returns the rollouts of those that held anything
@@ -168,8 +229,9 @@ func (a Anchor) outlived(versions map[int]bool) bool {
 	return !a.InForce()
 }
 
-// anchor returns want with the bundles that an anchor holds at a position in place of its own.
-func (r reader) anchor(want Want, a Anchor, at Position) (Want, error) {
+// anchor returns want with the bundles that the anchor of an index holds at a position in place of its own.
+func (r reader) anchor(want Want, index int, at Position) (Want, error) {
+	a := r.Anchors[index]
 	if !a.Area.HasCluster(r.cluster.ID) {
 		return want, nil
 	}
@@ -199,6 +261,10 @@ func (r reader) anchor(want Want, a Anchor, at Position) (Want, error) {
 		}
 		want.Held[bundle] = slices.Concat(want.Held[bundle], groupOf(bundle).undos, []int{a.Rollout})
 		want.Anchored = append(want.Anchored, bundle)
+		if want.holders == nil {
+			want.holders = map[string]int{}
+		}
+		want.holders[bundle] = index
 	}
 	want.Bundles = bundles
 	return want, nil

@@ -38,7 +38,7 @@ func (h History) Unproven(r Rollout, ready int) string {
 // TakenBack says how a version's revision was kept from its own clusters, or nothing if it was not.
 func (h History) TakenBack(number int) string {
 	v, brought := h.Version(number), h.Version(h.HeadAt(number).Revision)
-	undone := func(p Pin) bool { return h.Version(p.Of).HasRevision() && p.Reaches(number) }
+	undone := func(p Pin) bool { return h.BringsRevision(p.Of) && p.Reaches(number) }
 	switch {
 	case slices.ContainsFunc(h.Pins, undone):
 		return "it was undone, or holds something that was"
@@ -49,6 +49,27 @@ func (h History) TakenBack(number int) string {
 	default:
 		return ""
 	}
+}
+
+// BringsRevision reports whether a version takes a revision to clusters: its own, or one that a pin had kept back.
+func (h History) BringsRevision(number int) bool {
+	return h.Version(number).HasRevision() || h.Frees(number)
+}
+
+// Promoting returns the promotion that a version takes to clusters. It is zero if there is none, or if an
+// earlier version has taken it to all of them and still stands: new settings for that promote nothing.
+func (h History) Promoting(number int) Promotion {
+	promoted := h.Version(h.HeadAt(number).Revision).Revision.Promoted
+	var last Version
+	for _, v := range h.Versions {
+		if v.Number < number && v.HasRevision() && v.ClearsAll() {
+			last = v
+		}
+	}
+	if !h.BringsRevision(number) || (last.Revision.Promoted == promoted && h.TakenBack(last.Number) == "") {
+		return Promotion{}
+	}
+	return promoted
 }
 
 // RollBackTo notes that a person has gone back past the revisions after a version.

@@ -43,3 +43,15 @@ func TestAVersionThatWasSoonReplacedHasNotSoaked(t *testing.T) {
 	assert.False(t, rollout.Soaked(start, start.Add(time.Minute), later, time.Hour))
 	assert.True(t, rollout.Soaked(start, start.Add(time.Hour), later, time.Hour))
 }
+
+func TestAnUnpinThatWasUndoneIsNotPromoted(t *testing.T) {
+	var w world
+	w.AddAnchor(rollout.Anchor{Version: w.roll("db=1 web=1", 2), Area: rollout.Area{Bundles: []string{"web"}}})
+	w.roll("db=2 web=2", 2)
+	w.LiftAnchors(func(rollout.Anchor) bool { return true }, rollout.Area{}, "admin")
+	unpin, labels := w.roll("", 2), w.roll("", 2)
+	w.undo(labels, "db")
+	assert.Empty(t, w.TakenBack(labels), "undone inputs say nothing of the commit")
+	w.undo(unpin, "web")
+	assert.Contains(t, w.TakenBack(unpin), "undone")
+}

@@ -149,6 +149,22 @@ func (s Scope) HasCluster(name string) bool {
 	return len(s.Clusters) == 0 || slices.Contains(s.Clusters, name)
 }
 
+// Overlaps reports whether two scopes have a release in common.
+func (s Scope) Overlaps(other Scope) bool {
+	meet := func(a, b []string) bool {
+		return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
+	}
+	return meet(s.Clusters, other.Clusters) && meet(s.Bundles, other.Bundles)
+}
+
+// Includes reports whether the scope has all of another's releases.
+func (s Scope) Includes(other Scope) bool {
+	has := func(outer, inner []string) bool {
+		return len(outer) == 0 || (len(inner) > 0 && !slices.ContainsFunc(inner, func(name string) bool { return !slices.Contains(outer, name) }))
+	}
+	return has(s.Clusters, other.Clusters) && has(s.Bundles, other.Bundles)
+}
+
 // Closed is a wave that waits for its window.
 type Closed struct {
 	Wave  int       `json:"wave"`

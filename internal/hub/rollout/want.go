@@ -78,6 +78,8 @@ type Want struct {
 	Held map[string][]int
 	// Anchored names those of them that anchors keep.
 	Anchored []string
+	// holders has the index of the anchor that decides each of those.
+	holders map[string]int
 }
 
 // With returns a copy in which a bundle takes the place of the one with its name.
@@ -102,9 +104,9 @@ func (w Want) Due(from Record) []Wanted {
 func (h History) Want(library Library, c Cluster, at Position) (Want, error) {
 	r := reader{History: h, library: library, cluster: c}
 	want, err := r.undone(at)
-	for _, a := range h.Anchors {
+	for i := range h.Anchors {
 		if err == nil && at.Revision != 0 {
-			want, err = r.anchor(want, a, at)
+			want, err = r.anchor(want, i, at)
 		}
 	}
 	return want, err

@@ -21,6 +21,8 @@ type WaveChanges struct {
 	Commits     []Commit `json:"commits,omitempty"`
 	MoreCommits int      `json:"moreCommits,omitempty"`
 	NoCommits   string   `json:"noCommits,omitempty"`
+	// Offline is set if none of its clusters is online, so that no chart, image or diff is known.
+	Offline bool `json:"offline,omitempty"`
 	// Groups has the clusters with the same changes together. One cluster renders for all that run and get the same,
 	// unless a diff is asked for.
 	Groups []PlanGroup `json:"groups"`
@@ -33,7 +35,7 @@ const linesOfAKind = 10
 func (w WaveChanges) Lines() []string {
 	var commits, removals, others []string
 	for _, c := range w.Commits {
-		commits = append(commits, fmt.Sprintf("%.7s %s: %s", c.Hash, c.Author, c.Subject))
+		commits = append(commits, fmt.Sprintf("%.7s %s: %s", c.Hash, c.Author, c.Summary()))
 	}
 	for _, group := range w.Groups {
 		for _, r := range group.Releases {
@@ -50,7 +52,19 @@ func (w WaveChanges) Lines() []string {
 	}
 	slices.Sort(removals)
 	slices.Sort(others)
-	return slices.Concat(firstLines(commits, w.MoreCommits), firstLines(slices.Compact(slices.Concat(removals, others)), 0))
+	lines := slices.Concat(firstLines(commits, w.MoreCommits), firstLines(slices.Compact(slices.Concat(removals, others)), 0))
+	if w.Offline {
+		lines = append(lines, w.Unknown())
+	}
+	return lines
+}
+
+// Unknown says what the changes leave out because the wave is offline, or nothing if it is not.
+func (w WaveChanges) Unknown() string {
+	if !w.Offline {
+		return ""
+	}
+	return "No cluster of this wave is online, so changes of charts, images and objects are not shown."
 }
 
 func firstLines(lines []string, unlisted int) []string {
@@ -69,6 +83,16 @@ type Commit struct {
 	Author  string    `json:"author"`
 	Subject string    `json:"subject"`
 	Time    time.Time `json:"time"`
+	// TakenAway is set if clusters have it now, and the rollout's commit does not.
+	TakenAway bool `json:"takenAway,omitempty"`
+}
+
+// Summary is the subject, marked if the commit is taken away.
+func (c Commit) Summary() string {
+	if c.TakenAway {
+		return "(taken away) " + c.Subject
+	}
+	return c.Subject
 }
 
 // SoftwareChanges has a line for the release's chart, and for each of its images, that changes.

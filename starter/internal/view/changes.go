@@ -22,7 +22,7 @@ func WaveChanges(l screen.Look, waves []api.WaveChanges) string {
 			for _, group := range w.Groups {
 				body += planGroup(l, group, Names(group.Clusters))
 			}
-			return body
+			return body + when(w.Offline, l.Hang("", w.Unknown()))
 		})))
 	}
 	return sections(blocks...)
@@ -31,7 +31,7 @@ func WaveChanges(l screen.Look, waves []api.WaveChanges) string {
 func commits(l screen.Look, w api.WaveChanges) string {
 	var rows [][]string
 	for _, c := range w.Commits {
-		rows = append(rows, []string{short(c.Hash), c.Author, c.Subject})
+		rows = append(rows, []string{short(c.Hash), c.Author, c.Summary()})
 	}
 	return l.Table(nil, rows) + when(w.MoreCommits > 0, fmt.Sprintf("and %d more\n", w.MoreCommits)) +
 		when(w.NoCommits != "", l.Hang("", "The commits cannot be listed: "+w.NoCommits))

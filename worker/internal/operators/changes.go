@@ -76,7 +76,7 @@ func (a *API) changesOf(ctx context.Context, found rollout.Rollout, withDiff boo
 			logs[key] = a.commitsSince(ctx, found, wave.from)
 		}
 		view := logs[key]
-		view.Wave, view.Groups = found.Plan.Waves[i].Name, group(wave.clusters)
+		view.Wave, view.Groups, view.Offline = found.Plan.Waves[i].Name, group(wave.clusters), !wave.online
 		views = append(views, view)
 	}
 	return views, nil
@@ -86,6 +86,7 @@ func (a *API) changesOf(ctx context.Context, found rollout.Rollout, withDiff boo
 type waveChanges struct {
 	from     []string
 	clusters []*previewed
+	online   bool
 }
 
 func (w *waveChanges) add(ctx context.Context, diffs *diffs, rest planner.Remaining) error {
@@ -100,10 +101,11 @@ func (w *waveChanges) add(ctx context.Context, diffs *diffs, rest planner.Remain
 	if !diffs.Planner.Online(rest.Cluster, time.Now()) {
 		return nil
 	}
+	w.online = true
 	return diffs.ask(ctx, rest.Change, p)
 }
 
-// commitsSince lists the commits that lead to a rollout's from any of some others.
+// commitsSince lists the commits that lead to a rollout's from any of some others, and those that it takes away.
 func (a *API) commitsSince(ctx context.Context, r rollout.Rollout, from []string) api.WaveChanges {
 	view := api.WaveChanges{From: from, To: r.Commit}
 	origin := a.originOf(ctx, r.ID.Workspace, r.Source)
@@ -113,17 +115,25 @@ func (a *API) commitsSince(ctx context.Context, r rollout.Rollout, from []string
 	ctx, cancel := context.WithTimeout(ctx, logWait)
 	defer cancel()
 	seen := map[string]bool{}
-	for _, older := range slices.DeleteFunc(slices.Clone(from), func(commit string) bool { return commit == r.Commit }) {
-		log, err := a.Planner.Fetcher.Log(ctx, r.ID.Workspace, origin, older, r.Commit)
+	list := func(without, with string) error {
+		log, err := a.Planner.Fetcher.Log(ctx, r.ID.Workspace, origin, without, with)
+		for _, c := range log {
+			if !seen[c.Hash] {
+				seen[c.Hash] = true
+				view.Commits = append(view.Commits, api.Commit{Hash: c.Hash, Author: c.Author, Subject: c.Subject, Time: c.Time, TakenAway: with != r.Commit})
+			}
+		}
+		return err
+	}
+	for _, running := range slices.DeleteFunc(slices.Clone(from), func(commit string) bool { return commit == r.Commit }) {
+		err := list(running, r.Commit)
+		if err == nil {
+			err = list(r.Commit, running)
+		}
 		if err != nil {
 			problems, _ := fetch.Problems(err)
 			view.NoCommits = problems[0].Error()
 			break
-		}
-		for _, c := range log {
-			if !seen[c.Hash] {
-				seen[c.Hash], view.Commits = true, append(view.Commits, api.Commit(c))
-			}
 		}
 	}
 	slices.SortStableFunc(view.Commits, func(x, y api.Commit) int { return y.Time.Compare(x.Time) })

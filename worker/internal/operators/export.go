@@ -15,8 +15,17 @@ import (
 // export leaves out a pause by a command, which no file could then end.
 func (a *API) export(ctx context.Context, r request) (api.Export, error) {
 	out := api.Export{Objects: []api.Object{}}
+	managed, err := managedIn(ctx, &a.Store.Queries, []string{r.workspace})
+	if err != nil {
+		return out, err
+	}
 	add := func(o api.Object) {
 		o.Workspace = r.workspace
+		id := idOf(o)
+		if record, fromGit := managed[id]; fromGit && holdsValues(o) {
+			out.LeftOut = append(out.LeftOut, fmt.Sprintf("%s %s (the source %s may have decrypted its values)", id.kind, id.name, fullName(record.By)))
+			return
+		}
 		out.Objects = append(out.Objects, o)
 	}
 	f, err := a.Planner.Fleet(ctx, r.workspace)
@@ -62,7 +71,7 @@ func (a *API) export(ctx context.Context, r request) (api.Export, error) {
 		switch {
 		case src.Removed:
 		case mayHoldToken(src.Spec):
-			out.LeftOut = append(out.LeftOut, "Source "+src.Name+" (its URL has a user or a query)")
+			out.LeftOut = append(out.LeftOut, "Source "+src.Name+" (one of its URLs has a user or a query)")
 		default:
 			add(api.Object{Source: &src.Source})
 		}
@@ -72,5 +81,26 @@ func (a *API) export(ctx context.Context, r request) (api.Export, error) {
 
 func mayHoldToken(spec source.Spec) bool {
 	chart, _ := spec.ChartRef()
-	return slices.ContainsFunc([]string{spec.Repo, chart.Repo, chart.Chart}, func(url string) bool { return credential.Redact(url) != url })
+	urls := []string{spec.Repo, chart.Repo, chart.Chart}
+	for _, receiver := range spec.Rollout.Notify {
+		if receiver.Webhook != nil {
+			urls = append(urls, receiver.Webhook.URL)
+		}
+	}
+	for _, wave := range spec.Rollout.Waves {
+		for _, check := range wave.Checks {
+			if check.HTTP != nil {
+				urls = append(urls, check.HTTP.URL)
+			}
+			if check.Prometheus != nil {
+				urls = append(urls, check.Prometheus.URL)
+			}
+		}
+	}
+	return slices.ContainsFunc(urls, func(url string) bool { return credential.Redact(url) != url })
+}
+
+// holdsValues reports whether an object has free values, which a managing source may have made from what SOPS encrypts.
+func holdsValues(o api.Object) bool {
+	return o.Resource != nil || (o.Cluster != nil && len(o.Cluster.TemplateValues) > 0) || (o.Source != nil && len(o.Source.Spec.Chart) > 0)
 }

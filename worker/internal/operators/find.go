@@ -76,10 +76,15 @@ func (a *API) carrying(ctx context.Context, id rollout.SourceID, commit string) 
 		return !r.Traits().Gated || r.Commit == "" || stale
 	})
 	own := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return names(src, commit, r.Commit) && speaks(history, r) })
+	bringer := history.Bringer()
+	if own < 0 || (rollouts[own].Version == 0 && rollouts[own].State == rollout.Succeeded) {
+		if err := a.refusePinned(ctx, src, commit, bringer); err != nil {
+			return nil, err
+		}
+	}
 	if own >= 0 {
 		return unlessUndone(history, rollouts[own])
 	}
-	bringer := history.Bringer()
 	head := slices.IndexFunc(rollouts, func(r rollout.Rollout) bool { return r.ID.Number == bringer.Number })
 	if head >= 0 && a.contains(ctx, src, commit, history.Latest.Commit) {
 		return unlessUndone(history, rollouts[head])
@@ -89,6 +94,15 @@ func (a *API) carrying(ctx context.Context, id rollout.SourceID, commit string) 
 		return &rollouts[last], nil // A later commit could not be built.
 	}
 	return nil, nil
+}
+
+// refusePinned refuses a commit that came after the last one with a version, while pins keep all of those back.
+func (a *API) refusePinned(ctx context.Context, src store.Source, commit string, bringer rollout.Version) error {
+	pinned, err := a.Planner.PinnedBack(ctx, src)
+	if err != nil || !pinned || a.contains(ctx, src, commit, bringer.Revision.Commit) || !a.contains(ctx, src, commit, src.History.Latest.Commit) {
+		return err
+	}
+	return conflict("pins keep this commit from every cluster: see `slipway source show %s`, and end them with `slipway unpin %[1]s`", src.Name)
 }
 
 // speaks reports whether a rollout still tells how its commit fares. After an undo that has been let go, a later one does.

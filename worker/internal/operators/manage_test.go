@@ -277,3 +277,18 @@ func TestOnlyAnAdminOfWhatIsManagedSetsAManagingSource(t *testing.T) {
 	assert.Empty(t, m.groups("stores"))
 	assert.Empty(t, m.shown(home, "root").Objects)
 }
+
+func TestAnExportHoldsNoTokenOfAURLAndNoValuesFromGit(t *testing.T) {
+	m := newHub(t).manager("root", "stores")
+	require.NoError(t, m.push(
+		clusterGroup("stores", "all"),
+		"{apiVersion: v1, kind: ConfigMap, metadata: {namespace: stores, name: map}, data: {dsn: hunter2}}",
+		"{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {namespace: stores, name: edge}, spec: {templateValues: {password: hunter2}}}",
+		`{apiVersion: slipway.dev/v1, kind: Source, metadata: {namespace: stores, name: web},
+  spec: {repo: 'https://git.invalid/web', rollout: {waves: [{name: all, checks: [{http: {url: 'https://web.invalid/?key=hunter2'}}]}]}}}`,
+	))
+	export := decoded[api.Export](m.hub, m.call(m.root, api.ExportWorkspace, nil, "stores"))
+	require.Len(t, export.Objects, 1)
+	assert.Equal(t, "all", export.Objects[0].Group.Name)
+	assert.Len(t, export.LeftOut, 3)
+}

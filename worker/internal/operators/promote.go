@@ -14,9 +14,11 @@ import (
 func (a *API) promote(ctx context.Context, r request, in api.Promote) (api.Rollout, error) {
 	upstream := rollout.SourceID{Workspace: r.workspace, Name: in.Source}
 	// Whoever gave the source its upstream had the right to. Of any other, the caller must learn nothing new.
-	if src, err := existing(ctx, &a.Store.Queries, r.source()); err != nil {
+	to, err := existing(ctx, &a.Store.Queries, r.source())
+	if err != nil {
 		return api.Rollout{}, err
-	} else if err := r.mayTakeFrom(src.Spec, source.Spec{From: &source.Upstream{Source: in.Source}}); err != nil {
+	}
+	if err := r.mayTakeFrom(to.Spec, source.Spec{From: &source.Upstream{Source: in.Source}}); err != nil {
 		return api.Rollout{}, err
 	}
 	if _, err := existing(ctx, &a.Store.Queries, upstream); err != nil {
@@ -29,6 +31,9 @@ func (a *API) promote(ctx context.Context, r request, in api.Promote) (api.Rollo
 		}
 		if !found {
 			return api.Rollout{}, conflict("no version of the source %s can be promoted: name a rollout to see why", in.Source)
+		}
+		if last := to.Promoting; last.Source == in.Source && newest.ID.Number < last.Version {
+			return api.Rollout{}, conflict("the newest version that can be promoted is %s, which is older than the last promotion, %s: name it to go back to it", newest.ID, last)
 		}
 		in.Rollout = newest.ID.Number
 	}

@@ -229,6 +229,91 @@ func TestAPinLeavesARollbackWhereItIs(t *testing.T) {
 	})
 }
 
+func TestAShorterPinDoesNotEndALongerOne(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1", "db": "v1"})
+		r.must(r.Pin(onlyWeb, 0))
+		r.Settle()
+		r.must(r.Pin(api.Releases{}, time.Minute))
+		r.Advance(2 * time.Minute)
+		r.Release(bundles{"web": "v2", "db": "v2"})
+		require.Equal(r.t, []string{"v1", "v2"}, []string{r.Runs("prod", "web"), r.Runs("prod", "db")})
+	})
+}
+
+func TestAPinHoldsWhatAnOlderOneIsAboutToLetGo(t *testing.T) {
+	for name, letGo := range map[string]func(*rig){
+		"by its expiry": func(*rig) {},
+		"by an unpin that waits at a gate": func(r *rig) {
+			require.NoError(r.t, r.Unpin(onlyWeb))
+			r.Settle()
+		},
+		"by an unpin that was undone": func(r *rig) {
+			require.NoError(r.t, r.Unpin(onlyWeb))
+			r.Finish()
+			r.must(r.Undo(r.Latest().Number, api.Scope{}))
+			r.Settle()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, canaryThenProd, func(r *rig) {
+				r.Start(bundles{"web": "v1", "db": "v1"})
+				r.must(r.Pin(onlyWeb, time.Hour))
+				r.Settle()
+				r.Release(bundles{"web": "v2", "db": "v2"})
+				letGo(r)
+				r.must(r.Pin(api.Releases{Clusters: []string{"prod"}}, 0))
+				r.Advance(time.Hour)
+				r.Finish()
+				r.Release(bundles{"web": "v3"})
+				require.Equal(r.t, map[string]string{"canary": "v3", "prod": "v1"}, r.Fleet("web"))
+
+				require.NoError(r.t, r.Unpin(api.Releases{}))
+				r.Finish()
+				require.Equal(r.t, both("v3"), r.Fleet("web"))
+			})
+		})
+	}
+}
+
+func TestARollbackToATimeFindsTheRollbackOfThatTime(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1", "db": "v1"})
+		r.Release(bundles{"web": "v2", "db": "v2"})
+		r.must(r.RollBack(api.Rollback{Rollout: 1, Releases: onlyWeb}))
+		r.Settle()
+		r.Release(bundles{"db": "v3"})
+		then := time.Now()
+		require.NoError(r.t, r.Unpin(api.Releases{}))
+		r.Finish()
+		r.Release(bundles{"db": "v4"})
+
+		_, err := r.RollBack(api.Rollback{Time: then})
+		require.ErrorContains(r.t, err, "no one version")
+		for bundle, want := range map[string]string{"web": "v1", "db": "v3"} {
+			r.must(r.RollBack(api.Rollback{Time: then, Releases: api.Releases{Bundles: []string{bundle}}}))
+			r.Settle()
+			require.Equal(r.t, want, r.Runs("prod", bundle))
+		}
+	})
+}
+
+func TestAWatchIsToldThatPinsKeepItsCommitBack(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		r.must(r.Pin(api.Releases{}, 0))
+		r.Settle()
+		commit := r.Commit(bundles{"web": "v2"})
+		sync := r.must(r.Sync())
+		r.Settle()
+		_, err := r.Carrying(commit)
+		require.ErrorContains(r.t, err, "pins keep this commit")
+		r.Expect(sync, api.RolloutSucceeded, "pins keep this commit back")
+		_, err = r.Carrying(r.Rollout(1).Commit)
+		require.NoError(r.t, err)
+	})
+}
+
 // Whatever has happened before a pin, and whatever happens after it, the pinned releases stay as they are.
 func TestRandomSequencesMoveNothingThatIsPinned(t *testing.T) {
 	from, count := *first, *sequences/10
