@@ -125,6 +125,10 @@ func (r *Revision) take(ctx context.Context, b *resolved, env Env) (*resolved, e
 		if o.kind == "Secret" && len(b.locked) > 0 {
 			continue // Its values are made up.
 		}
+		if b.exposes(o) {
+			return nil, b.Problem(problem.Error, "", "the "+o.kind+" "+o.name+" has a decrypted value, which the hub would not keep secret",
+				"put it in a Secret, and have bundles read that with downstreamResources and helm.valuesFrom")
+		}
 		r.forHub = append(r.forHub, yamlfile.Document{File: b.fileOf(options, o), Line: 1, Data: o.data})
 		r.memory.countJSON(o.data)
 	}

@@ -2,6 +2,7 @@ package revision_test
 
 import (
 	"encoding/json"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -146,4 +147,28 @@ func TestASourceThatManagesNothingIsToldHowTo(t *testing.T) {
 		assert.Nil(t, r.Assign(cluster("edge"), nil)[0].Problem, "a cluster that runs Fleet takes it")
 	}
 	assert.Empty(t, build(t, repo{"a.yaml": configMap("a") + "data:\n  example: |\n    apiVersion: fleet.cattle.io/v1alpha1\n"}, everywhere()).Problems())
+}
+
+func TestOnlyASecretTakesADecryptedValueToTheHub(t *testing.T) {
+	values, err := os.ReadFile("internal/sops/testdata/values.yaml")
+	require.NoError(t, err)
+	keys, err := os.ReadFile("internal/sops/testdata/keys.txt")
+	require.NoError(t, err)
+	for template, refused := range map[string]bool{
+		"{apiVersion: v1, kind: Secret, metadata: {name: a, namespace: stores}, stringData: {a: {{ .Values.password }} }}":                    false,
+		"{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: a}, spec: {templateValues: {a: plain}}}":                      false,
+		"{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: a}, spec: {templateValues: {a: 'x:{{ .Values.password }}'}}}": true,
+		"{apiVersion: fleet.cattle.io/v1alpha1, kind: HelmOp, metadata: {name: a}, spec: {helm: {values: {a: [{{ .Values.password }}]}}}}":    true,
+		"{apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: stores}, data: {a: {{ .Values.password | b64enc }} }}":              true,
+	} {
+		files := repo{"fleet.yaml": "helm: {valuesFiles: [own.yaml]}", "own.yaml": string(values), "Chart.yaml": chartYAML, "templates/a.yaml": template, "templates/b.yaml": gitRepo}
+		src := everywhere(func(s *source.Spec) { s.Manages = []string{"stores", "default"} })
+		_, err := revision.Build(t.Context(), files.fs(), src, revision.Env{Local: cluster("local"), RenderChart: release.RenderAssigned, AgeKeys: []string{string(keys)}})
+		if refused {
+			require.ErrorContains(t, err, "decrypted value, which", template)
+			assert.NotContains(t, err.Error(), "hunter2")
+		} else {
+			require.NoError(t, err, template)
+		}
+	}
 }
