@@ -166,6 +166,37 @@ func TestAPolicyCannotBeReachedAround(t *testing.T) {
 	})
 }
 
+// Each source is deployed with no approval while the policy's gate stands before no cluster. Then one joins.
+func TestWhatAGateHasRefusedStaysRefused(t *testing.T) {
+	t.Parallel()
+	fleet := harness.New(t)
+	fleet.Join("dev", "ring=canary")
+	ungated := func(name string, messages ...string) staged {
+		s := newStaged(t, fleet, name)
+		s.limit("gates: [{clusterSelector: {matchLabels: {env: prod}}}]")
+		for _, message := range messages {
+			s.say(message)
+			s.deploy(0, "")
+		}
+		return s
+	}
+	retried, undone, proven := ungated("retried", "one"), ungated("undone", "one", "two"), ungated("proven", "one")
+	proven.Must("apply", "--yes", "-f", proven.file(fmt.Sprintf(`{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: proven},
+  spec: {repo: %q, follow: false, targets: [{clusterSelector: {}}], rollout: {%s}}}`, proven.repo.URL, approvedProduction)))
+	asking := proven.exits(3, proven.args(approvedProduction)...)
+
+	prod := fleet.Join("prod", "env=prod")
+	for _, s := range []staged{retried, undone, proven} {
+		assert.Contains(t, prod.AwaitReported(s.name, wire.StateFailed, wire.ReasonBadBundle).Message, "needs an approval")
+	}
+	retried.refused("needs an approval", "rollout", "retry", retried.numbered(1), "--cluster", "prod")
+	undone.refused("needs an approval", "rollout", "undo", undone.numbered(2))
+	assert.Empty(t, prod.Deployed(harness.Namespace))
+
+	proven.approve(asking)
+	proven.awaitMessage(prod, "one")
+}
+
 func TestFleetsRestrictionsAreEnforced(t *testing.T) {
 	t.Parallel()
 	fleet := harness.New(t)

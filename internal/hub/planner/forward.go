@@ -69,10 +69,11 @@ func (j *Job) planVersion(ctx context.Context, f *Fleet, visit func(*Change) err
 		return nil, err
 	}
 	plan.Slips, d.Slips = len(slips), slips
-	j.proveWaves(plan.Waves, news)
+	clearances := plan.Clearances(j.Rollout.Source.Spec.Rollout.Waves)
+	j.proveWaves(plan.Waves, clearances, news)
 	d.Problems = append(d.Problems, problems...)
 	j.history().Change(j.Rollout.Version, func(v *rollout.Version) {
-		v.Waves, v.Untried = plan.Clearances(j.Rollout.Source.Spec.Rollout.Waves), rollout.Untried(trials)
+		v.Waves, v.Untried = clearances, rollout.Untried(trials)
 	})
 	plan.Untested = j.version().Untested(trials)
 	d.arrange(plan)
@@ -201,14 +202,14 @@ func (j *Job) slips(ctx context.Context) ([]problem.Problem, error) {
 }
 
 // proveWaves spares a wave its gate if the version is news neither to its clusters nor to any that may join it.
-func (j *Job) proveWaves(waves []rollout.Wave, news map[string]bool) {
+func (j *Job) proveWaves(waves []rollout.Wave, clearances []rollout.Clearance, news map[string]bool) {
 	v := j.version()
 	if j.Rollout.Insists == rollout.Always && v.HasRevision() {
 		return
 	}
 	for i, wave := range waves {
 		touched := slices.ContainsFunc(wave.Clusters, func(name string) bool { return news[name] })
-		if !touched && (!v.HasRevision() || j.history().Proven(wave.Selection, v.Revision.Content)) {
+		if !touched && (!v.HasRevision() || j.history().Proven(clearances[i], v.Revision.Content)) {
 			waves[i].Prove()
 		}
 	}

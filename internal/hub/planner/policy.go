@@ -71,21 +71,29 @@ func (j *Job) judgeRevision(ctx context.Context, r rollout.Revision) error {
 	})
 }
 
-// judgeGates refuses what comes from a version that is new to the cluster, and had too weak a gate before it.
-// An undo is exempt, as is an assignment that the cluster had a moment ago: the way back stays open.
+// judgeGates refuses what comes from a version that had too weak a gate before the cluster. It goes by what the
+// cluster has been assigned, and not by its position, which moves on even when a bundle is refused.
 func (c *Change) judgeGates(wanted rollout.Wanted) error {
-	j, at, entry := c.job, c.From.Standing.At, c.From.Record.Entry(wanted.Assignment.Release)
-	if !j.rules.Gated() || j.Rollout.Kind == rollout.KindUndo || (j.Rollout.Traits().Urgent && entry.Had(wanted.Assignment.Digest)) {
+	rules, entry := c.job.rules, c.From.Record.Entry(wanted.Assignment.Release)
+	if !rules.Gated() || c.goesBack(wanted, entry) {
 		return nil
 	}
-	var faults []error
-	if wanted.Version != at.Revision && wanted.Version != entry.Version {
-		faults = append(faults, j.rules.CheckGate(c.seen.Cluster, c.approversOf(wanted.Version)))
+	var revision error
+	if wanted.Version != entry.Version {
+		revision = rules.CheckGate(c.seen.Cluster, c.approversOf(wanted.Version))
 	}
-	if c.to.Inputs > at.Inputs {
-		faults = append(faults, j.rules.CheckGate(c.seen.Cluster, c.approversOf(c.to.Inputs)))
+	return cmp.Or(revision, rules.CheckGate(c.seen.Cluster, c.approversOf(c.to.Inputs)))
+}
+
+// goesBack reports whether a bundle returns to what the cluster had, which needs no gate: to one
+// of its last assignments, or by an undo to a revision from the time since the cluster has had the source.
+func (c *Change) goesBack(wanted rollout.Wanted, entry rollout.Entry) bool {
+	r := c.job.Rollout
+	if r.Traits().Urgent && entry.Had(wanted.Assignment.Digest) {
+		return true
 	}
-	return cmp.Or(faults...)
+	undone := r.Kind == rollout.KindUndo && len(c.want.Held[wanted.Bundle]) > 0
+	return undone && c.From.Record.DatesFrom(wanted.Version)
 }
 
 // approversOf returns whose approval a version's wave asks for before the cluster, or nil if it asks for none.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
@@ -43,7 +44,7 @@ func isRequester(ctx context.Context, q *store.Queries, r rollout.Rollout, a rol
 		if err != nil {
 			return false, err
 		}
-		if carried.By == a.By || (person != "" && person == a.Person) {
+		if carried.By == a.By || (person != "" && person == a.Person) || slices.Contains(carried.Editors, a.Person) {
 			return true, nil
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -21,7 +20,37 @@ func Deploy(ctx context.Context, tx *store.Tx, src store.Source, spec source.Spe
 	}
 	src.Source = source.Source{Name: src.ID.Name, Labels: src.Labels, Spec: spec}
 	src.ChangedBy, src.Poll, src.PollAt = by, store.Poll{}, src.NextPoll(time.Now())
-	return request(ctx, tx, &src, r)
+	r, err := request(ctx, tx, &src, r)
+	if err != nil {
+		return r, err
+	}
+	return r, tightenGates(ctx, tx, src)
+}
+
+// tightenGates keeps the rollouts under way from going on with fewer approvals than their source now asks for.
+// A gated one gives way to the newest at once, whatever onNewRevision says, and even if that one's fetch will fail.
+// Any other takes the new waves, of which it reads only the approvers. The source must have been stored.
+func tightenGates(ctx context.Context, tx *store.Tx, src store.Source) error {
+	underWay, err := tx.RolloutsUnderWay(ctx, src.ID)
+	if err != nil {
+		return err
+	}
+	for _, r := range underWay {
+		switch {
+		case !src.Spec.Rollout.AsksMoreThan(r.Source.Spec.Rollout):
+		case r.Traits().Gated:
+			_, err = End(ctx, tx, r.ID, rollout.SupersededBy(src.ID.Rollout(src.LastRollout)))
+		default:
+			err = tx.ChangeRollout(ctx, r.ID, func(r *rollout.Rollout) error {
+				r.Source.Spec.Rollout.Waves = src.Spec.Rollout.Waves
+				return nil
+			})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Sync adds a rollout that fetches a source now.
@@ -87,7 +116,10 @@ func Configure(ctx context.Context, tx *store.Tx, src store.Source, to source.So
 			return err
 		}
 	}
-	return tx.PutSource(ctx, src)
+	if err := tx.PutSource(ctx, src); err != nil {
+		return err
+	}
+	return tightenGates(ctx, tx, src)
 }
 
 // restart returns the rollout that takes a version which is under way through new waves, or zero if none
@@ -97,16 +129,17 @@ func restart(ctx context.Context, tx *store.Tx, src store.Source, to source.Sour
 		return rollout.Rollout{}, nil
 	}
 	underWay, err := tx.RolloutsUnderWay(ctx, src.ID)
-	for _, r := range slices.Backward(underWay) {
+	var next rollout.Rollout
+	for _, r := range underWay {
 		switch {
 		case !r.Traits().Gated:
 		case r.AwaitsVersion() || src.History.Version(r.Version).HasRevision():
 			return rollout.Rollout{Kind: rollout.KindFollow, Insists: rollout.Always}, nil
 		default:
-			return rollout.Rollout{Kind: rollout.KindRetry, Of: r.ID.Number, Subject: r.Subject, Insists: rollout.Always}, nil
+			next = rollout.Rollout{Kind: rollout.KindRetry, Of: r.ID.Number, Subject: r.Subject, Insists: rollout.Always}
 		}
 	}
-	return rollout.Rollout{}, err
+	return next, err
 }
 
 // FetchAlike reports whether two settings differ at most in when and how their revision goes out.

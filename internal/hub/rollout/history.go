@@ -180,12 +180,13 @@ func (h History) Finished(c target.Cluster, at Position) bool {
 	return revision.Complete && revision.Clears(c) && inputs.Complete && inputs.Clears(c)
 }
 
-// Proven reports whether the last revision that a wave passed has this content.
-func (h History) Proven(wave Selection, content digest.Digest) bool {
+// Proven reports whether the last revision that a wave passed has this content, and had the approval that the wave now asks for.
+func (h History) Proven(wave Clearance, content digest.Digest) bool {
 	for _, v := range slices.Backward(h.Versions) {
-		passed := slices.ContainsFunc(v.Waves, func(w Clearance) bool { return w.Passed && reflect.DeepEqual(w.Selection, wave) })
-		if v.HasRevision() && (passed || v.ClearsAll()) {
-			return v.Revision.Content == content
+		i := slices.IndexFunc(v.Waves, func(w Clearance) bool { return w.Passed && reflect.DeepEqual(w.Selection, wave.Selection) })
+		if v.HasRevision() && (i >= 0 || v.ClearsAll()) {
+			approved := wave.Asks == nil || (i >= 0 && v.Waves[i].Asks.Meets(wave.Asks))
+			return approved && v.Revision.Content == content
 		}
 	}
 	return false

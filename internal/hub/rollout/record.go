@@ -107,6 +107,11 @@ func (r Record) Knows(bundle string) bool {
 		slices.ContainsFunc(r.Retiring, func(r assignment.Removal) bool { return r.Bundle == bundle })
 }
 
+// DatesFrom reports whether any release was first assigned with a version, or before it.
+func (r Record) DatesFrom(version int) bool {
+	return slices.ContainsFunc(slices.Concat(r.Entries, r.Dropped), func(e Entry) bool { return e.First <= version })
+}
+
 // Retires reports whether a release's removal is pending.
 func (r Record) Retires(release assignment.Release) bool {
 	return slices.ContainsFunc(r.Retiring, func(removal assignment.Removal) bool { return removal.Release == release })

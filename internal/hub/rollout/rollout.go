@@ -67,6 +67,8 @@ type Rollout struct {
 	By string `json:"by"`
 	// Requester is the person behind By, as in source.Approver. It is empty if the hub has started the rollout.
 	Requester string `json:"requester,omitempty"`
+	// Editors changed the source while it was paused, and so count as requesters too.
+	Editors []string `json:"editors,omitempty"`
 	// Source is the source as it was when the rollout was asked for.
 	Source  source.Source `json:"source"`
 	Insists Insistence    `json:"insists,omitempty"`

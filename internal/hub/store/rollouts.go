@@ -91,6 +91,9 @@ func (q *Queries) RolloutsUnderWay(ctx context.Context, src rollout.SourceID) ([
 
 // AddRollout numbers and stores a new rollout of a source, and stores the source.
 func (tx *Tx) AddRollout(ctx context.Context, src *Source, r rollout.Rollout) (rollout.Rollout, error) {
+	if r.Traits().Fetches {
+		r.Editors, src.Editors = src.Editors, nil
+	}
 	src.LastRollout++
 	src.Unheard = true
 	r.ID, r.Source, r.State, r.Started = src.ID.Rollout(src.LastRollout), src.Source, rollout.Pending, time.Now()

@@ -18,6 +18,8 @@ type Source struct {
 
 	source.Source
 	ChangedBy string `json:"changedBy,omitempty"`
+	// Editors are the people who have changed what it fetches while it was paused. The next rollout that fetches takes them.
+	Editors []string `json:"editors,omitempty"`
 	// PausedByHand means that a command paused it, so no file resumes it.
 	PausedByHand bool `json:"pausedByHand,omitempty"`
 	// Removed hides it. The row stays, so that offline clusters hear of the

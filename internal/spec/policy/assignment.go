@@ -70,7 +70,7 @@ func (r Rules) CheckGate(c target.Cluster, asked *source.Approvers) error {
 	return r.check(func(rule rule) error {
 		for _, gate := range rule.Gates {
 			applies := gate.Empty() || gate.Matches(c)
-			if applies && (asked == nil || !asked.AtLeast(gate.Approvers)) {
+			if applies && !asked.Meets(&gate.Approvers) {
 				return problem.Problem{
 					Severity: problem.Error, Field: "rollout.waves",
 					Message: fmt.Sprintf("%s needs an approval before the cluster %s", rule.title, c.Name),

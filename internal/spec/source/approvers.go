@@ -35,6 +35,11 @@ func (a Approvers) AtLeast(least Approvers) bool {
 	}
 }
 
+// Meets is AtLeast for what waves ask, where nil is no approval at all.
+func (a *Approvers) Meets(least *Approvers) bool {
+	return least == nil || (a != nil && a.AtLeast(*least))
+}
+
 // maxApprovers keeps a slip from making a gate that nobody can open.
 const maxApprovers = 20
 
@@ -122,6 +127,18 @@ func (r Rollout) Loosened(to Rollout) []Wave {
 		}
 	}
 	return loosened
+}
+
+// AsksMoreThan reports whether any cluster may need an approval that it did not need under an earlier policy.
+func (r Rollout) AsksMoreThan(earlier Rollout) bool {
+	same := true
+	for i, wave := range r.Waves {
+		same = same && i < len(earlier.Waves) && encoded(wave.Criteria) == encoded(earlier.Waves[i].Criteria)
+		if wave.Asks() != nil && (!same || !earlier.Waves[i].Asks().Meets(wave.Asks())) {
+			return true
+		}
+	}
+	return false
 }
 
 // guardsAs reports whether the wave's gate is at least as hard to pass as another's.

@@ -34,6 +34,9 @@ func Changes(from, to Spec) []Change {
 			continue
 		}
 		loses := was.guard == keepEqual || (was.guard == keepSet && is.value == "")
+		if was.approvers != nil {
+			loses = !is.approvers.Meets(was.approvers)
+		}
 		changes = append(changes, Change{Setting: name, From: was.shown, To: is.shown, Loses: loses})
 	}
 	return changes
@@ -53,6 +56,8 @@ type setting struct {
 	// value is compared, and shown is what may be shown of it.
 	value, shown string
 	guard        guard
+	// approvers, if the setting is a wave's, may be made stricter unasked.
+	approvers *Approvers
 }
 
 // guard says which changes of a setting a person must agree to.
@@ -140,8 +145,10 @@ func (all settings) addPolicy(p Rollout) {
 			MaxFailed any `json:"maxFailed,omitempty"`
 		}{wave.MaxFailed}, unguarded)
 		if !wave.Approvers.IsZero() {
-			all.add(prefix+".approvers", wave.Approvers.String(), keepEqual)
+			text := wave.Approvers.String()
+			all[prefix+".approvers"] = setting{value: text, shown: fmt.Sprintf("%.*s", maxShown, text), approvers: new(wave.Approvers)}
 		}
+		wave.Approval = wave.Asks() != nil
 		wave.Name, wave.Checks, wave.MaxFailed, wave.Approvers = "", nil, nil, Approvers{}
 		all.addFields(prefix+".", wave, keepSet)
 	}

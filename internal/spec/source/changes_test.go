@@ -12,6 +12,17 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
+func TestOnlyWeakerApproversAreALoss(t *testing.T) {
+	asking := func(count int) source.Spec {
+		return source.Spec{Rollout: source.Rollout{Waves: []source.Wave{{Name: "all", Approval: true, Approvers: source.Approvers{Count: count}}}}}
+	}
+	for count, loses := range map[int]bool{0: true, 1: true, 3: false} {
+		changes := source.Changes(asking(2), asking(count))
+		require.Len(t, changes, 1)
+		assert.Equal(t, loses, changes[0].Loses, count)
+	}
+}
+
 func TestWhichChangesLoseSomething(t *testing.T) {
 	const guarded = `
 repo: https://user:hunter2@git.invalid/acme/shop.git
@@ -46,6 +57,7 @@ rollout:
 		{"freezes: [{from: '2030-01-01', to: '2030-01-02'}]", "", "rollout.freezes[0]", true},
 		{"{slack: {credential: chat}}, ", "", "rollout.notify[chat]", true},
 		{"hooks.invalid/hunter2", "hooks.invalid/hunter2/more", "rollout.notify[hook]", false},
+		{"approval: true", "approvers: {count: 2}", "rollout.waves[production].approvers", false},
 		{"soak: 10m", "soak: 5m", "rollout.waves[canary].soak", false},
 		{" soak: 10m,", "", "rollout.waves[canary].soak", true},
 		{" maxFailed: 1,", "", "rollout.waves[canary].maxFailed", false},

@@ -214,6 +214,10 @@ func (p *applying) source(ctx context.Context, o api.Object) (api.ApplyResult, e
 		result = api.Created
 	}
 	p.wake = append(p.wake, src.ID)
+	// A paused source gets no rollout now, and the one that a poll starts later is by nobody.
+	if person := p.caller.who.Person; to.Spec.Paused && !planner.FetchAlike(src.Source, to) && !slices.Contains(src.Editors, person) {
+		src.Editors = append(src.Editors, person)
+	}
 	if err := planner.Configure(ctx, p.tx, src, to, p.caller.by); err != nil {
 		return "", err
 	}

@@ -77,6 +77,44 @@ func TestAGateCountsTheMembersOfItsGroups(t *testing.T) {
 	assert.Len(t, shown.Approvals, 2)
 }
 
+// No workflow runs here, so the successor never fetches, as when Git is down.
+func TestARolloutUnderWayKeepsNoWeakerApprovers(t *testing.T) {
+	two, three := specWith(source.Approvers{Count: 2}), specWith(source.Approvers{Count: 3})
+	two.Rollout.OnNewRevision, three.Rollout.OnNewRevision = source.Finish, source.Finish
+	for name, set := range map[string]func(*hub, source.Spec) answer{
+		"apply": func(h *hub, spec source.Spec) answer {
+			return h.call(h.root, api.ApplyObjects, api.Apply{Objects: []api.Object{sourceObject(home, "web", spec)}, Agreed: true})
+		},
+		"deploy": func(h *hub, spec source.Spec) answer {
+			return h.call(h.root, api.DeploySource, api.Deploy{Spec: spec, Replace: true, Agreed: true}, home, "web")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h, ci := hubWithDeployer(t)
+			shown := func(n int) api.Rollout {
+				return decoded[api.Rollout](h, h.call(ci, api.GetRollout, nil, home, "web", n))
+			}
+			h.ok(set(h, two))
+			gated, undo := h.holdAtProduction(), 0
+			h.update(func(tx *store.Tx) error {
+				src, err := tx.Source(t.Context(), rollout.SourceID{Workspace: home, Name: "web"})
+				require.NoError(t, err)
+				r, err := tx.AddRollout(t.Context(), &src, rollout.Rollout{Kind: rollout.KindUndo, WaitsAt: rollout.Gate{ID: "removals"}})
+				undo = r.ID.Number
+				return err
+			})
+
+			h.ok(set(h, three))
+			h.expect(h.approve(ci, gated), http.StatusConflict, "the rollout has ended")
+			assert.Equal(t, 2, decoded[api.Quorum](h, h.call(ci, api.ApproveRollout, api.Approve{}, home, "web", undo)).Missing)
+
+			next := h.holdAtProduction()
+			h.ok(set(h, two))
+			assert.Equal(t, api.RolloutAwaitingApproval, shown(next).State, "one that asks for more may finish")
+		})
+	}
+}
+
 func TestTheTokensThatOnePersonHasSeenAreOnePerson(t *testing.T) {
 	h, _ := hubWithDeployer(t)
 	h.ok(h.apply(h.root, sourceObject(home, "web", specWith(source.Approvers{Count: 4}))))
@@ -126,6 +164,16 @@ func TestARequesterStaysOneWhenAnotherRolloutTakesOver(t *testing.T) {
 	n := h.holdAtProduction()
 	h.expect(h.approve(ci, n), http.StatusForbidden, "counts as the requester")
 	h.ok(h.approve(asks, n))
+}
+
+func TestWhoeverChangesAPausedSourceIsARequester(t *testing.T) {
+	h, ci := hubWithDeployer(t)
+	asks, spec := h.person("asks", api.RoleDeployer), specWith(source.Approvers{ExcludeRequester: true})
+	spec.Paused = true
+	h.ok(h.apply(asks, sourceObject(home, "web", spec)))
+	h.ok(h.call(ci, api.PauseSource, api.Pause{}, home, "web"))
+	h.ok(h.call(ci, api.SyncSource, nil, home, "web"))
+	h.expect(h.approve(asks, h.holdAtProduction()), http.StatusForbidden, "counts as the requester")
 }
 
 func TestWhoeverCannotApproveAGateCannotGoRoundIt(t *testing.T) {
