@@ -92,7 +92,7 @@ const (
 	// like (a cluster, to list those in its row), limit (default 20), offset and bundleOffset.
 	GetGrid Route = "GET" + workspace + "/grid"
 
-	// GetRefusals returns Refusals. Query: source, and with that rollout (a number).
+	// GetRefusals returns Refusals. Query: source; with that, rollout (a number); and narrowed=true for an undo of part of it.
 	GetRefusals Route = "GET" + workspace + "/refusals"
 
 	// ApplyObjects changes any number of workspaces, all or nothing.
@@ -121,7 +121,7 @@ const (
 	EndSessions    Route = "POST /api/v1/sessions/revoke" // RevokeSessions → RevokedSessions
 
 	// ListAudit and ListHubAudit return []AuditEntry, newest first. Query: limit
-	// (default 20), before (an entry's ID), by, search (in the action, subject and detail), result,
+	// (default 20), before (an entry's ID), by, search (in the action, subject, detail and reason), result,
 	// since and until (RFC 3339). Every route that is not a GET adds entries.
 	ListAudit    Route = "GET" + workspace + "/audit"
 	ListHubAudit Route = "GET /api/v1/audit"
@@ -168,7 +168,7 @@ func (r Route) Query() []string {
 	case GetStatus:
 		return []string{"cluster", "bundle", "source", "selector"}
 	case GetRefusals:
-		return []string{"source", "rollout"}
+		return []string{"source", "rollout", "narrowed"}
 	case GetGrid:
 		return []string{"search", "selector", "source", "bundle", "wave", "state", "by", "each", "like", "limit", "offset", "bundleOffset"}
 	case ListAudit, ListHubAudit:
