@@ -4,7 +4,7 @@ export GOFLAGS += -trimpath
 
 FIND := go run ./internal/testkit/programs/find
 
-.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-memory dist
+.PHONY: build quick test race lint demo chaos compare bench bench-large bench-hub bench-memory dist images
 
 build:
 	go build -o bin/ ./cmd/...
@@ -65,9 +65,14 @@ bench-hub:
 bench-memory:
 	go run ./testsuite/bench/hub -runs 1 -memory data,source,index,rollouts
 
-# `make dist VERSION=v1.2.3 PLATFORMS=linux/arm64` builds one archive.
+# `make dist VERSION=v1.2.3 PLATFORMS=linux/arm64` builds one archive, and the charts.
 VERSION ?= $(shell git describe --tags --always --dirty)
-PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
+dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist:
-	go run ./tools/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
+	go run ./tools/dist archives -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
+
+# `make images REGISTRY=registry.example.com/platform` pushes them too.
+images: PLATFORMS ?= linux/amd64 linux/arm64
+images:
+	go run ./tools/dist images -version '$(VERSION)' -out '$(DIST)' -registry '$(REGISTRY)' $(PLATFORMS)

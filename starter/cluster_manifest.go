@@ -95,7 +95,7 @@ func (a *app) agentValues(o *tokenOutput) (map[string]any, error) {
 	case values["join"] != nil:
 		return nil, usagef("--values %s sets join, but the manifest holds the new token: leave join out", o.valuesFile)
 	case values["image"] == nil:
-		return nil, usagef("-o manifest needs the agent's image: build the Dockerfile's target agent, push it, and give --image")
+		return nil, usagef("-o manifest needs the agent's image: push one with `make images REGISTRY=...`, and give --image")
 	}
 	return values, nil
 }

@@ -22,8 +22,8 @@ func (o *options) backupCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup DIR|-",
 		Short: "Copy the built-in store to a new folder or a tar, while the worker runs",
-		Long: "Copy the built-in store, as of one moment, to a new folder. To restore it, stop the worker and\n" +
-			"copy that folder's files into the data folder. The backup holds the key and admin.yaml, unless\n" +
+		Long: "Copy the built-in store, as of one moment, to a new folder. The command restore\n" +
+			"puts it back. The backup holds the key and admin.yaml, unless\n" +
 			"the key is kept apart with --key-file. For PostgreSQL, use pg_dump.\n\n" +
 			"With -, the files go to stdout as a tar. That needs room for a copy of the store in TMPDIR.",
 		Example: "  slipway-worker backup /mnt/backups/slipway-$(date +%F)\n" +

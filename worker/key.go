@@ -59,7 +59,7 @@ func (o *options) loadKeys(fresh bool) (*seal.Keys, error) {
 
 func (o *options) keyCommand() *cobra.Command {
 	key := &cobra.Command{Use: "key", Short: "Manage the key that seals the store", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
-	key.AddCommand(o.keyNewCommand(), o.keyRotateCommand(), o.keyListCommand())
+	key.AddCommand(o.keyNewCommand(), o.keyRotateCommand(), o.keyListCommand(), o.keyPruneCommand())
 	return key
 }
 

@@ -31,6 +31,8 @@ type options struct {
 	logLevel                string
 	// database is PostgreSQL's URL, which may hold a password.
 	database string
+	// maintenance keeps the process running, and the hub stopped.
+	maintenance bool
 	// checked says that the flags were found good, so that a failure is not bad usage.
 	checked bool
 
@@ -64,18 +66,22 @@ func Main() int {
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
+			if o.maintenance {
+				return idle(ctx, o.operate.metrics, log)
+			}
 			if err := run(ctx, o, log); !errors.Is(err, errStopped) {
 				return err
 			}
 			return nil
 		},
 	}
-	cmd.AddCommand(o.adminCommand(), o.backupCommand(), o.copyCommand(), o.keyCommand(), o.caCommand(), o.probeCommand())
+	cmd.AddCommand(o.adminCommand(), o.backupCommand(), o.restoreCommand(), o.copyCommand(), o.keyCommand(), o.caCommand(), o.probeCommand())
 	flags := cmd.PersistentFlags()
 	o.temporal.register(flags)
 	o.key.register(flags)
 	o.tls.register(cmd.Flags())
 	o.operate.register(cmd.Flags())
+	cmd.Flags().BoolVar(&o.maintenance, "maintenance", false, "run no hub, and only keep a container alive for commands such as restore")
 	flags.StringVar(&o.data, "data", "", "folder for the key, the store and admin.yaml (default ~/.local/share/slipway)")
 	flags.StringVar(&o.database, "database", "", "postgres:// URL of the store, in place of SQLite in the data folder; keep its password in SLIPWAY_DATABASE or PGPASSWORD")
 	flags.StringVar(&o.listen, "listen", ":7443", "address for the CLI, agents and webhooks, over TLS")

@@ -64,6 +64,9 @@ func run(ctx context.Context, o options, log *zap.Logger) error {
 	}
 	defer unlock()
 	h.options.data = data
+	if err := refuseHalfRestored(data); err != nil {
+		return err
+	}
 
 	// A bad address is refused before anything is created. It is held only once
 	// the worker can serve, so that a balancer sends nobody to one that is waiting.
@@ -105,6 +108,19 @@ func run(ctx context.Context, o options, log *zap.Logger) error {
 	}
 	log.Info("The hub is up", zap.String("address", h.advertise), zap.String("ui", h.ui), zap.String("config", config))
 	return h.serve(ctx)
+}
+
+// idle opens nothing, so it runs whatever has become of the data folder. It is alive, and never ready.
+func idle(ctx context.Context, metrics telemetry.Address, log *zap.Logger) error {
+	probes, err := telemetry.Listen(ctx, metrics, log)
+	if err != nil {
+		return err
+	}
+	defer probes.Close()
+	probes.NotReady("the worker is in maintenance")
+	log.Warn("The hub is stopped for maintenance: start the worker without --maintenance to run it")
+	<-ctx.Done()
+	return nil
 }
 
 func (h *hub) listen(ctx context.Context) (err error) {

@@ -1,5 +1,5 @@
-# The agent's image, with a tag or a digest. Required: build it from the
-# Dockerfile's target "agent", and push it to a registry of yours.
+# The agent's image, with a tag or a digest. Required: `make images REGISTRY=...`
+# builds it, and pushes it to a registry of yours.
 image: ""
 # Names of Secrets, as in a pod: [{name: registry}].
 imagePullSecrets: []

@@ -1,5 +1,5 @@
-# The worker's image, with a tag or a digest. Required: build it from the
-# Dockerfile's target "worker", and push it to a registry of yours.
+# The worker's image, with a tag or a digest. Required: `make images REGISTRY=...`
+# builds it, and pushes it to a registry of yours.
 image: ""
 # Names of Secrets, as in a pod: [{name: registry}].
 imagePullSecrets: []
@@ -9,6 +9,9 @@ advertise: ""
 
 # More than one needs database and temporal.
 replicas: 1
+
+# Stops the hub and keeps its pod, so that `kubectl exec` can restore a backup there.
+maintenance: false
 
 # Each value that ends in Secret is the name of a Secret that you make.
 

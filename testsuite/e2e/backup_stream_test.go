@@ -17,7 +17,6 @@ import (
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
 
-// These are the commands that docs/operations.md runs in the chart's pod.
 func TestAHubWithNoShellIsRekeyedBackedUpAndRestored(t *testing.T) {
 	t.Parallel()
 	fleet := harness.NewWithOwnHub(t)
@@ -28,7 +27,9 @@ func TestAHubWithNoShellIsRekeyedBackedUpAndRestored(t *testing.T) {
 	writeKeys(t, file, strings.TrimSpace(string(old))) // As some editors leave it.
 	assert.Contains(t, fleet.Maintain("key", "new", "--append", "--data", scratch).Stderr, "no key was added")
 	added := fleet.MustMaintain("key", "new", "--append").Stdout
+	assert.Contains(t, fleet.MustMaintain("key", "prune").Stdout, "no old key", "the new one has yet to be used")
 	fleet.MustMaintain("key", "rotate")
+	assert.Contains(t, fleet.Maintain("key", "prune", "--key-file", file).Stderr, "no key was dropped")
 	keys := listKeys(t, fleet)
 	require.Len(t, keys, 2)
 	assert.Equal(t, []string{"Unused", "InUse"}, []string{keys[0].State, keys[1].State})

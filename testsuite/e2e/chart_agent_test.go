@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
@@ -26,21 +27,12 @@ import (
 
 const agentHome, agentName = "slipway-system", "slipway-agent"
 
-// agentPod is the real agent, run from a pod.
-type agentPod struct {
-	*kubelet.Container
-	api *faults.APIProxy
-}
-
-// runAgentPod hands the agent its ServiceAccount's token by a kubeconfig, since a pod's own is at a fixed path.
-func runAgentPod(t *testing.T, fleet *harness.Fleet, m *harness.Member, pod *corev1.Pod) agentPod {
-	t.Helper()
-	c := kubelet.Prepare(t, m.Cluster, pod, builtProgram(fleet, local.Agent), filepath.Join(fleet.Dir, m.Name+"-"+pod.Name+".log"), nil)
-	proxy := faults.NewAPIProxy(t, c.Account())
-	t.Cleanup(c.Kill) // Before the proxy, which waits for its clients.
-	c.Args = append(c.Args, "--kubeconfig", proxy.Kubeconfig, "--run-dir", t.TempDir(), "--lease-duration", (3 * harness.CheckIn).String())
+// runAgentPod shortens the Lease, for which the agent in another pod has to wait.
+func runAgentPod(node *kubelet.Node, pod *corev1.Pod) *kubelet.Container {
+	c := node.Prepare(pod, nil)
+	c.Command = append(c.Command, "--lease-duration", (3 * harness.CheckIn).String())
 	c.Run()
-	return agentPod{c, proxy}
+	return c
 }
 
 func TestTheAgentsChartEnrolsThroughAProxyAndDeploysAsItsAccount(t *testing.T) {
@@ -53,16 +45,16 @@ func TestTheAgentsChartEnrolsThroughAProxyAndDeploysAsItsAccount(t *testing.T) {
 	putSecret(t, edge, namespace, "enrolment", map[string]string{"token": token})
 	proxy := faults.NewConnectProxy(t, map[string]string{"hub.test:443": fleet.Hub.Address})
 
-	edge.Helm("install", "any-name", chartFolder(t, agentName), "-n", namespace, "--set", "image=agent:1,join.existingSecret=enrolment",
+	edge.Helm("install", "any-name", chartFolder(t, agentName), "-n", namespace, "--set", "image="+fleet.Image(local.Agent, "1")+",join.existingSecret=enrolment",
 		"--set", "link.name=edge,link.hub=https://hub.test,link.noProxy=.internal,link.proxy="+proxy.URL)
 	pod := admittedPod(t, edge, namespace, agentName)
-	agent := runAgentPod(t, fleet, edge, pod)
+	agent := runAgentPod(edge.NewNode(), pod)
 	fleet.Must("deploy", fleet.Folder(harness.App("web", "helm: {values: {message: hello, image: 'web:1'}}")), "--name", "site", "--selector", "env=edge")
 
 	assert.Equal(t, "hello", edge.Message("web"))
 	assert.Positive(t, proxy.Tunnels())
-	assert.Contains(t, agent.Env, "NO_PROXY="+kubelet.ServiceHost+",.internal")
-	checkContainer(t, pod, agent.Container)
+	assert.Contains(t, agent.Env, "NO_PROXY=127.0.0.1,.internal")
+	checkContainer(t, pod, agent)
 
 	// The chart's bundle names another namespace, where it would start a second agent.
 	refused := fleet.Run("deploy", fleet.Folder(agentBundle(t, "agent:2")), "--name", "agents", "--all")
@@ -111,7 +103,8 @@ type selfManaged struct {
 	*harness.Member
 	t     *testing.T
 	fleet *harness.Fleet
-	agent agentPod
+	node  *kubelet.Node
+	agent *kubelet.Container
 }
 
 func (s *selfManaged) pods() []corev1.Pod {
@@ -147,51 +140,61 @@ func (s *selfManaged) essentials() string {
 		"-o", `jsonpath={range .items[*]}{.metadata.name} {.metadata.uid} {.data} {.roleRef} {.subjects}{"\n"}{end}`)
 }
 
+// The hub runs from its image too, in the first of the two clusters.
 func TestAnAgentUpgradesItselfAsABundle(t *testing.T) {
 	t.Parallel()
 	group, err := cluster.Start(t.Context(), 2, cluster.WithControllerManager())
 	require.NoError(t, err)
 	t.Cleanup(group.Stop)
-	fleet := harness.New(t)
+	hub := newChartedHub(t, group.Clusters[0])
+	hub.install("")
+	hub.signIn(hub.runOnlyPod())
+	fleet := hub.Fleet
+	first, second, broken := fleet.Image(local.Agent, "1"), fleet.Image(local.Agent, "2"), fleet.Image(local.Agent, "broken")
 	var both []*selfManaged
 	for i, name := range []string{"charted", "applied"} {
-		both = append(both, &selfManaged{Member: fleet.NewMember(group.Clusters[i], name, ""), t: t, fleet: fleet})
-		restrictNamespace(t, both[i].Member, agentHome)
+		m := fleet.NewMember(group.Clusters[i], name, "")
+		both = append(both, &selfManaged{Member: m, t: t, fleet: fleet, node: m.NewNode()})
+		restrictNamespace(t, m, agentHome)
 	}
 	charted, applied := both[0], both[1]
+	// The proxy has no credential of its own, and passes on the pod's token.
+	faulty := faults.NewAPIProxy(t, rest.AnonymousClientConfig(charted.Config))
+	charted.node.API = faulty.Config
 
 	// Each reaches the hub in a way of its own, of which the bundle knows nothing.
 	proxy := faults.NewConnectProxy(t, map[string]string{"hub.test:443": fleet.Hub.Address})
 	charted.Helm("install", agentName, chartFolder(t, agentName), "-n", agentHome,
-		"--set", "image=agent:1,link.hub=https://hub.test,link.proxy="+proxy.URL+",join.token="+fleet.JoinToken("charted"))
+		"--set", "image="+first+",link.hub=https://hub.test,link.proxy="+proxy.URL+",join.token="+fleet.JoinToken("charted"))
 	ingress := faults.NewIngress(t, fleet.Hub.URL(), harness.Patience)
 	values := textFile(fleet, fmt.Sprintf("link: {hub: %q, ca: %q}", ingress.URL, readText(t, ingress.CAFile)))
-	manifest := fleet.Must("cluster", "add", "applied", "-o", "manifest", "--image", "agent:1", "--values", values).Stdout
+	manifest := fleet.Must("cluster", "add", "applied", "-o", "manifest", "--image", first, "--values", values).Stdout
 	applied.Kubectl("apply", "-f", textFile(fleet, manifest))
 	essentials := map[string]string{}
 	for _, s := range both {
-		s.agent = runAgentPod(t, fleet, s.Member, s.awaitPod("agent:1"))
+		s.agent = runAgentPod(s.node, s.awaitPod(first))
 		fleet.AwaitState(s.Name, api.ClusterOnline)
 		essentials[s.Name] = s.essentials()
 	}
 
 	// One agent is killed with its revision pending. The other is stopped while it waits for its Deployment.
-	charted.agent.api.Stall(func(r cluster.Request) bool {
+	stall := faulty.Stall(func(r cluster.Request) bool {
 		return r.Verb == "update" && strings.HasPrefix(r.Name, "sh.helm.release.v1."+agentName)
 	})
 	release := applied.Hold(agentHome, "")
-	repo := fleet.Repo("agents", agentBundle(t, "agent:2"))
+	repo := fleet.Repo("agents", agentBundle(t, second))
 	deploy := []string{"deploy", repo.URL, "--name", "agents", "--all"}
 	wait := fleet.Begin(deploy...)
 	upgraded, tunnels := map[string]*corev1.Pod{}, 0
 	for _, s := range both {
-		upgraded[s.Name] = s.awaitPod("agent:2")
+		upgraded[s.Name] = s.awaitPod(second)
 		old := s.agent
-		s.agent = runAgentPod(t, fleet, s.Member, upgraded[s.Name]) // It is ready while the old one has the Lease.
+		s.agent = runAgentPod(s.node, upgraded[s.Name]) // It is ready while the old one has the Lease.
 		assert.Equal(t, api.RolloutRunning, fleet.Rollout("agents/1").State)
 		if s == charted {
 			require.Equal(t, "pending-upgrade", s.Revisions(agentHome)[1].Info.Status)
 			old.Kill()
+			stall.Lift()
 			tunnels = proxy.Tunnels()
 		} else {
 			require.NoError(t, old.Stop())
@@ -207,7 +210,7 @@ func TestAnAgentUpgradesItselfAsABundle(t *testing.T) {
 		t.Helper()
 		for _, s := range both {
 			s.awaitOnlyPod(upgraded[s.Name])
-			assert.Equal(t, "agent:2", s.Deployment(agentHome, agentName).Spec.Template.Spec.Containers[0].Image, "%s %s", s.Name, when)
+			assert.Equal(t, second, s.Deployment(agentHome, agentName).Spec.Template.Spec.Containers[0].Image, "%s %s", s.Name, when)
 			assert.Equal(t, essentials[s.Name], s.essentials(), "%s %s", s.Name, when)
 		}
 	}
@@ -217,14 +220,14 @@ func TestAnAgentUpgradesItselfAsABundle(t *testing.T) {
 	}
 
 	// An image that cannot be pulled replaces no pod, so there is an agent to undo it.
-	repo.Commit("Break the agent", agentBundle(t, "agent:broken"))
+	repo.Commit("Break the agent", agentBundle(t, broken))
 	for _, s := range both {
 		s.Kubectl("patch", "deployment", agentName, "-n", agentHome, "-p", `{"spec": {"progressDeadlineSeconds": 11}}`)
 	}
 	result = fleet.Run(deploy...)
 	require.Equal(t, 1, result.Code, result)
 	for _, s := range both {
-		s.awaitPod("agent:broken")
+		s.awaitPod(broken)
 	}
 	fleet.Must("rollout", "undo", "agents/2")
 	intact("after the undo")

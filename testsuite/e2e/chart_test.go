@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,17 +21,13 @@ import (
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
 
-// No pod really runs in the scenarios of the charts: see package kubelet.
+// The scenarios of the charts run each pod from its image, under bubblewrap: see package kubelet.
 
 func chartFolder(t *testing.T, name string) string {
 	t.Helper()
 	root, err := local.Root()
 	require.NoError(t, err)
 	return filepath.Join(root, "deploy", name)
-}
-
-func builtProgram(fleet *harness.Fleet, name string) string {
-	return filepath.Join(filepath.Dir(fleet.Hub.Path), name)
 }
 
 func textFile(fleet *harness.Fleet, text string) string {
@@ -73,10 +70,12 @@ func admittedPod(t *testing.T, m *harness.Member, namespace, name string) *corev
 }
 
 // checkContainer checks what a program would not complain of: that each variable
-// is one of its flags, that its metrics are where the pod says, and that it wrote only to volumes.
-func checkContainer(t *testing.T, pod *corev1.Pod, c *kubelet.Container) {
+// is one of its flags, and that its metrics are where the pod says. The kernel says how it is confined.
+func checkContainer(t *testing.T, pod *corev1.Pod, c *kubelet.Container, writable ...string) {
 	t.Helper()
-	flags := regexp.MustCompile(`(?m)^ +--([a-z-]+)`).FindAllStringSubmatch(c.Exec("--help"), -1)
+	require.NotNil(t, pod.Spec.Containers[0].ReadinessProbe)
+	require.NotNil(t, pod.Spec.Containers[0].LivenessProbe)
+	flags := regexp.MustCompile(`(?m)^ +--([a-z-]+)`).FindAllStringSubmatch(c.Exec(c.Command[0], "--help"), -1)
 	var known []string
 	for _, flag := range flags {
 		known = append(known, "SLIPWAY_"+strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_")))
@@ -87,7 +86,19 @@ func checkContainer(t *testing.T, pod *corev1.Pod, c *kubelet.Container) {
 		}
 	}
 	assert.NoError(t, process.Get(http.DefaultTransport, c.URL("metrics", "/metrics"))(t.Context()))
-	assert.Empty(t, c.Unmounted())
+
+	proc := fmt.Sprintf("/proc/%d/", c.PID())
+	assert.Equal(t, "65532", strings.Fields(readText(t, proc+"uid_map"))[0])
+	assert.Regexp(t, `(?s)\nNSpid:[\t\d]*\t1\n.*\nCapEff:\t0+\n.*\nNoNewPrivs:\t1\n`, readText(t, proc+"status"))
+	assert.NoFileExists(t, proc+"root/bin/sh")
+	var found []string
+	for line := range strings.Lines(readText(t, proc+"mountinfo")) {
+		fields := strings.Fields(line)
+		if path, options := fields[4], fields[5]; strings.HasPrefix(options, "rw") && !regexp.MustCompile(`^/(dev/|proc)`).MatchString(path) {
+			found = append(found, path)
+		}
+	}
+	assert.ElementsMatch(t, writable, found)
 }
 
 func readText(t *testing.T, file string) string {

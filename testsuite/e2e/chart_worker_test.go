@@ -8,19 +8,25 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/metadata"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
 	"github.com/slipway-cd/slipway/internal/testkit/pki"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/internal/testkit/postgres"
 	"github.com/slipway-cd/slipway/internal/testkit/process"
+	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 	"github.com/slipway-cd/slipway/testsuite/internal/kubelet"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
@@ -28,12 +34,14 @@ import (
 
 const hubHome, hubRelease = "hub", "slipway"
 
-// chartedHub is a fleet whose hub is the worker's chart, in the one cluster that it deploys to.
+// chartedHub is a fleet whose hub is the worker's chart, in the cluster edge.
 type chartedHub struct {
 	*harness.Fleet
 	t    *testing.T
 	edge *harness.Member
+	node *kubelet.Node
 	pod  *corev1.Pod
+	site *remotes.Repo
 
 	// server is a certificate for loopback from ca, which roots trusts.
 	ca     *pki.Authority
@@ -41,13 +49,18 @@ type chartedHub struct {
 	roots  *x509.CertPool
 }
 
-func newChartedHub(t *testing.T) *chartedHub {
+// newChartedHub borrows a cluster if c is nil.
+func newChartedHub(t *testing.T, c *cluster.Cluster) *chartedHub {
 	t.Helper()
 	h := &chartedHub{Fleet: harness.New(t), t: t, roots: x509.NewCertPool()}
 	var err error
 	h.Hub, err = local.NewHub(t.Context(), filepath.Dir(h.Hub.Path), h.Dir) // It is never started, and lends its addresses.
 	require.NoError(t, err)
-	h.edge = h.NewMember(h.Borrow(), "edge", "")
+	if c == nil {
+		c = h.Borrow()
+	}
+	h.edge = h.NewMember(c, "edge", "")
+	h.node, h.site = h.edge.NewNode(), h.Git.Repo("site")
 	restrictNamespace(t, h.edge, hubHome)
 
 	h.ca, err = pki.NewAuthority("the operator's CA")
@@ -60,48 +73,143 @@ func newChartedHub(t *testing.T) *chartedHub {
 
 func (h *chartedHub) install(values string) {
 	h.t.Helper()
-	h.edge.Helm("install", hubRelease, chartFolder(h.t, "slipway-worker"), "-n", hubHome, "--set", "image=worker:1,advertise="+h.Hub.URL(), "--set", values)
+	h.edge.Helm("install", hubRelease, chartFolder(h.t, "slipway-worker"), "-n", hubHome, "--set", values,
+		"--set", "image="+h.Image(local.Worker, "1")+",advertise="+h.Hub.URL(),
+		"--set", "extraEnv[0].name=SLIPWAY_CHECK_IN_INTERVAL,extraEnv[0].value="+harness.CheckIn.String())
 	h.pod = admittedPod(h.t, h.edge, hubHome, hubRelease)
 
 	selected := h.edge.Kubectl("get", "service", hubRelease, "-n", hubHome, "-o", "jsonpath={.spec.selector} {.spec.ports[0].targetPort}")
 	assert.Equal(h.t, h.edge.Kubectl("get", "deployment", hubRelease, "-n", hubHome, "-o", "jsonpath={.spec.template.metadata.labels} https"), selected)
 }
 
-func (h *chartedHub) runPod(name, address string, flags ...string) *kubelet.Container {
+func (h *chartedHub) upgrade(values string) {
 	h.t.Helper()
-	c := kubelet.Prepare(h.t, h.edge.Cluster, h.pod, h.Hub.Path, filepath.Join(h.Dir, name+".log"), map[string]string{"https": address})
-	c.Args = append(c.Args, flags...)
+	h.edge.Helm("upgrade", hubRelease, chartFolder(h.t, "slipway-worker"), "-n", hubHome, "--reuse-values", "--set", values)
+	h.pod = admittedPod(h.t, h.edge, hubHome, hubRelease)
+}
+
+func (h *chartedHub) runPod(address string, flags ...string) *kubelet.Container {
+	h.t.Helper()
+	c := h.node.Prepare(h.pod, map[string]string{"https": address})
+	c.Command = append(c.Command, flags...)
 	c.Run()
 	return c
 }
 
-// deploy gets an admin's config as the chart's notes say to, and deploys a bundle.
-func (h *chartedHub) deploy(worker *kubelet.Container, agentFlags ...string) {
+// runOnlyPod runs a worker with the embedded Temporal. Its UI moves, as a real pod has a loopback of its own.
+func (h *chartedHub) runOnlyPod() *kubelet.Container {
 	h.t.Helper()
-	require.NoError(h.t, os.MkdirAll(h.Hub.Data, 0o700))
-	require.NoError(h.t, os.WriteFile(h.Hub.Config(), []byte(worker.Exec("admin-config")), 0o600))
-	h.edge.Start(append(agentFlags, "--join", h.JoinToken("edge"))...)
-	h.Must("deploy", h.Repo("site", harness.App("web", "helm: {values: {message: hello}}")).URL, "--name", "site", "--all")
-	assert.Equal(h.t, "hello", h.edge.Message("web"))
-	checkContainer(h.t, h.pod, worker)
+	return h.runPod(h.Hub.Address, "--ui", h.Hub.UI)
 }
 
-func TestTheWorkersChartWithAVolume(t *testing.T) {
+// signIn gets an admin's config as the chart's notes say to.
+func (h *chartedHub) signIn(worker *kubelet.Container) {
+	h.t.Helper()
+	require.NoError(h.t, os.MkdirAll(h.Hub.Data, 0o700))
+	require.NoError(h.t, os.WriteFile(h.Hub.Config(), []byte(worker.Exec(local.Worker, "admin-config")), 0o600))
+	checkContainer(h.t, h.pod, worker, "/var/lib/slipway", "/tmp")
+}
+
+// runAgent installs the agent's chart beside the hub, with any further values, and runs its pod.
+func (h *chartedHub) runAgent(values string) *kubelet.Container {
+	h.t.Helper()
+	restrictNamespace(h.t, h.edge, agentHome)
+	h.edge.Helm("install", agentName, chartFolder(h.t, agentName), "-n", agentHome, "--set", values,
+		"--set", "image="+h.Image(local.Agent, "1")+",join.token="+h.JoinToken("edge"))
+	agent := h.node.Prepare(admittedPod(h.t, h.edge, agentHome, agentName), nil)
+	agent.Run()
+	h.AwaitState("edge", api.ClusterOnline)
+	return agent
+}
+
+// deploy deploys a bundle from Git.
+func (h *chartedHub) deploy(message string) {
+	h.t.Helper()
+	h.site.Commit("Say "+message, harness.App("web", "helm: {values: {message: "+message+"}}"))
+	h.Must("deploy", h.site.URL, "--name", "site", "--all")
+	assert.Equal(h.t, message, h.edge.Message("web"))
+}
+
+// runCLI runs the CLI's image as a CI job would, with its config and its files in a Secret at /work.
+func (h *chartedHub) runCLI(files remotes.Files, args ...string) {
+	h.t.Helper()
+	data, volume := map[string]string{}, &corev1.SecretVolumeSource{SecretName: "job"}
+	for path, text := range harness.Merge(files, remotes.Files{"admin.yaml": readText(h.t, h.Hub.Config())}) {
+		key := strings.ReplaceAll(path, "/", "-")
+		data[key], volume.Items = text, append(volume.Items, corev1.KeyToPath{Key: key, Path: path})
+	}
+	putSecret(h.t, h.edge, metav1.NamespaceDefault, "job", data)
+	pod, err := h.edge.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(h.t.Context(), &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "job"},
+		Spec: corev1.PodSpec{
+			EnableServiceLinks: new(false), AutomountServiceAccountToken: new(false),
+			Volumes: []corev1.Volume{{Name: "work", VolumeSource: corev1.VolumeSource{Secret: volume}}},
+			Containers: []corev1.Container{{
+				Name: "cli", Image: h.Image(local.CLI, "1"), Args: args,
+				Env:             []corev1.EnvVar{{Name: "SLIPWAY_CONFIG", Value: "/work/admin.yaml"}, {Name: "SLIPWAY_WORKSPACE", Value: h.Workspace}},
+				VolumeMounts:    []corev1.VolumeMount{{Name: "work", MountPath: "/work"}},
+				SecurityContext: &corev1.SecurityContext{ReadOnlyRootFilesystem: new(true)},
+			}},
+		},
+	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	require.NoError(h.t, err)
+	cli := h.node.Prepare(pod, nil)
+	cli.Start()
+	require.NoError(h.t, cli.Wait())
+}
+
+func TestTheThreeImagesDeployAndOutliveACrash(t *testing.T) {
 	t.Parallel()
-	h := newChartedHub(t)
+	h := newChartedHub(t, nil)
 	putSecret(t, h.edge, hubHome, "own", map[string]string{"tls.crt": string(h.server.Cert), "tls.key": string(h.server.Key)})
 	h.install("tlsSecret=own")
 	assert.Equal(t, appsv1.RecreateDeploymentStrategyType, h.edge.Deployment(hubHome, hubRelease).Spec.Strategy.Type)
+	worker := h.runOnlyPod()
+	h.signIn(worker)
+	worker.Exec(local.Worker, "probe")
+	agent := h.runAgent("")
 
-	worker := h.runPod("worker", h.Hub.Address, "--ui", h.Hub.UI) // A pod has a loopback of its own.
-	h.deploy(worker)
+	// Helm takes a time zone that it cannot find for UTC, and says nothing.
+	clock := harness.App("clock")
+	clock["clock/templates/app.yaml"] = strings.Replace(clock["clock/templates/app.yaml"], ".Values.message", `dateInZone "15:04" (toDate "2006 MST" "2000 UTC") "Asia/Tokyo"`, 1)
+	h.runCLI(clock, "deploy", "/work/clock", "--name", "clock", "--all")
+	assert.Equal(t, "09:00", h.edge.Message("clock"))
+
+	// The agent that is started again in its pod is the Lease's holder still, so it waits for no expiry.
+	holder := func() string {
+		return h.edge.Kubectl("get", "lease", agentName, "-n", agentHome, "-o", "jsonpath={.spec.holderIdentity} {.spec.leaseTransitions}")
+	}
+	crash := func(when string, finish func()) {
+		before := holder()
+		agent.Kill()
+		crashed := time.Now()
+		agent.Run()
+		ready := time.Since(crashed)
+		finish()
+		t.Logf("after a crash %s, the agent was ready in %.2f s, and the deploy ended in %.2f s", when, ready.Seconds(), time.Since(crashed).Seconds())
+		assert.Equal(t, before, holder())
+	}
+	crash("just before a deploy", func() { h.deploy("after") })
+
+	release := h.edge.Hold(harness.Namespace, "slow")
+	wait := h.Begin("deploy", h.Folder(harness.App("slow", "helm: {values: {image: 'slow:1'}}")), "--name", "slow", "--all")
+	h.Await("the release is written", func() bool { return h.edge.Deployment(harness.Namespace, "slow") != nil })
+	crash("during a deploy", func() {
+		release()
+		result := wait()
+		require.Zero(t, result.Code, result)
+	})
+	assert.Equal(t, 1, h.edge.Deployed(harness.Namespace)["slow"])
+
+	worker.Kill()
+	worker.Run()
+	h.deploy("again")
 
 	browser := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: h.roots}, DisableKeepAlives: true}
 	assert.NoError(t, process.Get(browser, h.Hub.URL()+"/readyz")(t.Context()))
 	require.NoError(t, worker.Stop())
 
-	h.edge.Helm("upgrade", hubRelease, chartFolder(t, "slipway-worker"), "-n", hubHome, "--reuse-values",
-		"--set", "advertise=https://hub.example.com:8443,ingress.enabled=true,ingress.tlsSecret=own")
+	h.upgrade("advertise=https://hub.example.com:8443,ingress.enabled=true,ingress.tlsSecret=own")
 	assert.Equal(t, "hub.example.com "+hubRelease, h.edge.Kubectl("get", "ingress", hubRelease, "-n", hubHome,
 		"-o", "jsonpath={.spec.rules[0].host} {.spec.rules[0].http.paths[0].backend.service.name}"))
 	h.edge.Helm("uninstall", hubRelease, "-n", hubHome)
@@ -110,7 +218,7 @@ func TestTheWorkersChartWithAVolume(t *testing.T) {
 
 func TestTheWorkersChartWithOutsideTemporalAndPostgreSQL(t *testing.T) {
 	t.Parallel()
-	h := newChartedHub(t)
+	h := newChartedHub(t, nil)
 	db, err := postgres.New(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, db.Close()) })
@@ -145,8 +253,55 @@ func TestTheWorkersChartWithOutsideTemporalAndPostgreSQL(t *testing.T) {
 
 	other, err := port.Reserve(t.Context())
 	require.NoError(t, err)
-	h.runPod("first", h.Hub.Address)
-	h.deploy(h.runPod("second", other), "--hub", "https://"+other)
+	h.runPod(h.Hub.Address)
+	h.signIn(h.runPod(other))
+	h.runAgent("link.hub=https://" + other)
+	h.deploy("hello")
 
 	assert.Contains(t, h.Rollout("site/1").URL, "https://ui.example.com/namespaces/fleet/")
+}
+
+// These are the steps of docs/operations.md, with Exec for `kubectl exec`.
+func TestTheWorkersChartIsBackedUpAndRestoredInItsOwnPod(t *testing.T) {
+	t.Parallel()
+	h := newChartedHub(t, nil)
+	h.install("")
+	worker := h.runOnlyPod()
+	h.signIn(worker)
+	h.runAgent("")
+	h.deploy("kept")
+	backup := worker.Exec(local.Worker, "backup", "-")
+	restore := func() error {
+		_, err := worker.TryExec(strings.NewReader(backup), local.Worker, "restore", "--replace", "-")
+		return err
+	}
+	require.ErrorContains(t, restore(), "run the worker with --maintenance")
+
+	// The backup knows nothing of this cluster, and the volume no longer has the backup's key.
+	h.JoinToken("forgotten")
+	worker.Exec(local.Worker, "key", "new", "--append")
+	worker.Exec(local.Worker, "key", "rotate")
+	worker.Exec(local.Worker, "key", "prune")
+	assert.NotContains(t, worker.Exec(local.Worker, "key", "list"), "Unused")
+
+	// With a damaged store, the worker does not live long enough to be given a command.
+	worker.Kill()
+	volume := h.node.Claim(hubHome, hubRelease)
+	require.NoError(t, os.WriteFile(filepath.Join(volume, "slipway.db"), []byte(strings.Repeat("damaged ", 1000)), 0o600))
+	require.NoError(t, os.Truncate(filepath.Join(volume, "slipway.db-wal"), 0))
+	worker.Start()
+	require.ErrorContains(t, worker.Wait(), "not a database")
+
+	h.upgrade("maintenance=true")
+	worker = h.runOnlyPod()
+	require.NoError(t, restore())
+	require.NoError(t, worker.Stop())
+	h.upgrade("maintenance=false")
+	h.runOnlyPod()
+
+	clusters := harness.JSON[[]api.Cluster](h.Fleet, "cluster", "list")
+	require.Len(t, clusters, 1)
+	assert.Equal(t, "kept", h.edge.Message("web"))
+	h.deploy("next")
+	assert.Equal(t, map[string]int{"web": 2}, h.edge.Deployed(harness.Namespace))
 }

@@ -56,7 +56,8 @@ func TestTheProgramsOfAnArchiveDeploy(t *testing.T) {
 	commandOutput(t, root, nil, "make", "dist", "VERSION="+version, "PLATFORMS="+strings.Join(host, "/"), "DIST="+dir)
 
 	name := "slipway_" + version + "_" + strings.Join(host, "_")
-	assert.Equal(t, name+".tar.gz: OK", commandOutput(t, dir, []string{"LC_ALL=C"}, "sha256sum", "--check", "slipway_"+version+"_checksums.txt"))
+	assert.Equal(t, name+".tar.gz: OK\nslipway-agent-0.0.0-archive.tgz: OK\nslipway-worker-0.0.0-archive.tgz: OK",
+		commandOutput(t, dir, []string{"LC_ALL=C"}, "sha256sum", "--check", "slipway_"+version+"_checksums.txt"))
 	commandOutput(t, dir, nil, "tar", "-xzf", name+".tar.gz")
 	for _, file := range []string{"LICENSE", "README.md"} {
 		assert.Equal(t, readText(t, filepath.Join(root, file)), readText(t, filepath.Join(dir, name, file)))

@@ -7,9 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/Masterminds/semver/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -20,7 +23,9 @@ func pack(t *testing.T, write func(io.Writer, string, []entry) error, content st
 	require.NoError(t, os.WriteFile(file, []byte(content), mode))
 	require.NoError(t, os.Chtimes(file, time.Time{}, time.Now().Add(-age)))
 	var archive bytes.Buffer
-	require.NoError(t, write(&archive, "release", []entry{{file, 0o755}}))
+	entries, err := readEntries(0o755, file)
+	require.NoError(t, err)
+	require.NoError(t, write(&archive, "release", entries))
 	return archive.Bytes()
 }
 
@@ -42,17 +47,36 @@ func TestAZipHoldsItsFilesInOneFolder(t *testing.T) {
 }
 
 func TestNothingIsLeftOfARunThatFails(t *testing.T) {
-	for want, args := range map[string][]string{
-		`"" is not a version`:             {"", "linux/amd64"},
-		`"../v1" is not a version`:        {"../v1", "linux/amd64"},
-		"there is no platform":            {"v1"},
-		`"macos/arm64" is not a platform`: {"v1", "linux/amd64", "macos/arm64"},
-		"build for linux/amd64":           {"v1", "linux/amd64"}, // This folder has no cmd.
+	t.Setenv("DOCKER_CONFIG", t.TempDir())
+	for _, tt := range []struct{ line, want string }{
+		{"archives linux/amd64", `"" is not a version`},
+		{"archives -version ../v1 linux/amd64", `"../v1" is not a version`},
+		{"archives -version v1", "there is no platform"},
+		{"archives -version v1 linux/amd64 macos/arm64", `"macos/arm64" is not a platform`},
+		{"archives -version v1 linux/amd64", "build for linux/amd64"}, // This folder has no cmd.
+		{"images -version v1 linux/amd64 windows/amd64", "there is no image for windows/amd64"},
+		{"images -version v1 -registry me:hunter2@127.0.0.1/Team linux/amd64", "the registry is not HOST or HOST/PATH"},
+		{"layer -version v1 -image hub linux/amd64", `"hub" is not an image`},
+		{"layer -version v1 -image cli linux/amd64 linux/arm64", "one platform"},
+		{"debs", `"debs" cannot be built`},
 	} {
 		out := t.TempDir()
-		require.ErrorContains(t, run(t.Context(), args[0], out, args[1:]), want)
+		err := run(t.Context(), slices.Insert(strings.Fields(tt.line), 1, "-out", out))
+		require.ErrorContains(t, err, tt.want)
+		assert.NotContains(t, err.Error(), "hunter2")
 		left, err := os.ReadDir(out)
 		require.NoError(t, err)
-		assert.Empty(t, left, want)
+		assert.Empty(t, left, tt.line)
+	}
+}
+
+func TestAChartsVersionIsOneThatHelmTakes(t *testing.T) {
+	for version, want := range map[string]string{
+		"v1.2.3": "1.2.3", "v1.2.3-4-gabc1234-dirty": "1.2.3-4-gabc1234-dirty", "1.2.3+build": "1.2.3+build",
+		"0123456": "0.0.0-g0123456", "v1.02": "0.0.0-gv1-02",
+	} {
+		assert.Equal(t, want, chartVersion(version))
+		_, err := semver.StrictNewVersion(want)
+		assert.NoError(t, err)
 	}
 }

@@ -49,7 +49,7 @@ temporal-api-key: {secret: {{ quote . }}, files: {SLIPWAY_TEMPORAL_API_KEY_FILE:
 {{- $stateful := include "slipway-worker.stateful" . }}
 {{- with .Values }}
 {{- if not .image }}
-  {{- fail "image is not set: build the Dockerfile's target worker, push it, and name it here" }}
+  {{- fail "image is not set: push one with `make images REGISTRY=...`, and name it here" }}
 {{- end }}
 {{- if not .advertise }}
   {{- fail "advertise is not set: give the URL at which agents reach the hub, like https://hub.example.com" }}

@@ -61,6 +61,9 @@ spec:
             - {name: SLIPWAY_METRICS_LISTEN, value: ":9090"}
             - {name: SLIPWAY_ADVERTISE, value: {{ .Values.advertise | quote }}}
             - {name: SLIPWAY_LOG_LEVEL, value: {{ .Values.logLevel | quote }}}
+            {{- if .Values.maintenance }}
+            - {name: SLIPWAY_MAINTENANCE, value: "true"}
+            {{- end }}
             {{- with .Values.database.urlSecret }}
             - name: SLIPWAY_DATABASE
               valueFrom:
@@ -92,10 +95,13 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
             failureThreshold: 300
+          {{- /* A pod in maintenance is never ready, and `helm upgrade --wait` has to end. */}}
+          {{- if not .Values.maintenance }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
+          {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	_ "time/tzdata" // The images have no time zones, and schedules and charts name them.
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"

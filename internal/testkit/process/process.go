@@ -24,6 +24,8 @@ type Spec struct {
 	Log string
 	// Dir is the child's working directory; empty inherits this process's.
 	Dir string
+	// Files are open in the child, from descriptor 3 on.
+	Files []*os.File
 	// Confine, if set, may change who the child runs as.
 	Confine func(*syscall.SysProcAttr)
 }
@@ -48,7 +50,7 @@ func Start(spec Spec) (*Process, error) {
 
 	cmd := exec.CommandContext(context.Background(), spec.Path, spec.Args...)
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = spec.Env, log, log, Attributes()
-	cmd.Dir = spec.Dir
+	cmd.Dir, cmd.ExtraFiles = spec.Dir, spec.Files
 	if spec.Confine != nil {
 		spec.Confine(cmd.SysProcAttr)
 	}

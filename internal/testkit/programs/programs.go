@@ -81,6 +81,10 @@ var catalog = map[string]program{
 		elsewhere: "/usr/lib*/docker/cli-plugins",
 		conda:     "docker-compose=5", fallback: goBuild("github.com/docker/compose/v5@v5.5.1", "./cmd"),
 	},
+	"bwrap": {
+		version: []string{"--version"}, usable: regexp.MustCompile(`bubblewrap (0\.([6-9]|\d\d)|[1-9]\d*)\.`),
+		conda: "bubblewrap", fallback: byHand("install bubblewrap 0.6 or later, as with `apt install bubblewrap`"),
+	},
 	"cosign": {
 		version: []string{"version"}, usable: regexp.MustCompile(`GitVersion:\s+v3\.0\.`),
 		conda: "cosign=3.0", fallback: goInstall("github.com/sigstore/cosign/v3/cmd/cosign@v3.0.4"),

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
+	"github.com/slipway-cd/slipway/testsuite/internal/kubelet"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
 
@@ -17,6 +19,7 @@ var shared struct {
 	dir      string
 	programs string
 	hub      func() (*local.Hub, error)
+	images   func() (*kubelet.Registry, error)
 	pool     pool
 }
 
@@ -55,6 +58,9 @@ func run(m *testing.M) (code int, err error) {
 	}
 	defer hub.Kill()
 	shared.hub = sync.OnceValues(func() (*local.Hub, error) { return hub, hub.Start(ctx) })
+	registry := kubelet.StartRegistry(filepath.Join(shared.dir, "images"))
+	defer registry.Close()
+	shared.images = sync.OnceValues(func() (*kubelet.Registry, error) { return registry, publish(ctx, registry) })
 	return m.Run(), nil
 }
 

@@ -1,196 +1,146 @@
-// Package kubelet runs the container of a pod as a local process, so that a
-// chart can be tried on the real program with no container engine.
+// Package kubelet runs a pod's container from its image, under bubblewrap, so
+// that the charts and the images are tried with no container engine.
 //
-// The process gets the container's arguments and variables, with each mount
-// moved into a temporary folder and each port to loopback. The image, the user,
-// the limits and the read-only root are not applied.
+// A container has its image's files as a read-only root, its pod's volumes and
+// variables, its user, no capabilities, and its own processes, of which the
+// program is the first. It has its ServiceAccount's token and CA where a pod has.
+//
+// It shares this machine's network, so each of its ports moves to a free one on
+// loopback. Its user owns every file. Limits, seccomp and fsGroup are not
+// applied, and nothing is reported to the API server.
 package kubelet
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"io/fs"
-	"net/http"
-	"os"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
-	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
-	"github.com/slipway-cd/slipway/internal/testkit/process"
-	"github.com/slipway-cd/slipway/testsuite/internal/local"
+	"github.com/slipway-cd/slipway/internal/testkit/programs"
 )
 
-const probeTimeout = 3 * time.Minute
+// Node runs the pods of one cluster, and keeps its claims' volumes.
+type Node struct {
+	// API is the address and the CA that the next pods are given for their API server.
+	API *rest.Config
 
-// Container is a pod's only container. It ends with the test.
-type Container struct {
-	local.Daemon
-
-	t       testing.TB
-	cluster *cluster.Cluster
-	pod     *corev1.Pod
-	spec    corev1.Container
-	root    string
-	ports   map[string]string
+	t        testing.TB
+	cluster  *cluster.Cluster
+	registry *Registry
+	logs     string
+	claims   map[types.UID]string
 }
 
-// Prepare mounts the pod's volumes and resolves its variables. Program stands for
-// the image. Ports maps the names of ports to addresses; the others get free ones.
-func Prepare(t testing.TB, c *cluster.Cluster, pod *corev1.Pod, program, log string, ports map[string]string) *Container {
+// NewNode returns a node that pulls from registry, and puts its containers' logs in a folder.
+func NewNode(t testing.TB, c *cluster.Cluster, registry *Registry, logs string) *Node {
+	return &Node{API: c.Config, t: t, cluster: c, registry: registry, logs: logs, claims: map[types.UID]string{}}
+}
+
+// Prepare pulls the pod's image, fills its volumes and resolves its variables.
+// Ports maps the names of ports to addresses; the others get free ones.
+func (n *Node) Prepare(pod *corev1.Pod, ports map[string]string) *Container {
+	t := n.t
 	t.Helper()
 	require.Len(t, pod.Spec.Containers, 1)
+	require.Empty(t, pod.Spec.InitContainers)
 	require.Equal(t, new(false), pod.Spec.EnableServiceLinks, "the variables of Services are not simulated")
-	k := &Container{t: t, cluster: c, pod: pod, spec: pod.Spec.Containers[0], root: t.TempDir(), ports: map[string]string{}}
-	for _, p := range k.spec.Ports {
+	spec := pod.Spec.Containers[0]
+	image, err := n.registry.pull(t.Context(), spec.Image)
+	require.NoError(t, err)
+
+	c := &Container{t: t, node: n, pod: pod, spec: spec, dir: t.TempDir(), ports: map[string]string{}}
+	c.Log = filepath.Join(n.logs, fmt.Sprintf("%s-%s.log", pod.Name, filepath.Base(c.dir)))
+	c.bwrap, err = programs.Find(t.Context(), "bwrap")
+	require.NoError(t, err)
+	for _, p := range spec.Ports {
 		free, err := port.Reserve(t.Context())
 		require.NoError(t, err)
-		k.ports[p.Name] = cmp.Or(ports[p.Name], free)
+		c.ports[p.Name] = cmp.Or(ports[p.Name], free)
 	}
-	for _, mount := range k.spec.VolumeMounts {
-		k.mount(mount)
+	c.sandbox = slices.Concat(c.isolation(image), c.root(image), c.mounts())
+	if context := spec.SecurityContext; context != nil && isTrue(context.ReadOnlyRootFilesystem) {
+		c.sandbox = append(c.sandbox, "--remount-ro", "/")
 	}
-	k.Daemon = local.Daemon{Path: program, Log: log, Env: k.variables()}
-	for _, arg := range k.spec.Args {
-		if flag, value, ok := strings.Cut(arg, "="); ok {
-			arg = flag + "=" + k.move(value)
+	c.Env, c.Command = c.variables(image), c.command(image)
+	t.Cleanup(c.Kill)
+	return c
+}
+
+func isTrue(b *bool) bool { return b != nil && *b }
+
+// isolation returns bubblewrap's flags for the container's user and processes.
+func (c *Container) isolation(image pulled) []string {
+	user, group, _ := strings.Cut(image.User, ":")
+	if context := c.pod.Spec.SecurityContext; context != nil {
+		if context.RunAsUser != nil {
+			user, group = fmt.Sprint(*context.RunAsUser), "0"
 		}
-		k.Args = append(k.Args, arg)
-	}
-	t.Cleanup(k.Kill)
-	return k
-}
-
-func (k *Container) mount(mount corev1.VolumeMount) {
-	dir := filepath.Join(k.root, mount.MountPath)
-	require.NoError(k.t, os.MkdirAll(dir, 0o750))
-	i := slices.IndexFunc(k.pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
-	switch volume := k.pod.Spec.Volumes[i]; {
-	case volume.Secret != nil:
-		require.NotEmpty(k.t, volume.Secret.Items, "only the listed keys of a Secret are mounted")
-		for _, item := range volume.Secret.Items {
-			data := k.secret(volume.Secret.SecretName, item.Key, volume.Secret.Optional)
-			require.NoError(k.t, os.WriteFile(filepath.Join(dir, item.Path), data, 0o600))
-			require.NoError(k.t, os.Chmod(filepath.Join(dir, item.Path), fs.FileMode(*volume.Secret.DefaultMode)))
+		if context.RunAsGroup != nil {
+			group = fmt.Sprint(*context.RunAsGroup)
 		}
-	case volume.PersistentVolumeClaim != nil:
-		_, err := k.cluster.Client.CoreV1().PersistentVolumeClaims(k.pod.Namespace).Get(k.t.Context(), volume.PersistentVolumeClaim.ClaimName, metav1.GetOptions{})
-		require.NoError(k.t, err)
+	}
+	require.NotContains(c.t, []string{"", "0"}, user, "no pod runs as root")
+	return []string{
+		"--unshare-user", "--uid", user, "--gid", group, "--cap-drop", "ALL",
+		"--unshare-pid", "--as-pid-1", "--unshare-ipc", "--unshare-uts", "--hostname", c.pod.Name,
+		"--die-with-parent", "--chdir", cmp.Or(image.WorkingDir, "/"),
 	}
 }
 
-func (k *Container) secret(name, key string, optional *bool) []byte {
-	secret, err := k.cluster.Client.CoreV1().Secrets(k.pod.Namespace).Get(k.t.Context(), name, metav1.GetOptions{})
-	if optional != nil && *optional && (err == nil || apierrors.IsNotFound(err)) {
-		return secret.Data[key]
-	}
-	require.NoError(k.t, err)
-	require.Contains(k.t, secret.Data, key, "the Secret %s", name)
-	return secret.Data[key]
+// root gives the container folders of its own, as bubblewrap makes mount points in them.
+func (c *Container) root(image pulled) []string {
+	root := filepath.Join(c.dir, "root")
+	out, err := exec.CommandContext(c.t.Context(), "cp", "--archive", "--link", image.root, root).CombinedOutput()
+	require.NoError(c.t, err, string(out))
+	return []string{"--bind", root, "/", "--proc", "/proc", "--dev", "/dev"}
 }
 
-// ServiceHost is what the container is told of its API server's address. Nothing dials it.
-const ServiceHost = "kubernetes.test"
-
-func (k *Container) variables() []string {
-	env := []string{"HOME=" + filepath.Join(k.root, "home"), "TMPDIR=" + filepath.Join(k.root, "tmp"), "XDG_DATA_HOME=", "XDG_CACHE_HOME="}
-	references := []string{"$(KUBERNETES_SERVICE_HOST)", ServiceHost}
-	for _, variable := range k.spec.Env {
+func (c *Container) variables(image pulled) []string {
+	api, err := url.Parse(c.node.API.Host)
+	require.NoError(c.t, err)
+	env := append(slices.Clone(image.Env), "HOSTNAME="+c.pod.Name, "KUBERNETES_SERVICE_HOST="+api.Hostname(), "KUBERNETES_SERVICE_PORT="+api.Port())
+	references := []string{"$(KUBERNETES_SERVICE_HOST)", api.Hostname()}
+	for _, variable := range c.spec.Env {
 		value := strings.NewReplacer(references...).Replace(variable.Value)
 		if variable.ValueFrom != nil {
 			from := variable.ValueFrom.SecretKeyRef
-			value = string(k.secret(from.Name, from.Key, from.Optional))
+			value = string(c.secret(from.Name, from.Key, from.Optional))
 		}
 		references = append(references, "$("+variable.Name+")", value)
-		env = append(env, variable.Name+"="+k.move(value))
+		env = append(env, variable.Name+"="+c.movePort(value))
 	}
 	return env
 }
 
-// move returns where a path or a port of the container is on this machine.
-func (k *Container) move(value string) string {
-	for _, p := range k.spec.Ports {
-		if value == fmt.Sprintf(":%d", p.ContainerPort) {
-			return k.ports[p.Name]
+func (c *Container) command(image pulled) []string {
+	require.Empty(c.t, c.spec.Command, "the image's entry point is what is tried")
+	command := slices.Clone(image.Entrypoint)
+	for _, arg := range c.spec.Args {
+		if flag, value, ok := strings.Cut(arg, "="); ok {
+			arg = flag + "=" + c.movePort(value)
 		}
+		command = append(command, arg)
 	}
-	if strings.HasPrefix(value, "/") {
-		return filepath.Join(k.root, value)
+	return command
+}
+
+// movePort returns where a port of the container is on this machine, and any other value as it is.
+func (c *Container) movePort(value string) string {
+	for _, p := range c.spec.Ports {
+		if value == fmt.Sprintf(":%d", p.ContainerPort) {
+			return c.ports[p.Name]
+		}
 	}
 	return value
-}
-
-// Account returns a client configuration with a token of the pod's ServiceAccount, and no other credential.
-func (k *Container) Account() *rest.Config {
-	k.t.Helper()
-	accounts := k.cluster.Client.CoreV1().ServiceAccounts(k.pod.Namespace)
-	request, err := accounts.CreateToken(k.t.Context(), k.pod.Spec.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	require.NoError(k.t, err)
-	config := rest.AnonymousClientConfig(k.cluster.Config)
-	config.BearerToken = request.Status.Token
-	return config
-}
-
-// Run starts the process, and waits until each of the container's probes has passed.
-func (k *Container) Run() {
-	k.t.Helper()
-	require.NoError(k.t, k.Start())
-	require.NotNil(k.t, k.spec.ReadinessProbe)
-	require.NotNil(k.t, k.spec.LivenessProbe)
-	ctx, cancel := context.WithTimeout(k.t.Context(), probeTimeout)
-	defer cancel()
-	for _, probe := range []*corev1.Probe{k.spec.StartupProbe, k.spec.LivenessProbe, k.spec.ReadinessProbe} {
-		if probe != nil {
-			require.NoError(k.t, k.Process().WaitReady(ctx, process.Get(http.DefaultTransport, k.URL(probe.HTTPGet.Port.StrVal, probe.HTTPGet.Path))))
-		}
-	}
-}
-
-// URL returns the plain HTTP address of a path on a named port.
-func (k *Container) URL(port, path string) string {
-	k.t.Helper()
-	require.Contains(k.t, k.ports, port)
-	return "http://" + k.ports[port] + path
-}
-
-// Exec runs the program once more with the container's variables, as `kubectl exec` would, and returns its stdout.
-func (k *Container) Exec(args ...string) string {
-	k.t.Helper()
-	cmd := exec.CommandContext(k.t.Context(), k.Path, args...)
-	var stderr strings.Builder
-	cmd.Env, cmd.Stderr = local.Environment(k.Env...), &stderr
-	out, err := cmd.Output()
-	require.NoError(k.t, err, "%v: %s", args, &stderr)
-	return string(out)
-}
-
-// Unmounted returns the files under the container's folder, its home included,
-// that are on no volume. A read-only root would have refused them.
-func (k *Container) Unmounted() []string {
-	k.t.Helper()
-	var files []string
-	require.NoError(k.t, fs.WalkDir(os.DirFS(k.root), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case slices.ContainsFunc(k.spec.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPath == "/"+name }):
-			return fs.SkipDir
-		case !entry.IsDir():
-			files = append(files, name)
-		}
-		return nil
-	}))
-	return files
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
@@ -70,4 +72,27 @@ func AppendKey(path string) (id string, err error) {
 		return "", errors.Join(err, file.Truncate(int64(len(text))))
 	}
 	return added.IDs()[0], nil
+}
+
+// DropKeys takes the keys with the given IDs out of a file of keys, all at once.
+func DropKeys(path string, ids []string) error {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var kept []byte
+	for _, line := range strings.Fields(string(text)) {
+		key, err := seal.Parse(line)
+		if err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+		if !slices.Contains(ids, key.IDs()[0]) {
+			kept = append(kept, line+"\n"...)
+		}
+	}
+	return writeFile(path, kept)
 }

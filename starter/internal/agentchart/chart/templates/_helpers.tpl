@@ -20,7 +20,7 @@ annotations:
 {{- define "slipway-agent.check" -}}
 {{- $join := .Values.join }}
 {{- if not .Values.image }}
-  {{- fail "image is not set: build the Dockerfile's target agent, push it, and name it here" }}
+  {{- fail "image is not set: push one with `make images REGISTRY=...`, and name it here" }}
 {{- end }}
 {{- if hasKey .Values.podLabels "app.kubernetes.io/name" }}
   {{- fail "podLabels sets app.kubernetes.io/name, which selects the pods: use another label" }}
