@@ -1,5 +1,5 @@
 // Package deploy holds the Helm charts of the worker and the agent. These tests
-// need only the helm program; testsuite/e2e installs the charts and runs their pods' programs.
+// need only the helm program; testsuite/e2e installs the charts and runs their pods.
 package deploy
 
 import (
@@ -50,7 +50,7 @@ func TestWhatEachSetOfValuesMakes(t *testing.T) {
 }
 
 func TestTheChartsPassHelmsLinter(t *testing.T) {
-	for _, values := range []string{agent, worker, outside + ",replicas=3,ingress.enabled=true"} {
+	for _, values := range []string{agent, worker, worker + ",maintenance=true,service.type=LoadBalancer,service.externalTrafficPolicy=Local", outside + ",replicas=3,ingress.enabled=true"} {
 		out, err := helm(t, "lint --strict "+values)
 		assert.NoError(t, err, out)
 	}
@@ -72,6 +72,7 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		{worker + ",image=", "image is not set"},
 		{worker + ",advertise=", "advertise is not set"},
 		{worker + ",advertise=hub.example.com", "advertise"},
+		{worker + ",service.externalTrafficPolicy=Local", "needs service.type"},
 		{worker + ",replicas=2", "only one worker can use SQLite or the embedded Temporal"},
 		{outside + ",temporal.address=", "needs temporal.address"},
 		{outside + ",keySecret=", "needs keySecret"},

@@ -4,7 +4,8 @@ image: ""
 # Names of Secrets, as in a pod: [{name: registry}].
 imagePullSecrets: []
 
-# The https URL at which agents and the CLI reach the hub. Required: join tokens hold it.
+# The https URL at which agents, the CLI and browsers reach the hub. Required: join tokens
+# hold it. The console is there, and sign-on returns to its /auth/callback.
 advertise: ""
 
 # More than one needs database and temporal.
@@ -43,6 +44,7 @@ temporal:
   apiKeySecret: ""
 
 # The certificate that Git hosts and browsers are shown, under "tls.crt" and "tls.key".
+# Browsers warn of the console unless this or the Ingress has one.
 tlsSecret: ""
 
 # The volume for SQLite and the embedded Temporal. An uninstall leaves it.
@@ -55,6 +57,8 @@ persistence:
 service:
   type: ClusterIP
   port: 443
+  # Local keeps callers' own addresses, for the audit log and the rate limits. Not for ClusterIP.
+  externalTrafficPolicy: ""
   annotations: {}
 
 # For the host of advertise. The controller must speak HTTPS to the worker, pass

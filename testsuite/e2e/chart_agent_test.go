@@ -147,7 +147,7 @@ func TestAnAgentUpgradesItselfAsABundle(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(group.Stop)
 	hub := newChartedHub(t, group.Clusters[0])
-	hub.install("")
+	hub.install(quickCheckIns)
 	hub.signIn(hub.runOnlyPod())
 	fleet := hub.Fleet
 	first, second, broken := fleet.Image(local.Agent, "1"), fleet.Image(local.Agent, "2"), fleet.Image(local.Agent, "broken")

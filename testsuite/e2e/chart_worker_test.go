@@ -34,6 +34,9 @@ import (
 
 const hubHome, hubRelease = "hub", "slipway"
 
+// quickCheckIns are the values that give the chart's hub the harness's interval.
+var quickCheckIns = "extraEnv[0].name=SLIPWAY_CHECK_IN_INTERVAL,extraEnv[0].value=" + harness.CheckIn.String()
+
 // chartedHub is a fleet whose hub is the worker's chart, in the cluster edge.
 type chartedHub struct {
 	*harness.Fleet
@@ -74,8 +77,7 @@ func newChartedHub(t *testing.T, c *cluster.Cluster) *chartedHub {
 func (h *chartedHub) install(values string) {
 	h.t.Helper()
 	h.edge.Helm("install", hubRelease, chartFolder(h.t, "slipway-worker"), "-n", hubHome, "--set", values,
-		"--set", "image="+h.Image(local.Worker, "1")+",advertise="+h.Hub.URL(),
-		"--set", "extraEnv[0].name=SLIPWAY_CHECK_IN_INTERVAL,extraEnv[0].value="+harness.CheckIn.String())
+		"--set", "image="+h.Image(local.Worker, "1")+",advertise="+h.Hub.URL())
 	h.pod = admittedPod(h.t, h.edge, hubHome, hubRelease)
 
 	selected := h.edge.Kubectl("get", "service", hubRelease, "-n", hubHome, "-o", "jsonpath={.spec.selector} {.spec.ports[0].targetPort}")
@@ -96,10 +98,10 @@ func (h *chartedHub) runPod(address string, flags ...string) *kubelet.Container 
 	return c
 }
 
-// runOnlyPod runs a worker with the embedded Temporal. Its UI moves, as a real pod has a loopback of its own.
+// runOnlyPod runs a worker with the embedded Temporal. Its ports move, as a real pod has a loopback of its own.
 func (h *chartedHub) runOnlyPod() *kubelet.Container {
 	h.t.Helper()
-	return h.runPod(h.Hub.Address, "--ui", h.Hub.UI)
+	return h.runPod(h.Hub.Address, "--ui", h.Hub.UI, "--embedded-temporal", h.Hub.Temporal)
 }
 
 // signIn gets an admin's config as the chart's notes say to.
@@ -162,7 +164,7 @@ func TestTheThreeImagesDeployAndOutliveACrash(t *testing.T) {
 	t.Parallel()
 	h := newChartedHub(t, nil)
 	putSecret(t, h.edge, hubHome, "own", map[string]string{"tls.crt": string(h.server.Cert), "tls.key": string(h.server.Key)})
-	h.install("tlsSecret=own")
+	h.install("tlsSecret=own") // The intervals are the defaults, so that the times below are a user's.
 	assert.Equal(t, appsv1.RecreateDeploymentStrategyType, h.edge.Deployment(hubHome, hubRelease).Spec.Strategy.Type)
 	worker := h.runOnlyPod()
 	h.signIn(worker)
@@ -200,6 +202,13 @@ func TestTheThreeImagesDeployAndOutliveACrash(t *testing.T) {
 		require.Zero(t, result.Code, result)
 	})
 	assert.Equal(t, 1, h.edge.Deployed(harness.Namespace)["slow"])
+	var causes []string
+	for _, event := range h.History(h.RolloutID("slow/1"), "") {
+		if failure := event.GetActivityTaskStartedEventAttributes().GetLastFailure(); failure != nil {
+			causes = append(causes, failure.Message)
+		}
+	}
+	assert.Equal(t, []string{"the agent was restarted"}, causes, "the rollout waited for no heartbeat")
 
 	worker.Kill()
 	worker.Run()
@@ -265,7 +274,7 @@ func TestTheWorkersChartWithOutsideTemporalAndPostgreSQL(t *testing.T) {
 func TestTheWorkersChartIsBackedUpAndRestoredInItsOwnPod(t *testing.T) {
 	t.Parallel()
 	h := newChartedHub(t, nil)
-	h.install("")
+	h.install(quickCheckIns)
 	worker := h.runOnlyPod()
 	h.signIn(worker)
 	h.runAgent("")

@@ -72,6 +72,9 @@ temporal-api-key: {secret: {{ quote . }}, files: {SLIPWAY_TEMPORAL_API_KEY_FILE:
 {{- if and .ingress.enabled (regexMatch "^[0-9.]+$|:" (include "slipway-worker.host" $)) }}
   {{- fail "an Ingress cannot route by IP address: give advertise a host name" }}
 {{- end }}
+{{- if and .service.externalTrafficPolicy (eq .service.type "ClusterIP") }}
+  {{- fail "service.externalTrafficPolicy needs service.type NodePort or LoadBalancer: set one, or leave it out" }}
+{{- end }}
 {{- if pick .podLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
   {{- fail "podLabels sets app.kubernetes.io/name or instance, which select the pods: use other labels" }}
 {{- end }}

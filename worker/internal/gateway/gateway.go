@@ -69,7 +69,8 @@ func New(o Options) *Gateway {
 // Attach serves the agent that has just presented a cluster's credential on
 // socket, and closes socket when it is done.
 func (g *Gateway) Attach(ctx context.Context, socket net.Conn, c store.Cluster, sessionHash digest.Digest) {
-	conn := &agentConn{Conn: socket, holder: holder{c.ID, c.CredentialHash, sessionHash}, open: &g.open, checked: c.CredentialHash}
+	from := holder{c.ID, c.CredentialHash, sessionHash, &tasks{session: sessionHash}}
+	conn := &agentConn{Conn: socket, holder: from, gateway: g, checked: c.CredentialHash}
 	g.open.Store(conn, nil)
 	select {
 	case g.conns.next <- conn:

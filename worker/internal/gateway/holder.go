@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -16,6 +15,7 @@ import (
 type holder struct {
 	clusterID                   string
 	credentialHash, sessionHash digest.Digest
+	tasks                       *tasks
 }
 
 func (holder) Network() string { return "websocket" }
@@ -33,8 +33,8 @@ func (h holder) cluster(ctx context.Context, s *store.Store) (store.Cluster, err
 
 type agentConn struct {
 	net.Conn
-	holder holder
-	open   *sync.Map
+	holder  holder
+	gateway *Gateway
 	// checked is the hash of the cluster's credential when Run last found the holder good.
 	checked digest.Digest
 }
@@ -42,7 +42,9 @@ type agentConn struct {
 func (c *agentConn) RemoteAddr() net.Addr { return c.holder }
 
 func (c *agentConn) Close() error {
-	c.open.Delete(c)
+	if _, wasOpen := c.gateway.open.LoadAndDelete(c); wasOpen {
+		c.gateway.service.noteClosed(c.holder)
+	}
 	return c.Conn.Close()
 }
 

@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	enumspb "go.temporal.io/api/enums/v1"
@@ -26,6 +27,8 @@ const callTimeout = 70 * time.Second
 type service struct {
 	ws.UnimplementedWorkflowServiceServer
 	Options
+	// abandoned has the *tasks of closed connections, by their clusters' IDs.
+	abandoned sync.Map
 }
 
 type callerKey struct{}
@@ -45,12 +48,15 @@ func (s *service) guard(ctx context.Context, request any, _ *grpc.UnaryServerInf
 	return response, nil
 }
 
-func (s *service) authenticate(ctx context.Context) (store.Cluster, error) {
-	var from holder
+func holderOf(ctx context.Context) (from holder) {
 	if p, ok := peer.FromContext(ctx); ok {
 		from, _ = p.Addr.(holder)
 	}
-	cluster, err := from.cluster(ctx, s.Store)
+	return from
+}
+
+func (s *service) authenticate(ctx context.Context) (store.Cluster, error) {
+	cluster, err := holderOf(ctx).cluster(ctx, s.Store)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return cluster, status.Error(codes.Unauthenticated, "this agent's credential is revoked")
@@ -98,7 +104,8 @@ func (s *service) ShutdownWorker(context.Context, *ws.ShutdownWorkerRequest) (*w
 }
 
 func (s *service) PollActivityTaskQueue(ctx context.Context, r *ws.PollActivityTaskQueueRequest) (*ws.PollActivityTaskQueueResponse, error) {
-	c := caller(ctx)
+	c, from := caller(ctx), holderOf(ctx)
+	s.retryAbandoned(ctx, from)
 	task, err := s.Temporal.PollActivityTaskQueue(ctx, &ws.PollActivityTaskQueueRequest{
 		Namespace: s.Namespace, Identity: identity(c),
 		TaskQueue: &taskqueuepb.TaskQueue{Name: flow.ClusterQueue(c.Workspace, c.Name), Kind: enumspb.TASK_QUEUE_KIND_NORMAL},
@@ -110,6 +117,7 @@ func (s *service) PollActivityTaskQueue(ctx context.Context, r *ws.PollActivityT
 	if _, err := s.authenticate(ctx); err != nil {
 		return nil, err
 	}
+	from.tasks.add(task.GetTaskToken())
 	task.TaskToken, task.WorkflowNamespace = s.Keys.Sign(c.ID, task.GetTaskToken()), r.GetNamespace()
 	return task, nil
 }
@@ -129,6 +137,7 @@ func (s *service) RespondActivityTaskCompleted(ctx context.Context, r *ws.Respon
 	if err != nil {
 		return nil, err
 	}
+	holderOf(ctx).tasks.answered(token)
 	return s.Temporal.RespondActivityTaskCompleted(ctx, &ws.RespondActivityTaskCompletedRequest{
 		Namespace: s.Namespace, Identity: who, TaskToken: token, Result: r.GetResult(),
 	})
@@ -143,6 +152,7 @@ func (s *service) RespondActivityTaskFailed(ctx context.Context, r *ws.RespondAc
 	if info := r.GetFailure().GetApplicationFailureInfo(); info != nil {
 		info.NextRetryDelay = nil
 	}
+	holderOf(ctx).tasks.answered(token)
 	return s.Temporal.RespondActivityTaskFailed(ctx, &ws.RespondActivityTaskFailedRequest{
 		Namespace: s.Namespace, Identity: who, TaskToken: token, Failure: r.GetFailure(),
 	})
@@ -153,6 +163,7 @@ func (s *service) RespondActivityTaskCanceled(ctx context.Context, r *ws.Respond
 	if err != nil {
 		return nil, err
 	}
+	holderOf(ctx).tasks.answered(token)
 	return s.Temporal.RespondActivityTaskCanceled(ctx, &ws.RespondActivityTaskCanceledRequest{
 		Namespace: s.Namespace, Identity: who, TaskToken: token,
 	})
