@@ -3,7 +3,6 @@ package starter
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -86,17 +85,9 @@ func durationFlag(cmd *cobra.Command, into *duration.Duration, name string, init
 	cmd.Flags().Var(durationValue{into}, name, usage)
 }
 
-func (d durationValue) Set(text string) error {
-	hours := text
-	if count, inDays := strings.CutSuffix(text, "d"); inDays {
-		if days, err := strconv.ParseUint(count, 10, 32); err == nil {
-			hours = strconv.FormatUint(24*days, 10) + "h"
-		}
-	}
-	if d.UnmarshalText([]byte(hours)) != nil {
-		return fmt.Errorf("%q is not a length of time: write it like 30s, 10m, 12h or 7d", text)
-	}
-	return nil
+func (d durationValue) Set(text string) (err error) {
+	*d.Duration, err = duration.ParseTyped(text)
+	return err
 }
 
 func (d durationValue) Type() string { return "DURATION" }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -137,12 +138,14 @@ func (h *hub) serve(ctx context.Context) error {
 	p.Fetcher.Sandbox = revision.NewSandbox()
 
 	loops := background.New(p, h.temporal, h.log)
+	loops.Console = strings.TrimSuffix(h.advertise, "/")
 	mux := web.NewMux(h.log)
 	server, err := h.server(mux)
 	if err != nil {
 		return err
 	}
 	routes := h.routeOperators(mux, p, loops)
+	h.routeConsole(mux)
 
 	group, ctx := errgroup.WithContext(ctx)
 	defer h.serveAgents(ctx, group, mux, p, loops)()

@@ -67,13 +67,14 @@ func TestImportRules(t *testing.T) {
 			imports: []string{"activities", "os", "net", "io"}, link: append([]string{"helm.sh/helm"}, database...),
 		},
 		{
-			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/spec/policy", "internal/build/values", "internal/hub/rollout", "internal/hub/status", "internal/hub/incident"},
+			name: "deciding is pure", from: []string{"internal/spec/bundle", "internal/spec/policy", "internal/build/values", "internal/hub/rollout", "internal/hub/status", "internal/hub/incident", "internal/hub/overview"},
 			imports: []string{"os", "net/http", "go.temporal.io"}, link: database,
 		},
 		{
 			name: "the model and the store know no API and no workflow", from: []string{"internal/hub/rollout", "internal/hub/status", "internal/hub/store"},
 			link: []string{"internal/protocol/api", "internal/protocol/flow"},
 		},
+		{name: "the console reaches the hub only through its API", from: []string{"worker/internal/console"}, imports: []string{"internal/hub/store", "internal/hub/planner", "worker/internal/operators"}},
 		// The order of a release's steps is written out in internal/cluster/release. Helm only renders.
 		{name: "nothing runs Helm's actions", from: product, imports: []string{"helm.sh/helm/v3/pkg/action", "helm.sh/helm/v3/pkg/storage"}},
 		{name: "one package embeds Temporal", from: product, except: []string{"worker/internal/embedded"}, imports: []string{"go.temporal.io/server"}},

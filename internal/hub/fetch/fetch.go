@@ -59,10 +59,16 @@ type Fetched struct {
 
 // Fetch builds the source's revision as it is now. Problems tells whether its error is worth a retry.
 func (f *Fetcher) Fetch(ctx context.Context, workspace string, src source.Source) (Fetched, error) {
+	return f.fetch(ctx, workspace, src, func(*access) {})
+}
+
+// fetch lets restrict take some of the source's access away.
+func (f *Fetcher) fetch(ctx context.Context, workspace string, src source.Source, restrict func(*access)) (Fetched, error) {
 	a, err := f.access(ctx, workspace, src)
 	if err != nil {
 		return Fetched{}, err
 	}
+	restrict(&a)
 	verifier, err := a.requireSignatures()
 	if err != nil {
 		return Fetched{}, err
@@ -108,7 +114,7 @@ func (f *Fetcher) build(ctx context.Context, workspace string, src source.Source
 		return got, a.pattern.explain(err)
 	}
 	got.Revision, err = revision.Build(ctx, files, src, revision.Env{
-		Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, Verifier: verifier, Sandbox: f.Sandbox,
+		Commit: got.Commit, Images: resolved, Charts: a.charts, AgeKeys: a.ageKeys, OutlineLocked: a.outline, Verifier: verifier, Sandbox: f.Sandbox,
 	})
 	if err == nil {
 		got.Revision.Origins = a.origins.list()
@@ -179,6 +185,8 @@ type access struct {
 	lookup  credential.Lookup
 	pattern *chartPattern
 	ageKeys []string
+	// outline is revision.Env.OutlineLocked.
+	outline bool
 }
 
 // settle returns a source's rules, and its settings as they allow them.

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func Steer(ctx context.Context, tx *store.Tx, id rollout.ID, change func(*rollou
 // Approve records an approval. Windows can be overridden even after the end of a source's latest rollout, for
 // the clusters that it passed over: it does not wait for their Schedules, so there was no earlier chance.
 func Approve(ctx context.Context, tx *store.Tx, id rollout.ID, approval rollout.Approval) error {
-	err := Steer(ctx, tx, id, func(r *rollout.Rollout) error { return r.Approve(approval) })
+	err := Steer(ctx, tx, id, func(r *rollout.Rollout) error { return approve(ctx, &tx.Queries, r, approval) })
 	if !errors.Is(err, ErrEnded) || !slices.Contains(approval.Override, rollout.OverrideWindow) {
 		return err
 	}
@@ -50,11 +51,27 @@ func Approve(ctx context.Context, tx *store.Tx, id rollout.ID, approval rollout.
 	if !passedOver || len(latest) == 0 || latest[0].ID != id {
 		return ErrEnded
 	}
-	approval.GateID = ""
+	approval.GateID, approval.Groups = "", nil
 	return tx.ChangeRollout(ctx, id, func(r *rollout.Rollout) error {
 		r.Approvals = append(r.Approvals, approval)
 		return nil
 	})
+}
+
+func approve(ctx context.Context, q *store.Queries, r *rollout.Rollout, approval rollout.Approval) (err error) {
+	if approval.Requester, err = isRequester(ctx, q, *r, approval); err != nil {
+		return err
+	}
+	return r.Approve(approval)
+}
+
+// MayApprove returns the error that Approve would, and stores nothing.
+func MayApprove(ctx context.Context, q *store.Queries, r rollout.Rollout, approval rollout.Approval) error {
+	if r.State.Ended() {
+		return ErrEnded
+	}
+	r.Approvals = slices.Clone(r.Approvals)
+	return approve(ctx, q, &r, approval)
 }
 
 // Abort ends a rollout that is under way.
@@ -115,11 +132,9 @@ func RemoveSource(ctx context.Context, tx *store.Tx, src store.Source, by string
 
 // Retry adds a retry of a rollout, under the source's present policy.
 func Retry(ctx context.Context, tx *store.Tx, src store.Source, of rollout.Rollout, by string, scope rollout.Scope) (rollout.Rollout, error) {
-	if of.Kind == rollout.KindRetry && !of.Traits().Gated {
-		var err error
-		if of, err = tx.Rollout(ctx, of.ID.Rollout(of.Version)); err != nil {
-			return rollout.Rollout{}, err
-		}
+	of, err := retried(ctx, &tx.Queries, of)
+	if err != nil {
+		return rollout.Rollout{}, err
 	}
 	if err := mayRetry(src, of, scope); err != nil {
 		return rollout.Rollout{}, err
@@ -140,6 +155,26 @@ func Retry(ctx context.Context, tx *store.Tx, src store.Source, of rollout.Rollo
 	}
 	return request(ctx, tx, &src, again)
 }
+
+// retried returns the rollout that a retry of another repeats. For a narrowed retry, that is the whole of which it was a part.
+func retried(ctx context.Context, q *store.Queries, of rollout.Rollout) (rollout.Rollout, error) {
+	if of.Kind == rollout.KindRetry && !of.Traits().Gated {
+		return q.Rollout(ctx, of.ID.Rollout(of.Version))
+	}
+	return of, nil
+}
+
+// MayRetry refuses a rollout that cannot be retried, whole or in part.
+func MayRetry(ctx context.Context, q *store.Queries, src store.Source, of rollout.Rollout) error {
+	whole, err := retried(ctx, q, of)
+	if errors.Is(err, store.ErrNotFound) {
+		return refuseForgotten(of)
+	}
+	return cmp.Or(err, mayRetry(src, whole, rollout.Scope{}))
+}
+
+// MayUndo refuses a rollout that cannot be undone whole.
+func MayUndo(src store.Source, of rollout.Rollout) error { return mayUndo(src, of, rollout.Scope{}) }
 
 func mayRetry(src store.Source, of rollout.Rollout, scope rollout.Scope) error {
 	history := src.History

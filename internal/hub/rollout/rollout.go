@@ -65,6 +65,8 @@ type Rollout struct {
 	Ended   time.Time `json:"-"`
 
 	By string `json:"by"`
+	// Requester is the person behind By, as in source.Approver. It is empty if the hub has started the rollout.
+	Requester string `json:"requester,omitempty"`
 	// Source is the source as it was when the rollout was asked for.
 	Source  source.Source `json:"source"`
 	Insists Insistence    `json:"insists,omitempty"`
@@ -105,6 +107,8 @@ type Rollout struct {
 	// Verdicts has one for each wave that has been judged, and Soak is that of the next if it has begun.
 	Verdicts []Verdict `json:"verdicts,omitempty"`
 	Soak     Soak      `json:"soak,omitzero"`
+	// Checks has the results of those that have run, by wave.
+	Checks map[int][]CheckResult `json:"checks,omitempty"`
 
 	Approvals []Approval `json:"approvals,omitempty"`
 	// PausedBy is empty unless it is paused.

@@ -66,7 +66,7 @@ const (
 	UnpinSource     Route = "POST" + workspace + "/sources/{source}/unpin"    // Unpin → Unpinned
 
 	// ListRollouts returns []Rollout, newest first, without Causes, Offline or Clusters.
-	// Query: source, cluster, since and until (RFC 3339, of the start), limit (default 20).
+	// Query: source, cluster, since and until (RFC 3339, of the start), underWay=true, limit (default 20).
 	ListRollouts Route = "GET" + workspace + "/rollouts"
 	// FindRollout returns the source's newest Rollout, catch-ups aside. With the
 	// query commit, it is the newest of that commit or a later one. 404 means none yet.
@@ -74,7 +74,7 @@ const (
 	// GetRollout returns a Rollout. The query clusters=all fills in Clusters.
 	GetRollout     Route = "GET" + workspace + "/sources/{source}/rollouts/{number}"
 	GetChanges     Route = "GET" + workspace + "/sources/{source}/rollouts/{number}/changes"  // → []WaveChanges. Query: diff=true.
-	ApproveRollout Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/approve" // Approve
+	ApproveRollout Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/approve" // Approve → Quorum
 	PauseRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/pause"   // Pause
 	AbortRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/abort"
 	RetryRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/retry" // Scope → Rollout
@@ -83,6 +83,15 @@ const (
 	// GetStatus returns a Status. Query: cluster, bundle, source, selector.
 	// Objects and Diff are filled in only when a cluster is named.
 	GetStatus Route = "GET" + workspace + "/status"
+
+	// GetOverview returns an Overview, and GetGrid a Grid. Unlike a Status, they stay small for any fleet.
+	GetOverview Route = "GET" + workspace + "/overview"
+	// Query: search, selector, source, bundle, wave, state, by (state or version), each=true,
+	// like (a cluster, to list those in its row), limit (default 20), offset and bundleOffset.
+	GetGrid Route = "GET" + workspace + "/grid"
+
+	// GetRefusals returns Refusals. Query: source, and with that rollout (a number).
+	GetRefusals Route = "GET" + workspace + "/refusals"
 
 	// ApplyObjects changes any number of workspaces, all or nothing.
 	ApplyObjects Route = "POST /api/v1/apply" // Apply → Applied
@@ -93,8 +102,25 @@ const (
 	RotateToken Route = "POST /api/v1/tokens/{token}/rotate" // Rotation → IssuedToken
 	RevokeToken Route = "DELETE /api/v1/tokens/{token}"      // → Token
 
+	WhoAmI  Route = "GET /api/v1/whoami"  // → Caller
+	SignOut Route = "POST /api/v1/logout" // → SignedOut
+
+	// These take no token.
+	GetSignOn   Route = "GET /api/v1/signon"        // → SignOn
+	StartLogin  Route = "POST /api/v1/login"        // → Login
+	FinishLogin Route = "POST /api/v1/login/finish" // LoginSecret → IssuedSession
+	LogInJob    Route = "POST /api/v1/login/job"    // JobLogin → IssuedSession
+
+	// These take an admin of all workspaces.
+	SetProvider    Route = "PUT /api/v1/providers/{provider}" // access.Provider → Provider
+	ListProviders  Route = "GET /api/v1/providers"            // → []Provider
+	RemoveProvider Route = "DELETE /api/v1/providers/{provider}"
+	ListSessions   Route = "GET /api/v1/sessions"         // → []Session
+	EndSessions    Route = "POST /api/v1/sessions/revoke" // RevokeSessions → RevokedSessions
+
 	// ListAudit and ListHubAudit return []AuditEntry, newest first. Query: limit
-	// (default 20), before (an entry's ID). Every route that is not a GET adds entries.
+	// (default 20), before (an entry's ID), by, search (in the action, subject and detail), result,
+	// since and until (RFC 3339). Every route that is not a GET adds entries.
 	ListAudit    Route = "GET" + workspace + "/audit"
 	ListHubAudit Route = "GET /api/v1/audit"
 
@@ -121,7 +147,7 @@ func (r Route) Query() []string {
 	case GetValues, GetManifest, GetHistory:
 		return []string{"source"}
 	case ListRollouts:
-		return []string{"source", "cluster", "since", "until", "limit"}
+		return []string{"source", "cluster", "since", "until", "underWay", "limit"}
 	case FindRollout:
 		return []string{"commit", "clusters"}
 	case GetRollout:
@@ -130,8 +156,12 @@ func (r Route) Query() []string {
 		return []string{"diff"}
 	case GetStatus:
 		return []string{"cluster", "bundle", "source", "selector"}
+	case GetRefusals:
+		return []string{"source", "rollout"}
+	case GetGrid:
+		return []string{"search", "selector", "source", "bundle", "wave", "state", "by", "each", "like", "limit", "offset", "bundleOffset"}
 	case ListAudit, ListHubAudit:
-		return []string{"limit", "before"}
+		return []string{"limit", "before", "by", "search", "result", "since", "until"}
 	default:
 		return nil
 	}
@@ -150,6 +180,10 @@ func (r Route) TimeLimit() time.Duration {
 		return time.Minute
 	}
 }
+
+// Refusals says why the hub would refuse the caller each route that changes a workspace, a source or a rollout.
+// Under GetChanges is why it would refuse a rollout's diff. A route that is left out may still be refused for what it is sent.
+type Refusals map[Route]string
 
 // Pause pauses or resumes something. Doing so twice is no error.
 type Pause struct {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -16,6 +17,7 @@ func PlanMarkdown(p api.Plan) string {
 	blocks := []string{
 		"### Slipway plan for " + join(" at ", code(p.Source), code(short(p.Commit))) + "\n",
 		"**Releases:** " + planSummary(p) + "\n",
+		when(p.Isolated, "**Compared** "+isolation(p, code(short(p.Base)))+"\n"),
 		when(p.NeedsApproval != "", "**Needs approval:** "+code(p.NeedsApproval)+"\n"),
 		when(len(p.Offline) > 0, "**Offline:** "+strings.Join(codes(p.Offline), ", ")+"\n"),
 	}
@@ -32,7 +34,7 @@ func PlanMarkdown(p api.Plan) string {
 	if len(p.Pins) > 0 {
 		var list strings.Builder
 		for _, pin := range p.Pins {
-			list.WriteString("- " + code(rolloutName(p.Source, pin.Rollout)+": "+pinLine(time.Now().UTC(), pin)) + "\n")
+			list.WriteString("- " + code(rolloutName(p.Source, pin.Rollout)+": "+words.Pin(time.Now().UTC(), pin)) + "\n")
 		}
 		blocks = append(blocks, "#### Pins\n", list.String())
 	}

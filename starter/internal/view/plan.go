@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
 
@@ -25,10 +26,16 @@ func Plan(l screen.Look, p api.Plan) string {
 	}
 	return sections(append(blocks, titled(l, driftTitle, planDrift(l, p.Drift)), record(l,
 		field{"Source", join(" at ", p.Source, short(p.Commit))},
+		field{"Compared", isolation(p, short(p.Base))},
 		field{"Releases", planSummary(p)},
 		field{"Offline", strings.Join(p.Offline, ", ")},
 		field{"Approval", p.NeedsApproval},
 	))...)
+}
+
+// isolation says what a planner's plan rests on.
+func isolation(p api.Plan, base string) string {
+	return when(p.Isolated, "with "+cmp.Or(when(p.Base != "", base), "nothing")+", without secrets, and not with the clusters")
 }
 
 func planGroup(l screen.Look, group api.PlanGroup, clusters string) string {
@@ -51,7 +58,7 @@ func planGroup(l screen.Look, group api.PlanGroup, clusters string) string {
 func Changes(p api.Plan) bool { return p.Changes.Install+p.Changes.Upgrade+p.Changes.Remove > 0 }
 
 func planSummary(p api.Plan) string {
-	return join("; ", planned(p.Changes), driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
+	return join("; ", words.Planned(p.Changes), driftSummary(p.Drift), when(!Changes(p) && len(p.Drift) == 0, nothingChanges))
 }
 
 func action(l screen.Look, name string) string {

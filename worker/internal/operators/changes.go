@@ -25,7 +25,7 @@ const (
 func (a *API) rolloutChanges(ctx context.Context, r request) ([]api.WaveChanges, error) {
 	withDiff := r.URL.Query().Get("diff") == "true"
 	if withDiff {
-		if err := r.needs(api.RoleDeployer, "a diff"); err != nil {
+		if err := r.mayDiff(); err != nil {
 			return nil, err
 		}
 	}
@@ -35,6 +35,8 @@ func (a *API) rolloutChanges(ctx context.Context, r request) ([]api.WaveChanges,
 	}
 	return a.changesOf(ctx, found, withDiff)
 }
+
+func (r request) mayDiff() error { return r.needs(api.RoleApprover, "a diff") }
 
 // NextChanges says in a few lines what a rollout's next wave would get, for a request for approval.
 func (a *API) NextChanges(ctx context.Context, r rollout.Rollout) ([]string, error) {

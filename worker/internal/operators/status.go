@@ -27,7 +27,7 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 	query := r.URL.Query()
 	name, bundle, source := query.Get("cluster"), query.Get("bundle"), query.Get("source")
 	selector, err := parseSelector(query.Get("selector"))
-	if err != nil {
+	if err := cmp.Or(r.needsFor(api.RoleViewer, source), err); err != nil {
 		return api.Status{}, err
 	}
 	sources, err := a.listSources(ctx, r)
@@ -44,7 +44,7 @@ func (a *API) status(ctx context.Context, r request) (api.Status, error) {
 		return api.Status{}, err
 	}
 
-	statuses, err := a.statuses(ctx, r.workspace)
+	statuses, err := a.statuses(ctx, r)
 	if err != nil {
 		return api.Status{}, err
 	}
@@ -85,9 +85,13 @@ type statuses struct {
 	known map[string]planner.Statuses
 	// unknown is for a source that only a cluster knows of.
 	unknown planner.Statuses
+	// allowed reports whether the caller may have a source's releases.
+	allowed func(source string) bool
 }
 
-func (a *API) statuses(ctx context.Context, workspace string) (statuses, error) {
+// statuses is for the sources for which the caller has the route's role.
+func (a *API) statuses(ctx context.Context, r request) (statuses, error) {
+	workspace := r.workspace
 	w, err := a.Planner.Workspace(ctx, workspace)
 	if err != nil {
 		return statuses{}, err
@@ -96,11 +100,15 @@ func (a *API) statuses(ctx context.Context, workspace string) (statuses, error) 
 	if err != nil {
 		return statuses{}, fmt.Errorf("read the sources of %s: %w", workspace, err)
 	}
-	all := statuses{known: map[string]planner.Statuses{}, unknown: a.Planner.Statuses(store.Source{}, w)}
+	return a.statusesOf(w, sources, func(source string) bool { return r.isFor(r.role, source) }), nil
+}
+
+func (a *API) statusesOf(w planner.Workspace, sources []store.Source, allowed func(source string) bool) statuses {
+	all := statuses{known: map[string]planner.Statuses{}, unknown: a.Planner.Statuses(store.Source{}, w), allowed: allowed}
 	for _, src := range sources {
 		all.known[src.Name] = a.Planner.Statuses(src, w)
 	}
-	return all, nil
+	return all
 }
 
 // of returns a cluster's releases, by source and bundle. Only, if set, names the one source to tell of.
@@ -109,7 +117,7 @@ func (s statuses) of(ctx context.Context, c store.Cluster, held map[string]holdi
 	slices.Sort(names)
 	views := []api.ReleaseStatus{}
 	for _, name := range slices.Compact(names) {
-		if only != "" && name != only {
+		if (only != "" && name != only) || !s.allowed(name) {
 			continue
 		}
 		releases, err := cmp.Or(s.known[name], s.unknown).Of(ctx, c, held[name].assigned, held[name].report)
@@ -118,7 +126,8 @@ func (s statuses) of(ctx context.Context, c store.Cluster, held map[string]holdi
 		}
 		for _, release := range releases {
 			views = append(views, api.ReleaseStatus{
-				Source: name, Commit: release.Commit, HeldBy: release.HeldBy, PinnedBy: release.PinnedBy, ReleaseStatus: release.ReleaseStatus,
+				Source: name, Commit: release.Commit, Version: release.Version, HeldBy: release.HeldBy, PinnedBy: release.PinnedBy,
+				ReleaseStatus: release.ReleaseStatus,
 			})
 		}
 	}
@@ -150,7 +159,11 @@ func (a *API) holdings(ctx context.Context, workspace, name string) ([]store.Clu
 	if err := reading.Wait(); err != nil {
 		return nil, nil, err
 	}
+	return clusters, bySource(clusters, records, reports), nil
+}
 
+// bySource pairs records with reports, by cluster ID and source.
+func bySource(clusters []store.Cluster, records []rollout.Assigned, reports []store.Report) map[string]map[string]holding {
 	holdings := map[string]map[string]holding{}
 	for _, c := range clusters {
 		holdings[c.ID] = map[string]holding{}
@@ -165,5 +178,5 @@ func (a *API) holdings(ctx context.Context, workspace, name string) ([]store.Clu
 			held[report.Source.Name] = holding{assigned: held[report.Source.Name].assigned, report: report}
 		}
 	}
-	return clusters, holdings, nil
+	return holdings
 }

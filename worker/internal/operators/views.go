@@ -14,6 +14,9 @@ func rolloutView(r rollout.Rollout, tallies []rollout.Tally) api.Rollout {
 		By: r.By, Started: r.Started, Ended: r.Ended, PausedBy: r.PausedBy, BadInput: r.BadInput, Problems: r.Problems, NewWarnings: r.Slips,
 		Reason: r.Terms.Reason,
 	}
+	if quorum := r.Quorum(); quorum.Missing > 0 {
+		view.Quorum = new(api.Quorum(quorum))
+	}
 	if r.Promotes.Version != 0 {
 		view.Promotes = r.Promotes.String()
 	}
@@ -30,12 +33,8 @@ func rolloutView(r rollout.Rollout, tallies []rollout.Tally) api.Rollout {
 	for _, removal := range r.Plan.Removals {
 		view.Removals = append(view.Removals, api.Removal(removal))
 	}
-	for i, wave := range r.Plan.Waves {
-		clusters := map[api.Outcome]int{}
-		for outcome, n := range tallies[i] {
-			clusters[api.Outcome(outcome)] = n
-		}
-		view.Waves = append(view.Waves, api.Wave{Name: wave.Name, Clusters: clusters})
+	for i := range r.Plan.Waves {
+		view.Waves = append(view.Waves, waveView(r, i, tallies[i]))
 	}
 	return view
 }
