@@ -4,7 +4,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +25,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
+	"github.com/slipway-cd/slipway/internal/testkit/issuer"
 	"github.com/slipway-cd/slipway/internal/testkit/pki"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/internal/testkit/postgres"
@@ -160,6 +164,38 @@ func (h *chartedHub) runCLI(files remotes.Files, args ...string) {
 	require.NoError(h.t, cli.Wait())
 }
 
+// checkSignOn follows the chart's notes with a simulated provider, signs in at the advertised URL, and opens the console at another.
+func (h *chartedHub) checkSignOn(otherWorker string) {
+	t, provider := h.t, issuer.Start(h.t)
+	assert.Contains(t, h.edge.Helm("get", "notes", hubRelease, "-n", hubHome), h.Hub.URL()+"/auth/callback")
+	settings := fmt.Sprintf("{issuer: %q, caBundle: %q, people: {clientID: %s}, rules: [{groups: [sre], role: viewer, allWorkspaces: true}]}",
+		provider.URL, provider.CA, issuer.ClientID)
+	h.Must("provider", "set", "corp", "-f", textFile(h.Fleet, settings), "--client-secret-file", textFile(h.Fleet, issuer.ClientSecret))
+	provider.Expect(issuer.Claims{"groups": []string{"sre"}, "email": "oncall@example.com", "email_verified": true}, nil)
+
+	roots := h.roots.Clone()
+	require.True(t, roots.AppendCertsFromPEM([]byte(provider.CA)))
+	jar, err := cookiejar.New(nil)
+	require.NoError(t, err)
+	browser := &http.Client{Jar: jar, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
+	open := func(url string) string {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, http.NoBody)
+		require.NoError(t, err)
+		response, err := browser.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		page, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		return string(page)
+	}
+	rollouts := otherWorker + "/w/" + h.Workspace + "/rollouts"
+	assert.NotContains(t, open(rollouts), "site/1")
+	open(h.Hub.URL() + api.PathSignOn)
+	page := open(rollouts)
+	assert.Contains(t, page, "site/1")
+	assert.Contains(t, page, "oncall@example.com")
+}
+
 func TestTheThreeImagesDeployAndOutliveACrash(t *testing.T) {
 	t.Parallel()
 	h := newChartedHub(t, nil)
@@ -255,7 +291,8 @@ func TestTheWorkersChartWithOutsideTemporalAndPostgreSQL(t *testing.T) {
 		"hub.key": commandOutput(t, "", nil, h.Hub.Path, "key", "new"), "url": url,
 		"ca.crt": string(h.ca.Cert), "tls.crt": string(client.Cert), "tls.key": string(client.Key), "apiKey": postgres.Password,
 	})
-	h.install("replicas=2,keySecret=mine,database.urlSecret=mine,temporal.address=" + door + ",temporal.namespace=fleet,temporal.tls=true," +
+	putSecret(t, h.edge, hubHome, "own", map[string]string{"tls.crt": string(h.server.Cert), "tls.key": string(h.server.Key)})
+	h.install("replicas=2,tlsSecret=own,keySecret=mine,database.urlSecret=mine,temporal.address=" + door + ",temporal.namespace=fleet,temporal.tls=true," +
 		"temporal.ui=https://ui.example.com,temporal.serverName=localhost,temporal.caSecret=mine,temporal.clientCertSecret=mine,temporal.apiKeySecret=mine")
 	assert.Equal(t, "poddisruptionbudget.policy/"+hubRelease+"\n", h.edge.Kubectl("get", "pvc,pdb", "-n", hubHome, "-o", "name"))
 	assert.NotContains(t, h.edge.Helm("get", "all", hubRelease, "-n", hubHome), postgres.Password)
@@ -268,6 +305,7 @@ func TestTheWorkersChartWithOutsideTemporalAndPostgreSQL(t *testing.T) {
 	h.deploy("hello")
 
 	assert.Contains(t, h.Rollout("site/1").URL, "https://ui.example.com/namespaces/fleet/")
+	h.checkSignOn("https://" + other)
 }
 
 // These are the steps of docs/operations.md, with Exec for `kubectl exec`.
