@@ -3,6 +3,7 @@ package starter
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -36,6 +37,7 @@ id-token: write. Any other job gives its token in SLIPWAY_ID_TOKEN.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	audience := cmd.Flags().String("audience", "", "the `AUDIENCE` to ask GitHub Actions for (default: the URL)")
+	out := outputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		h, err := client.OpenForLogin(strings.TrimSuffix(cmp.Or(args...), "/"), a.config, a.caFile)
 		if err != nil {
@@ -59,7 +61,9 @@ id-token: write. Any other job gives its token in SLIPWAY_ID_TOKEN.`,
 		if err != nil {
 			return err
 		}
-		a.out.Printf("Signed in as %s, until %s.", issued.Caller.Name, localTime(issued.Caller.Expires))
+		if err := a.report(out, issued.Caller, fmt.Sprintf("Signed in as %s, until %s.", issued.Caller.Name, localTime(issued.Caller.Expires))); err != nil {
+			return err
+		}
 		a.sayf("You are %s. The session is in %s.", issued.Caller.Grants, file)
 		if warning := issued.Caller.Warning; warning != "" {
 			a.sayf("Warning: %s.", warning)
@@ -100,7 +104,7 @@ func (a *app) logoutCommand() *cobra.Command {
 			if err := h.SignOut(ctx); err != nil && transport.StatusOf(err) != http.StatusUnauthorized {
 				return err
 			}
-			return a.confirm(h.ForgetSession(), "Signed out.")
+			return a.confirm(h.ForgetSession(), "Signed out of", "hub", h.Address())
 		}),
 	}
 }

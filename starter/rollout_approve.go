@@ -2,6 +2,7 @@ package starter
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -22,7 +23,8 @@ a rollout's full name, so that it cannot approve a newer one by mistake. With
 open the next. "rollout show" names the gate. A wave that names its approvers
 waits until enough of them have approved.
 
-For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
+For a hotfix, --override skips windows or soaks for the rest of this rollout.
+It needs a --reason.`,
 		Example: `  slipway rollout approve shop/7 --gate wave-production
   slipway rollout approve shop/8 --override window,soak --reason 'INC-2041'`,
 		Args:              arguments(1, 1),
@@ -32,7 +34,6 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 	overrides := cmd.Flags().StringSlice("override", nil, "the `WAITS` to skip: "+strings.Join(known, ", "))
 	completeFlag(cmd, "override", cobra.FixedCompletions(known, cobra.ShellCompDirectiveNoFileComp))
 	gate := cmd.Flags().String("gate", "", "open only the gate with this `ID`")
-	why := cmd.Flags().String("reason", "", "the `TEXT` to record; --override needs it")
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		source, number, err := parseRolloutName(args[0])
 		switch {
@@ -40,10 +41,10 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 			return err
 		case number == 0:
 			return usagef("name the one rollout to approve, like %s/7; `slipway rollout list %[1]s` has the numbers", source)
-		case len(*overrides) > 0 && strings.TrimSpace(*why) == "":
+		case len(*overrides) > 0 && strings.TrimSpace(a.reason) == "":
 			return usagef("--override needs a --reason, which is recorded with it")
 		}
-		approve := api.Approve{GateID: *gate, Reason: *why}
+		approve := api.Approve{GateID: *gate}
 		for _, override := range *overrides {
 			if !slices.Contains(known, override) {
 				return usagef("--override %q is unknown: use %s", override, strings.Join(known, " or "))
@@ -63,9 +64,13 @@ For a hotfix, --override skips windows or soaks for the rest of this rollout.`,
 			return err
 		}
 		if left.Missing > 0 {
-			a.out.Printf("Recorded for rollout %s, which still waits: %s.", args[0], view.Quorum(&left))
+			err = a.report(&a.confirmation, confirmed{"recorded", "rollout", args[0]},
+				fmt.Sprintf("Recorded for rollout %s, which still waits: %s.", args[0], view.Quorum(&left)))
 		} else {
-			a.out.Printf("Approved rollout %s.", args[0])
+			err = a.confirm(nil, "Approved", "rollout", args[0])
+		}
+		if err != nil {
+			return err
 		}
 		a.suggest("Watch it with", "rollout", "watch", args[0])
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/problem"
 	"github.com/slipway-cd/slipway/internal/base/tree"
+	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/build/signature"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
 	"github.com/slipway-cd/slipway/internal/spec/policy"
@@ -37,6 +38,7 @@ type Revision struct {
 	// bundles are ordered by name.
 	bundles  []*resolved
 	problems []problem.Problem
+	forHub   []yamlfile.Document
 	// contents maps a digest to the encoded content that some variant has rendered.
 	contents    sync.Map
 	memory      memory
@@ -67,6 +69,8 @@ type resolved struct {
 	// StrictObjects makes a malformed object among raw manifests an error. Build sets it. A revision
 	// stored by version 0.1.0 lacks it, and must still give the assignments that it gave then.
 	StrictObjects bool `json:"strictObjects,omitempty"`
+	// OnlyLocal is set if its files were rendered for the cluster LocalName, and would differ for another.
+	OnlyLocal bool `json:"onlyLocal,omitempty"`
 
 	// locked has the files that were only outlined, each with its digest. See Env.OutlineLocked.
 	locked map[string]digest.Digest

@@ -100,7 +100,7 @@ func (v *review) run(ctx context.Context) (r rollout.Rollout, err error) {
 	found, err := v.decide(ctx)
 	if err == nil {
 		found.vouched = v.vouched(ctx)
-		err = v.planner.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		err = v.planner.Store.UpdateSource(ctx, v.Source.ID, func(tx *store.Tx) (err error) {
 			r, err = v.commit(ctx, tx, found)
 			return err
 		})
@@ -342,7 +342,11 @@ func (v *review) nothingNew(inPlace bool) finding {
 		step := fmt.Sprintf("this commit was undone by %s: push a change, or retry %s", v.Source.ID.Rollout(head.UndoneBy), id)
 		return finding{end: rollout.End{State: rollout.Aborted, Step: step}}
 	case head.Complete && inPlace && !v.isUnderWay(head.Number):
-		return finding{end: rollout.End{State: rollout.Succeeded, Step: "nothing to change"}}
+		step := "nothing to change"
+		if v.Source.Spec.Managing() {
+			step += " on clusters"
+		}
+		return finding{end: rollout.End{State: rollout.Succeeded, Step: step}}
 	default:
 		return finding{end: rollout.End{State: rollout.Superseded, Step: "it brings the same as " + id.String()}, sameAs: head.Number}
 	}

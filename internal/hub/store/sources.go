@@ -38,6 +38,7 @@ type Source struct {
 	// Refetched is when a cluster that was ahead last made the hub fetch it.
 	Refetched time.Time `json:"refetched,omitzero"`
 	Poll      Poll      `json:"poll,omitzero"`
+	Managing  Managing  `json:"managing,omitzero"`
 }
 
 // Reviewed is a workspace's inputs and a source's pins at one moment.
@@ -106,7 +107,10 @@ func (q *Queries) PausedSources(ctx context.Context, clusterID string) ([]string
 }
 
 // PutSource creates or replaces a source.
-func (tx *Tx) PutSource(ctx context.Context, s Source) error { return sources.put(ctx, tx, s) }
+func (tx *Tx) PutSource(ctx context.Context, s Source) error {
+	tx.require(sourceScope(s.ID))
+	return sources.put(ctx, tx, s)
+}
 
 // ChangeSource reads a source, lets change alter it, and writes it back.
 func (tx *Tx) ChangeSource(ctx context.Context, ref rollout.SourceID, change func(*Source) error) error {

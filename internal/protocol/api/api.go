@@ -5,6 +5,7 @@ package api
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -59,6 +60,7 @@ const (
 	SyncSource   Route = "POST" + workspace + "/sources/{source}/sync"   // → Rollout
 	PauseSource  Route = "POST" + workspace + "/sources/{source}/pause"  // Pause
 	RemoveSource Route = "POST" + workspace + "/sources/{source}/remove" // Remove → Rollout
+	AgreeSource  Route = "POST" + workspace + "/sources/{source}/agree"  // Agree → Rollout
 
 	RollBackSource  Route = "POST" + workspace + "/sources/{source}/rollback" // Rollback → Rollout
 	PromoteToSource Route = "POST" + workspace + "/sources/{source}/promote"  // Promote → Rollout
@@ -139,8 +141,17 @@ func (r Route) With(args ...any) (method, path string) {
 	return method, path
 }
 
+// ReasonQuery is the query parameter that says why. Every route that Writes takes it, for the audit log.
+const ReasonQuery = "reason"
+
+// Writes reports whether the route may change something, and so is audited.
+func (r Route) Writes() bool { return !strings.HasPrefix(string(r), http.MethodGet) }
+
 // Query returns the names of the route's query parameters.
 func (r Route) Query() []string {
+	if r.Writes() {
+		return []string{ReasonQuery}
+	}
 	switch r {
 	case ListClusters:
 		return []string{"selector"}

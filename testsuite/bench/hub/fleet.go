@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,72 +15,42 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
-	"github.com/slipway-cd/slipway/internal/testkit/process"
-	"github.com/slipway-cd/slipway/testsuite/internal/local"
-	"github.com/slipway-cd/slipway/testsuite/internal/simulated"
 )
 
 const (
-	readyTarget   = 60
 	statusTarget  = 1
-	restTarget    = 0.25
-	memoryTarget  = 1536
 	historyTarget = 10000
+	deployTimeout = "20m"
 )
 
-// trial is one run, on a hub of its own with default settings.
-type trial struct {
-	options
-	*table
-	dir    string
-	fleet  []api.NewCluster
-	hub    *local.Hub
-	agents *simulated.Fleet
-	// peak is the hub's memory before its restart.
-	peak float64
+// targets are the limits that differ between one embedded hub with 1,000 clusters and three workers with 10,000.
+type targets struct{ ready, rest, memory, reconnect float64 }
+
+func (o options) targets() targets {
+	if o.workerCount > 0 {
+		return targets{ready: 360, rest: 0.5, memory: 4096, reconnect: 120}
+	}
+	// Any later, and a cluster would count as offline although its hub is up.
+	return targets{ready: 12, rest: 0.25, memory: 700, reconnect: wire.DefaultTiming.Offline().Seconds()}
 }
 
 func benchFleet(ctx context.Context, o options, dir string) error {
-	results := newTable()
+	results, hub := newTable(), "one embedded hub"
 	for i := range o.runs {
 		progress("Run %d of %d: %d simulated clusters × %d bundles", i+1, o.runs, o.clusters, o.bundles)
 		t := &trial{options: o, table: results, dir: filepath.Join(dir, fmt.Sprint("run-", i))}
-		if err := t.run(ctx, t.install, t.status, t.atRest, t.restart, t.upgrade, t.footprint, t.histories); err != nil {
+		steps := []func(context.Context) error{t.install, t.status, t.atRest, t.restart, t.upgrade, t.histories, t.footprint}
+		if o.workerCount > 0 {
+			hub = fmt.Sprintf("%d workers, with PostgreSQL %s away and an outside Temporal", o.workerCount, roundTrip)
+			steps = []func(context.Context) error{t.disturbed(t.install), t.status, t.atRest, t.restart, t.histories, t.footprint}
+		}
+		if err := t.run(ctx, steps...); err != nil {
 			return err
 		}
 	}
-	return results.print(fmt.Sprintf("%d simulated clusters × %d bundles, on one embedded hub. After every rollout, all %d releases held their own values.",
-		o.clusters, o.bundles, o.clusters*o.bundles))
-}
-
-func (t *trial) run(ctx context.Context, steps ...func(context.Context) error) (err error) {
-	if err := os.Mkdir(t.dir, 0o700); err != nil {
-		return err
-	}
-	if t.hub, err = local.NewHub(ctx, t.programs, t.dir); err != nil {
-		return err
-	}
-	defer t.hub.Kill()
-	if err := t.hub.Start(ctx); err != nil {
-		return err
-	}
-	for i := range t.clusters {
-		t.fleet = append(t.fleet, newCluster(i))
-	}
-	t.agents, err = simulated.Start(ctx, simulated.Options{Hub: t.hub, Workspace: workspace, Clusters: t.fleet, Programs: t.programs, Dir: t.dir})
-	if err != nil {
-		return err
-	}
-	defer t.agents.Kill()
-
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			return fmt.Errorf("%w\nThe end of the hub's log:\n%s", err, process.Tail(t.hub.Log, 20))
-		}
-	}
-	return nil
+	return results.print(fmt.Sprintf("%d simulated clusters × %d bundles, on %s. After every rollout, all %d releases held their own values.",
+		o.clusters, o.bundles, hub, o.clusters*o.bundles))
 }
 
 func (t *trial) install(ctx context.Context) error { return t.deploy(ctx, "Install: all ready", "v1") }
@@ -92,18 +64,14 @@ func (t *trial) deploy(ctx context.Context, name, version string) error {
 	if err := os.CopyFS(dir, folder(t.bundles, version, templates)); err != nil {
 		return err
 	}
-	err := t.timed(measure{name, seconds, readyTarget}, func() error {
-		_, err := t.cli(ctx, "deploy", dir, "--name", sourceName, "--path", "*", "--all", "--require-all", "--timeout", "10m")
+	err := t.timed(measure{name, seconds, t.targets().ready}, func() error {
+		_, err := t.cli(ctx, "deploy", dir, "--name", sourceName, "--path", "*", "--all", "--require-all", "--timeout", deployTimeout)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	held, err := t.agents.Values(ctx)
-	if err != nil {
-		return err
-	}
-	return verify(held, t.fleet, t.bundles, version)
+	return t.verify(ctx, version)
 }
 
 func (t *trial) status(ctx context.Context) error {
@@ -117,47 +85,70 @@ func (t *trial) status(ctx context.Context) error {
 }
 
 func (t *trial) atRest(ctx context.Context) error {
-	before, err := cpuOf(t.hub.Process().PID())
+	before, err := t.cpu()
 	if err != nil {
 		return err
 	}
 	if err := sleep(ctx, t.rest); err != nil {
 		return err
 	}
-	after, err := cpuOf(t.hub.Process().PID())
-	t.add(measure{"Hub at rest", "%.3f cores", restTarget}, (after-before)/t.rest.Seconds())
+	after, err := t.cpu()
+	t.add(measure{"At rest: the hub", "%.3f cores", t.targets().rest}, (after[hubPart]-before[hubPart])/t.rest.Seconds())
+	for _, part := range slices.Sorted(maps.Keys(after)) {
+		if part != hubPart {
+			t.add(measure{name: "At rest: " + part, format: "%.3f cores"}, (after[part]-before[part])/t.rest.Seconds())
+		}
+	}
 	return err
 }
 
 // restart kills the hub, and keeps it down until every agent has missed a check-in and keeps trying.
-func (t *trial) restart(ctx context.Context) (err error) {
-	if t.peak, err = peakOf(t.hub.Process().PID()); err != nil {
-		return err
+func (t *trial) restart(ctx context.Context) error {
+	for _, w := range t.workers {
+		if err := t.kill(w); err != nil {
+			return err
+		}
 	}
-	t.hub.Kill()
 	if err := sleep(ctx, wire.DefaultTiming.CheckIn.Std()); err != nil {
 		return err
 	}
-	// Any later, and a cluster would count as offline although its hub is up.
-	return t.timed(measure{"Hub restart: all checked in again", seconds, wire.DefaultTiming.Offline().Seconds()}, func() error {
+	return t.timed(measure{"Hub restart: all checked in again", seconds, t.targets().reconnect}, func() error {
 		began := time.Now()
-		if err := t.hub.Start(ctx); err != nil {
-			return err
+		for _, w := range t.workers {
+			if err := w.Start(ctx); err != nil {
+				return err
+			}
 		}
-		return t.agents.AwaitCheckIns(ctx, began)
+		return t.simulators[0].AwaitCheckIns(ctx, began)
 	})
 }
 
+// footprint ends the hub.
 func (t *trial) footprint(context.Context) error {
-	hub, hubErr := peakOf(t.hub.Process().PID())
-	agents, agentsErr := peakOf(t.agents.Process().PID())
+	var hub, agents float64
+	for _, w := range t.workers {
+		if err := t.kill(w); err != nil {
+			return err
+		}
+		hub += t.peaks[w]
+	}
+	for _, simulator := range t.simulators {
+		peak, err := peakOf(simulator.Process().PID())
+		if err != nil {
+			return err
+		}
+		agents += peak
+	}
+	t.add(measure{"Hub's peak memory", mebibytes, t.targets().memory}, hub)
+	t.add(measure{name: "Simulators' peak memory", format: mebibytes}, agents)
+	if t.stack != nil {
+		return nil
+	}
 	store, storeErr := sizeOf(filepath.Join(t.hub.Data, "slipway.db"))
 	temporal, temporalErr := sizeOf(filepath.Join(t.hub.Data, "temporal.db"))
-	t.add(measure{"Hub's peak memory", mebibytes, memoryTarget}, max(hub, t.peak))
-	t.add(measure{name: "Simulator's peak memory", format: mebibytes}, agents)
 	t.add(measure{name: "Store on disk", format: mebibytes}, store)
 	t.add(measure{name: "Temporal on disk", format: mebibytes}, temporal)
-	return errors.Join(hubErr, agentsErr, storeErr, temporalErr)
+	return errors.Join(storeErr, temporalErr)
 }
 
 func (t *trial) histories(ctx context.Context) error {
@@ -192,42 +183,4 @@ func (t *trial) histories(ctx context.Context) error {
 	t.add(measure{"Longest history", "%.0f events", historyTarget}, float64(longest))
 	t.add(measure{name: "All histories", format: "%.0f events"}, float64(total))
 	return nil
-}
-
-// timed records how long work takes, and the CPU that the hub and the simulator spend meanwhile.
-func (t *trial) timed(m measure, work func() error) error {
-	hubBefore, agentsBefore, err := t.cpu()
-	if err != nil {
-		return err
-	}
-	began := time.Now()
-	if err := work(); err != nil {
-		return err
-	}
-	t.add(m, time.Since(began).Seconds())
-	hub, agents, err := t.cpu()
-	step, _, _ := strings.Cut(m.name, ":")
-	t.add(measure{name: step + ": hub's CPU", format: seconds}, hub-hubBefore)
-	t.add(measure{name: step + ": simulator's CPU", format: seconds}, agents-agentsBefore)
-	return err
-}
-
-func (t *trial) cpu() (hub, agents float64, err error) {
-	if t.hub.Running() {
-		if hub, err = cpuOf(t.hub.Process().PID()); err != nil {
-			return 0, 0, err
-		}
-	}
-	agents, err = cpuOf(t.agents.Process().PID())
-	return hub, agents, err
-}
-
-func (t *trial) cli(ctx context.Context, args ...string) (string, error) {
-	cmd := t.hub.Command(ctx, args...)
-	cmd.SysProcAttr = process.Attributes()
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("slipway %s: %w\n%s", args[0], err, out[max(0, len(out)-4096):])
-	}
-	return string(out), err
 }

@@ -20,7 +20,7 @@ var clusterActions = map[string]action{
 		},
 		ask: askRepair,
 		run: func(v *visit, f form) (page, error) {
-			out, err := post[api.Repaired](v, api.RepairCluster, api.Repair{Source: f.source(), Bundle: f.Get("bundle"), Reason: f.reason()}, f.cluster())
+			out, err := post[api.Repaired](v, api.RepairCluster, api.Repair{Source: f.source(), Bundle: f.Get("bundle")}, f.cluster())
 			return page{template: "repaired", Title: "Repair of " + f.cluster(), Section: "fleet", Body: out}, err
 		},
 	},
@@ -61,7 +61,7 @@ func pauseCluster(paused bool, label, done, effect string) action {
 			return question{Title: label + " " + c.Name + "?", Effects: []string{effect}}, err
 		},
 		run: func(v *visit, f form) (page, error) {
-			return send(v, api.PauseCluster, api.PauseSome{Pause: api.Pause{Paused: paused}, Reason: f.reason()}, f.cluster())
+			return send(v, api.PauseCluster, api.PauseSome{Pause: api.Pause{Paused: paused}}, f.cluster())
 		},
 	}
 }
