@@ -33,7 +33,7 @@ type many struct {
 func (m many) statements(d dialect, rows [][]any) iter.Seq2[string, []any] {
 	return func(yield func(string, []any) bool) {
 		for len(rows) > 0 {
-			n := 1 << (bits.Len(uint(min(len(rows), max(d.rowsAtOnce, 1)))) - 1) //nolint:gosec // It is at least 1.
+			n := 1 << (bits.Len(uint(min(len(rows), max(d.rowsAtOnce, 1)))) - 1)
 			if !yield(m.statement(rows[:n])) {
 				return
 			}
