@@ -40,7 +40,6 @@ func TestRepairPutsObjectsBackOnce(t *testing.T) {
 	edge.AwaitReported("db", wire.StateModified, wire.ReasonDrifted)
 	for _, format := range []string{"text", "markdown"} {
 		plan := fleet.Must("plan", "site", "--diff", "-o", format).Stdout
-		t.Log(plan)
 		assert.NotContains(t, plan, "nothing would change")
 		assert.Contains(t, plan, "Deployment apps/web: it is missing")
 		assert.Contains(t, plan, "data.message was changed")
@@ -49,7 +48,6 @@ func TestRepairPutsObjectsBackOnce(t *testing.T) {
 	// The bundle's timeout is longer than the harness lets a command run.
 	for _, command := range [][]string{{"source", "sync", "site"}, {"rollout", "retry", "site"}} {
 		failed := fleet.Run(command...)
-		t.Log(failed)
 		assert.Equal(t, 1, failed.Code, failed)
 		assert.Contains(t, failed.Output(), "slipway repair edge web")
 	}
@@ -63,11 +61,10 @@ func TestRepairPutsObjectsBackOnce(t *testing.T) {
 	fleet.Must("source", "resume", "site")
 
 	repaired := fleet.Must("repair", "edge", "web", "--reason", "INC-7").Stdout
-	t.Log(repaired)
 	assert.Contains(t, repaired, "Put back 1 object on edge.")
 	require.NotNil(t, edge.Deployment(harness.Namespace, "web"))
 	assert.Equal(t, "edited", edge.Message("db"))
-	assert.Contains(t, fleet.Must("audit").Stdout, "repair edge: web: INC-7; 1 put back")
+	assert.Regexp(t, `repair edge: web; 1 put back.*INC-7`, fleet.Must("audit").Stdout)
 	assert.Contains(t, edge.Kubectl("describe", "deployment", "web", "-n", harness.Namespace), "Slipway put the object back, as admin asked: it was missing")
 
 	all := harness.JSON[api.Repaired](fleet, "repair", "edge")

@@ -33,6 +33,7 @@ type repairOrder struct {
 
 // Repair has the owners of the chosen releases put drifted and missing objects back, once.
 func (e *Engine) Repair(ctx context.Context, request wire.RepairRequest) ([]wire.ReleaseRepair, error) {
+	e.AskForPauses(ctx) // A pause may have ended since the last check-in.
 	waiting, cancel := context.WithTimeout(ctx, orderWait)
 	defer cancel()
 	var (
