@@ -107,7 +107,11 @@ func TestASourcesHistoryStartsAfreshBesideARolloutThatWaits(t *testing.T) {
 	s := newStaged(t, fleet, "long")
 	source := flow.SourceWorkflowID(rollout.SourceID{Workspace: fleet.Workspace, Name: s.name})
 	runOf := func(id string) string {
-		return fleet.History(id, "")[0].GetWorkflowExecutionStartedEventAttributes().GetOriginalExecutionRunId()
+		described, err := fleet.Temporal().DescribeWorkflowExecution(t.Context(), &workflowservice.DescribeWorkflowExecutionRequest{
+			Namespace: harness.TemporalNamespace, Execution: &commonpb.WorkflowExecution{WorkflowId: id},
+		})
+		require.NoError(t, err)
+		return described.GetWorkflowExecutionInfo().GetExecution().GetRunId()
 	}
 	// Large signals stand for the catch-ups that would fill the history.
 	ballast, err := converter.GetDefaultDataConverter().ToPayloads(strings.Repeat("a", 1<<20))

@@ -125,7 +125,13 @@ func TestHealthOfJobsThatExpire(t *testing.T) {
 				forgetEvents()
 			})
 			edge.AwaitAppMessage(good.name+"-user", "one")
-			awaitHeld(bad, edge, "it failed, and has since been deleted", "")
+			if name == "deployed" {
+				awaitHeld(bad, edge, "it failed, and has since been deleted", "")
+				return
+			}
+			// A rollout that was waiting delivers again. If the agent has judged the Job by then, that runs it once more.
+			edge.AwaitReported(bad.name, wire.StateFailed, wire.ReasonUnhealthy)
+			assert.Empty(t, edge.Message(bad.name+"-user"))
 		})
 	}
 
