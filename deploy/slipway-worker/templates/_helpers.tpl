@@ -49,7 +49,7 @@ temporal-api-key: {secret: {{ quote . }}, files: {SLIPWAY_TEMPORAL_API_KEY_FILE:
 {{- $stateful := include "slipway-worker.stateful" . }}
 {{- with .Values }}
 {{- if not .image }}
-  {{- fail "image is not set: build the Dockerfile's target worker, push it, and name it here" }}
+  {{- fail "image is not set: push one with `make images REGISTRY=...`, and name it here" }}
 {{- end }}
 {{- if not .advertise }}
   {{- fail "advertise is not set: give the URL at which agents reach the hub, like https://hub.example.com" }}
@@ -71,6 +71,9 @@ temporal-api-key: {secret: {{ quote . }}, files: {SLIPWAY_TEMPORAL_API_KEY_FILE:
 {{- end }}
 {{- if and .ingress.enabled (regexMatch "^[0-9.]+$|:" (include "slipway-worker.host" $)) }}
   {{- fail "an Ingress cannot route by IP address: give advertise a host name" }}
+{{- end }}
+{{- if and .service.externalTrafficPolicy (eq .service.type "ClusterIP") }}
+  {{- fail "service.externalTrafficPolicy needs service.type NodePort or LoadBalancer: set one, or leave it out" }}
 {{- end }}
 {{- if pick .podLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
   {{- fail "podLabels sets app.kubernetes.io/name or instance, which select the pods: use other labels" }}

@@ -67,6 +67,8 @@ type Rollout struct {
 	By string `json:"by"`
 	// Requester is the person behind By, as in source.Approver. It is empty if the hub has started the rollout.
 	Requester string `json:"requester,omitempty"`
+	// Editors changed the source while it was paused, and so count as requesters too.
+	Editors []string `json:"editors,omitempty"`
 	// Source is the source as it was when the rollout was asked for.
 	Source  source.Source `json:"source"`
 	Insists Insistence    `json:"insists,omitempty"`
@@ -147,6 +149,22 @@ func (s Scope) Narrowed() bool { return len(s.Clusters)+len(s.Bundles) > 0 || s.
 // HasCluster reports whether the scope takes in a cluster.
 func (s Scope) HasCluster(name string) bool {
 	return len(s.Clusters) == 0 || slices.Contains(s.Clusters, name)
+}
+
+// Overlaps reports whether two scopes have a release in common.
+func (s Scope) Overlaps(other Scope) bool {
+	meet := func(a, b []string) bool {
+		return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
+	}
+	return meet(s.Clusters, other.Clusters) && meet(s.Bundles, other.Bundles)
+}
+
+// Includes reports whether the scope has all of another's releases.
+func (s Scope) Includes(other Scope) bool {
+	has := func(outer, inner []string) bool {
+		return len(outer) == 0 || (len(inner) > 0 && !slices.ContainsFunc(inner, func(name string) bool { return !slices.Contains(outer, name) }))
+	}
+	return has(s.Clusters, other.Clusters) && has(s.Bundles, other.Bundles)
 }
 
 // Closed is a wave that waits for its window.
