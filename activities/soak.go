@@ -157,7 +157,8 @@ func (h *hub) judgeUnready(ctx context.Context, m rollout.Member, waited time.Du
 		return m, nil
 	}
 	m.Outcome = rollout.OutcomeFailed
-	m.Causes, err = h.planner.Unready(ctx, m.ID.Rollout.SourceID, m.ClusterID)
+	unready, err := h.planner.Unready(ctx, m.ID.Rollout.SourceID, m.ClusterID)
+	m.Causes = unready[m.ClusterID]
 	for i := range m.Causes {
 		m.Causes[i].Failed = true
 	}

@@ -60,20 +60,24 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 	return releases, nil
 }
 
-// Unready returns a cause for each of a cluster's assignments that is not ready.
-func (p *Planner) Unready(ctx context.Context, src rollout.SourceID, clusterID string) ([]rollout.Cause, error) {
-	assigned, err := p.Store.Assigned(ctx, clusterID, src)
+// Unready returns, by cluster ID, a cause for each of some clusters' assignments that is not ready. Each cluster has an entry.
+// It reads them together, since on a busy hub each query waits its turn behind the check-ins.
+func (p *Planner) Unready(ctx context.Context, src rollout.SourceID, clusterIDs ...string) (map[string][]rollout.Cause, error) {
+	assigned, err := p.Store.AssignedOf(ctx, clusterIDs, src)
 	if err != nil {
-		return nil, fmt.Errorf("read a record of %s: %w", src.Name, err)
+		return nil, fmt.Errorf("read the records of %s: %w", src.Name, err)
 	}
-	report, err := p.Store.Report(ctx, clusterID, src.Name)
+	reports, err := p.Store.ReportsFrom(ctx, clusterIDs, src.Name)
 	if err != nil {
-		return nil, fmt.Errorf("read a report of %s: %w", src.Name, err)
+		return nil, fmt.Errorf("read the reports of %s: %w", src.Name, err)
 	}
-	var causes []rollout.Cause
-	for _, release := range status.Releases(status.Facts{Assigned: assigned, Report: report.Body, Online: true}) {
-		if !rollout.Settled(release.ReleaseStatus) {
-			causes = append(causes, rollout.CauseOf(release.ReleaseStatus, release.State == wire.StateFailed))
+	causes := map[string][]rollout.Cause{}
+	for _, id := range clusterIDs {
+		causes[id] = nil
+		for _, release := range status.Releases(status.Facts{Assigned: assigned[id], Report: reports[id].Body, Online: true}) {
+			if !rollout.Settled(release.ReleaseStatus) {
+				causes[id] = append(causes[id], rollout.CauseOf(release.ReleaseStatus, release.State == wire.StateFailed))
+			}
 		}
 	}
 	return causes, nil

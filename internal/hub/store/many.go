@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"iter"
 	"math/bits"
 	"slices"
@@ -21,6 +22,9 @@ var (
 	sqliteDialect   = dialect{rowsAtOnce: 1}
 	postgresDialect = dialect{rowsAtOnce: 256, forUpdate: " FOR UPDATE"}
 )
+
+// pooledLookups is how many values one query may look for outside a transaction, where each query waits its turn for a connection.
+const pooledLookups = 64
 
 // many is a statement with a part that is repeated for each of some rows.
 type many struct {
@@ -74,8 +78,12 @@ func collectIn[T, V any](ctx context.Context, q *Queries, fields func(*T) []any,
 	for i, value := range values {
 		rows[i] = []any{value}
 	}
+	d := q.dialect
+	if _, inTransaction := q.db.(*sql.Tx); !inTransaction {
+		d.rowsAtOnce = max(d.rowsAtOnce, pooledLookups)
+	}
 	var all []T
-	for query, args := range (many{before: query + " (", each: "?", between: ", ", after: ")" + after, shared: shared}).statements(q.dialect, rows) {
+	for query, args := range (many{before: query + " (", each: "?", between: ", ", after: ")" + after, shared: shared}).statements(d, rows) {
 		found, err := collect(ctx, q, fields, query, args...)
 		if err != nil {
 			return nil, err

@@ -44,9 +44,18 @@ func (tx *Tx) Assigned(ctx context.Context, clusterID string, src rollout.Source
 }
 
 // AssignedOf is Assigned for many clusters, by their IDs.
+func (q *Queries) AssignedOf(ctx context.Context, clusterIDs []string, src rollout.SourceID) (map[string]rollout.Assigned, error) {
+	return q.assignedOf(ctx, clusterIDs, src, "")
+}
+
+// AssignedOf also keeps the clusters' check-ins from changing the records until the transaction ends.
 func (tx *Tx) AssignedOf(ctx context.Context, clusterIDs []string, src rollout.SourceID) (map[string]rollout.Assigned, error) {
-	found, err := collectIn(ctx, &tx.Queries, func(a *rollout.Assigned) []any { return records.fields(&tx.Queries, a) },
-		`SELECT `+records.key+`, `+records.rest+` FROM records WHERE source = $1 AND cluster_id IN`, tx.dialect.forUpdate, clusterIDs, src.Name)
+	return tx.assignedOf(ctx, clusterIDs, src, tx.dialect.forUpdate)
+}
+
+func (q *Queries) assignedOf(ctx context.Context, clusterIDs []string, src rollout.SourceID, lock string) (map[string]rollout.Assigned, error) {
+	found, err := collectIn(ctx, q, func(a *rollout.Assigned) []any { return records.fields(q, a) },
+		`SELECT `+records.key+`, `+records.rest+` FROM records WHERE source = $1 AND cluster_id IN`, lock, clusterIDs, src.Name)
 	byCluster := make(map[string]rollout.Assigned, len(clusterIDs))
 	for _, id := range clusterIDs {
 		byCluster[id] = rollout.Unassigned(id, src)

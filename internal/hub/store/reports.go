@@ -52,6 +52,17 @@ func (q *Queries) Report(ctx context.Context, clusterID, source string) (Report,
 	return r, err
 }
 
+// ReportsFrom is Report for many clusters, by their IDs.
+func (q *Queries) ReportsFrom(ctx context.Context, clusterIDs []string, source string) (map[string]Report, error) {
+	found, err := collectIn(ctx, q, func(r *Report) []any { return reports.fields(q, r) },
+		`SELECT `+reports.key+`, `+reports.rest+` FROM reports WHERE source = $1 AND cluster_id IN`, "", clusterIDs, source)
+	byCluster := make(map[string]Report, len(found))
+	for _, r := range found {
+		byCluster[r.ClusterID] = r
+	}
+	return byCluster, err
+}
+
 // ReportsOf returns a cluster's reports.
 func (q *Queries) ReportsOf(ctx context.Context, clusterID string) ([]Report, error) {
 	return reports.list(ctx, q, `WHERE cluster_id = $1`, clusterID)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -20,9 +21,9 @@ type action struct {
 	// route is the one that it calls. The hub is asked beforehand whether it would refuse that.
 	route  api.Route
 	danger bool
-	// inputs are what a person can fill in. All other fields of its form say what it acts on.
+	// inputs are what a person can fill in, as well as a reason. All other fields of its form say what it acts on.
 	inputs []input
-	// command returns the arguments with which the CLI does the same.
+	// command returns the arguments with which the CLI does the same, without the reason.
 	command func(form) []string
 	// ask returns the question, and back where a person who declines goes.
 	ask  func(*visit, form) (question, error)
@@ -81,7 +82,13 @@ type input struct {
 	Required, Tick    bool
 }
 
-var reasonInput = input{Name: "reason", Label: "Reason", Hint: "For the audit log"}
+// allInputs adds the reason that every action takes, unless the action has its own.
+func (a action) allInputs() []input {
+	if slices.ContainsFunc(a.inputs, func(in input) bool { return in.Name == "reason" }) {
+		return a.inputs
+	}
+	return append(slices.Clip(a.inputs), input{Name: "reason", Label: "Reason", Hint: "For the audit log"})
+}
 
 // question is what a person is asked before an action.
 type question struct {
@@ -119,12 +126,11 @@ func (v *visit) button(name string, f form) button {
 	a := actions[name]
 	about := values("source", f.source())
 	if strings.Contains(string(a.route), "{number}") {
-		narrowed := len(f.list("cluster"))+len(f.list("bundle")) > 0 || f.Get("failed") != ""
-		changed(about, "rollout", f.Get("number"), "narrowed", words.When(narrowed, "true"))
+		changed(about, "rollout", f.Get("number"), "narrowed", words.When(f.narrowed(), "true"))
 	}
 	return button{
 		Label: a.label, URL: withQuery(v.At("do/"+name), f.Values), Danger: a.danger,
-		Why: v.refusalsOf(about)[a.route], Command: v.Command(a.command(f)...),
+		Why: v.refusalsOf(about)[a.route], Command: v.Command(slices.Concat(a.command(f), f.flags("reason"))...),
 	}
 }
 
@@ -175,9 +181,9 @@ func questionFor(v *visit, f form, failure string) (page, error) {
 	}
 	body := questionPage{
 		question: q, button: v.button(name, f), Post: v.At("do/" + name), Back: a.back(v, f),
-		Inputs: a.inputs, Form: f.Values, Hidden: maps.Clone(f.Values), Error: failure,
+		Inputs: a.allInputs(), Form: f.Values, Hidden: maps.Clone(f.Values), Error: failure,
 	}
-	for _, in := range a.inputs {
+	for _, in := range body.Inputs {
 		body.Hidden.Del(in.Name)
 	}
 	return page{template: "question", Title: q.Title, Live: failure == "", Body: body}, nil

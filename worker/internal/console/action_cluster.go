@@ -14,9 +14,9 @@ var clusterActions = map[string]action{
 	"pause-cluster":  pauseCluster(true, "Pause", "The cluster is paused.", "Nothing is written to it until it is resumed: rollouts pass it by, and drift is not corrected."),
 	"resume-cluster": pauseCluster(false, "Resume", "The cluster is resumed.", "It catches up with what its waves have passed."),
 	"repair": {
-		label: "Repair", route: api.RepairCluster, danger: true, inputs: []input{reasonInput}, back: toCluster,
+		label: "Repair", route: api.RepairCluster, danger: true, back: toCluster,
 		command: func(f form) []string {
-			return slices.Concat([]string{"repair", f.cluster()}, f.list("bundle"), f.flags("source", "reason"))
+			return slices.Concat([]string{"repair", f.cluster()}, f.list("bundle"), f.flags("source"))
 		},
 		ask: askRepair,
 		run: func(v *visit, f form) (page, error) {
@@ -52,9 +52,9 @@ func toCluster(v *visit, f form) string {
 
 func pauseCluster(paused bool, label, done, effect string) action {
 	return action{
-		label: label, done: done, route: api.PauseCluster, inputs: []input{reasonInput}, back: toCluster,
+		label: label, done: done, route: api.PauseCluster, back: toCluster,
 		command: func(f form) []string {
-			return append([]string{"cluster", strings.ToLower(label), f.cluster()}, f.flags("reason")...)
+			return []string{"cluster", strings.ToLower(label), f.cluster()}
 		},
 		ask: func(v *visit, f form) (question, error) {
 			c, err := get[api.ClusterDetail](v, api.GetCluster, nil, f.cluster())

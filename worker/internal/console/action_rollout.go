@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -18,9 +19,9 @@ var scopeInputs = []input{
 
 var rolloutActions = map[string]action{
 	"approve": {
-		label: "Approve", done: "Your approval is recorded.", route: api.ApproveRollout, inputs: []input{reasonInput}, back: toRollout,
+		label: "Approve", done: "Your approval is recorded.", route: api.ApproveRollout, back: toRollout,
 		command: func(f form) []string {
-			return append([]string{"rollout", "approve", f.rollout()}, f.flags("gate", "reason")...)
+			return append([]string{"rollout", "approve", f.rollout()}, f.flags("gate")...)
 		},
 		ask: aboutRollout("Approve", func(_ api.Rollout, f form) []string {
 			return []string{"This opens the gate " + f.Get("gate") + ", and no other. The rollout's page shows what would change."}
@@ -38,35 +39,62 @@ var rolloutActions = map[string]action{
 	"abort": {
 		label: "Abort", done: "The rollout is aborted.", route: api.AbortRollout, danger: true, back: toRollout,
 		command: func(f form) []string { return []string{"rollout", "abort", f.rollout()} },
-		ask: aboutRollout("Abort", func(r api.Rollout, _ form) []string {
-			return []string{
-				"The rollout ends, and starts on no more clusters: " + count(clustersOf(r, api.OutcomePending), "cluster") + " will not get it.",
-				"Nothing is taken back from the " + count(reached(r), "cluster") + " that it has reached. An undo does that.",
-			}
-		}),
+		ask:     aboutRollout("Abort", abortEffects),
 		run: func(v *visit, f form) (page, error) {
 			return send(v, api.AbortRollout, nil, f.source(), f.Get("number"))
 		},
 	},
-	"retry": sequel("retry", "Retry", api.RetryRollout, false, func(api.Rollout, form) []string {
-		return []string{
-			"Its revision goes out again, as a new rollout. Releases that are already in place are left alone.",
-			"What undos of it took away comes back.",
-		}
-	}),
+	"retry": sequel("retry", "Retry", api.RetryRollout, false, retryEffects),
 	"undo": sequel("undo", "Undo", api.UndoRollout, true, func(r api.Rollout, f form) []string {
 		where := "the " + count(reached(r), "cluster") + " that it reached, and any that have caught up since"
 		if len(f.list("cluster")) > 0 {
 			where = words.Names(f.list("cluster"))
 		}
-		what := words.Join(" of ", words.When(f.Get("failed") != "", "the failed releases"), words.Names(f.list("bundle")))
 		return []string{
-			sentence(cmp.Or(what, "all that it changed") + " is taken back on " + where + ", last wave first"),
+			sentence(cmp.Or(f.part(), "all that it changed") + " is taken back on " + where + ", last wave first"),
 			words.When(r.Changes.Install > 0, "Releases that it created are uninstalled. Its plan had "+number(r.Changes.Install)+" to install."),
 			words.When(!r.State.Ended(), "The rollout itself ends."),
 			"A bundle stays undone until a commit changes it, or the rollout is retried.",
 		}
 	}),
+}
+
+// narrowed reports whether a retry or an undo is of only a part of its rollout.
+func (f form) narrowed() bool { return len(f.list("cluster")) > 0 || f.part() != "" }
+
+// part reads like "the failed releases of web". It is empty for all bundles.
+func (f form) part() string {
+	return words.Join(" of ", words.When(f.Get("failed") != "", "the failed releases"), words.Names(f.list("bundle")))
+}
+
+func abortEffects(r api.Rollout, _ form) []string {
+	if len(r.Waves) > 0 && slices.Contains([]api.RolloutKind{api.KindUndo, api.KindRollback, api.KindPin}, r.Kind) {
+		return []string{
+			"The rollout ends, but the " + string(r.Kind) + " stays in force: the clusters that it has yet to reach still catch up with it.",
+			words.When(r.Changes.Remove > 0, "The removals that it has left are declined."),
+		}
+	}
+	return []string{
+		"The rollout ends, and starts on no more clusters: " + count(clustersOf(r, api.OutcomePending), "cluster") + " will not get it.",
+		"Nothing is taken back from the " + count(reached(r), "cluster") + " that it has reached. An undo does that.",
+	}
+}
+
+func retryEffects(r api.Rollout, f form) []string {
+	const rest = "Releases that are already in place are left alone. What undos of it took away comes back."
+	switch {
+	case f.narrowed():
+		where := cmp.Or(words.Names(f.list("cluster")), "the clusters that it reached")
+		return []string{"This repeats " + cmp.Or(f.part(), "all bundles") + " on " + where + ". It opens no gate, and goes on to no later wave.", rest}
+	case len(r.Waves) == 0 && slices.Contains([]api.RolloutKind{api.KindDeploy, api.KindFollow, api.KindPromote}, r.Kind):
+		return []string{"It made no plan, so the source is fetched again. What is newest then goes out through the waves, and may be a later commit."}
+	default:
+		return []string{
+			"All of its revision goes out again to all of the source's clusters, from the first wave, as a new rollout.",
+			words.When(r.Kind == api.KindRetry, "That is so even if "+r.Name()+" repeated only a part. To repeat a part, choose it below."),
+			rest,
+		}
+	}
 }
 
 func toRollout(v *visit, f form) string {

@@ -2,11 +2,11 @@ package console
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -29,10 +29,10 @@ var sourceActions = map[string]action{
 	"pause-source":  pauseSource(true, "Pause", "The source is paused.", "Nothing of it is rolled out until it is resumed, and its rollouts pause with it. Undos go on."),
 	"resume-source": pauseSource(false, "Resume", "The source is resumed.", "Its rollouts go on, and its clusters catch up."),
 	"rollback": {
-		label: "Roll back", done: "The rollback has started. Its releases stay pinned.", route: api.RollBackSource, danger: true,
-		inputs: append(slices.Clip(releasesInputs), reasonInput), back: toSource,
+		label: "Roll back", done: "The rollback has started.", route: api.RollBackSource, danger: true,
+		inputs: releasesInputs, back: toSource,
 		command: func(f form) []string {
-			return slices.Concat([]string{"rollback", f.source(), "--to", f.rollout()}, f.releasesFlags(), f.flags("reason"))
+			return slices.Concat([]string{"rollback", f.source(), "--to", f.rollout()}, f.releasesFlags())
 		},
 		ask: askRollback,
 		run: func(v *visit, f form) (page, error) {
@@ -44,10 +44,10 @@ var sourceActions = map[string]action{
 		},
 	},
 	"promote": {
-		label: "Promote", done: "The promotion has started.", route: api.PromoteToSource, inputs: []input{reasonInput},
+		label: "Promote", done: "The promotion has started.", route: api.PromoteToSource,
 		back: func(v *visit, f form) string { return v.Source(f.Get("from")) },
 		command: func(f form) []string {
-			return append([]string{"promote", f.Get("from") + "/" + f.Get("number"), "--to", f.source()}, f.flags("reason")...)
+			return []string{"promote", f.Get("from") + "/" + f.Get("number"), "--to", f.source()}
 		},
 		ask: askPromote,
 		run: func(v *visit, f form) (page, error) {
@@ -64,9 +64,12 @@ var sourceActions = map[string]action{
 			input{Name: "for", Label: "Let it expire after", Hint: "Never, or such as 12h or 3d"},
 			input{Name: "reason", Label: "Reason", Hint: "Shown with the pin", Required: true}),
 		command: func(f form) []string {
-			return slices.Concat([]string{"pin", f.source()}, f.releasesFlags(), f.flags("for", "reason"))
+			return slices.Concat([]string{"pin", f.source()}, f.releasesFlags(), f.flags("for"))
 		},
-		ask: aboutReleases("Pin", "This holds %s. Later commits and changed values pass them by, until they are unpinned. Drift is still corrected."),
+		ask: func(v *visit, f form) (question, error) {
+			effect := "This holds " + f.chosen() + ". Later commits and changed values pass them by, until they are unpinned. Drift is still corrected."
+			return aboutSource("Pin", effect)(v, f)
+		},
 		run: func(v *visit, f form) (page, error) {
 			pin := api.NewPin{Releases: f.releases()}
 			if text := strings.TrimSpace(f.Get("for")); text != "" {
@@ -80,11 +83,11 @@ var sourceActions = map[string]action{
 	},
 	"unpin": {
 		label: "Unpin", done: "The releases are unpinned.", route: api.UnpinSource, danger: true,
-		inputs: append(slices.Clip(releasesInputs), reasonInput), back: toSource,
+		inputs: releasesInputs, back: toSource,
 		command: func(f form) []string {
-			return slices.Concat([]string{"unpin", f.source()}, f.releasesFlags(), f.flags("reason"))
+			return slices.Concat([]string{"unpin", f.source()}, f.releasesFlags())
 		},
-		ask: aboutReleases("Unpin", "This ends the pins on %s, those of rollbacks too. What they kept back goes out as a rollout, through the gates."),
+		ask: askUnpin,
 		run: func(v *visit, f form) (page, error) {
 			out, err := post[api.Unpinned](v, api.UnpinSource, api.Unpin{Releases: f.releases()}, f.source())
 			if err != nil || len(out.Rollouts) == 0 {
@@ -146,11 +149,36 @@ func aboutSource(verb, effect string) func(*visit, form) (question, error) {
 	}
 }
 
-// aboutReleases is aboutSource with an effect that names the chosen releases at its %s.
-func aboutReleases(verb, effect string) func(*visit, form) (question, error) {
-	return func(v *visit, f form) (question, error) {
-		return aboutSource(verb, fmt.Sprintf(effect, f.chosen()))(v, f)
+// askUnpin names each pin that is touched, since the button beside one pin ends all others on the same releases.
+func askUnpin(v *visit, f form) (question, error) {
+	effect := "This ends the pins on " + f.chosen() + ", those of rollbacks too. What they kept back goes out as a rollout, through the gates."
+	q, err := aboutSource("Unpin", effect)(v, f)
+	if err != nil {
+		return q, err
 	}
+	q.Effects = append(q.Effects, unpinEffects(v.Now, q.Spread.Source, f.releases())...)
+	return q, nil
+}
+
+func unpinEffects(now time.Time, src api.Source, chosen api.Releases) (effects []string) {
+	for _, pin := range src.Pins {
+		if !overlap(pin.Clusters, chosen.Clusters) || !overlap(pin.Bundles, chosen.Bundles) {
+			continue
+		}
+		// Only the hub knows which clusters a selector matches, and what a pin leaves out.
+		verb := "That includes "
+		if chosen.Selector != "" || pin.Partly {
+			verb = "That may include "
+		}
+		name := api.Rollout{Source: src.Name, Number: pin.Rollout}.Name()
+		effects = append(effects, verb+name+", which holds "+words.Pin(now, pin))
+	}
+	return effects
+}
+
+// overlap reports whether two choices of names share one. An empty choice means all.
+func overlap(a, b []string) bool {
+	return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
 }
 
 func pauseSource(paused bool, label, done, effect string) action {

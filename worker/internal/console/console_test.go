@@ -149,6 +149,28 @@ func TestPagesFollowEveryKindOfChange(t *testing.T) {
 	shows("", "1 thing needs a person")
 }
 
+func TestTheClustersAtWorkAreEachAskedWhatTheyWaitFor(t *testing.T) {
+	f := newStoredFleet(t, 4, 2)
+	f.update(func(tx *store.Tx) error {
+		return errors.Join(f.report(tx, f.clusters[1], "one", wire.StateFailed), f.assign(tx, f.clusters[2], "two"), f.assign(tx, f.clusters[3], "two"))
+	})
+	p := &planner.Planner{Store: f.store}
+	unready, err := p.Unready(t.Context(), shop, "c00000", "c00001", "c00002", "removed")
+	require.NoError(t, err)
+	failed := map[string][]bool{}
+	for id, causes := range unready {
+		failed[id] = nil
+		for _, c := range causes {
+			failed[id] = append(failed[id], c.Failed)
+		}
+	}
+	assert.Equal(t, map[string][]bool{"c00000": nil, "c00001": {true, true}, "c00002": {false, false}, "removed": nil}, failed)
+
+	unready, err = p.Unready(t.Context(), shop)
+	require.NoError(t, err)
+	assert.Empty(t, unready)
+}
+
 func TestABadAddressGetsAPageThatSaysWhy(t *testing.T) {
 	f := newStoredFleet(t, 1, 1)
 	for path, want := range map[string]struct {

@@ -79,7 +79,7 @@ func arrangeHome(overview api.Overview, underWay, recent []api.Rollout) homePage
 		}
 	}
 	for _, s := range overview.Sources {
-		if s.Problem != "" || len(s.Unsent) > 0 {
+		if s.Problem != "" || len(s.Unsent)+len(s.Left) > 0 || s.Held != nil {
 			h.Broken = append(h.Broken, s.Source)
 		}
 		if s.Latest != nil && s.Latest.State == api.RolloutFailed && !s.Mended {

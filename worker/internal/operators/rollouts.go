@@ -2,7 +2,6 @@ package operators
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -137,7 +136,7 @@ func (a *API) detail(ctx context.Context, r rollout.Rollout, everyCluster bool) 
 			view.Offline = append(view.Offline, m.Cluster)
 		}
 	}
-	view.Causes, err = a.causes(ctx, members, r.WaitsAt)
+	view.Causes, err = a.causes(ctx, r, members)
 	return view, err
 }
 
@@ -178,17 +177,22 @@ func clustersToAsk(state api.RolloutState, age, checkIn time.Duration) int {
 
 // causes groups the members' failures, and what those at work are waiting for. An approval
 // covers what every cluster holds, so at such a gate all are asked, and each list of deletions is shown.
-func (a *API) causes(ctx context.Context, members []rollout.Member, gate rollout.Gate) ([]api.Cause, error) {
-	var groups []api.Cause
-	asked := 0
+func (a *API) causes(ctx context.Context, r rollout.Rollout, members []rollout.Member) ([]api.Cause, error) {
+	var asked []string
 	for _, m := range members {
-		causes := m.Causes
-		if m.Outcome == rollout.OutcomeRunning && (asked < liveClusters || gate.ForDeletions()) {
-			asked++
-			var err error
-			if causes, err = a.Planner.Unready(ctx, m.ID.Rollout.SourceID, m.ClusterID); err != nil && !errors.Is(err, store.ErrNotFound) {
-				return nil, err
-			}
+		if m.Outcome == rollout.OutcomeRunning && (len(asked) < liveClusters || r.WaitsAt.ForDeletions()) {
+			asked = append(asked, m.ClusterID)
+		}
+	}
+	unready, err := a.Planner.Unready(ctx, r.ID.SourceID, asked...)
+	if err != nil {
+		return nil, err
+	}
+	var groups []api.Cause
+	for _, m := range members {
+		causes, live := unready[m.ClusterID]
+		if !live {
+			causes = m.Causes
 		}
 		for _, c := range causes {
 			if c.Reason == "" && !c.Failed {
