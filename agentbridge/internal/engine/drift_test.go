@@ -29,8 +29,9 @@ func (w *world) patchWeb(patch string) *appsv1.Deployment {
 	return patched
 }
 
-func (w *world) deleteConfigMap(name string) {
-	require.NoError(w, server.Client.CoreV1().ConfigMaps(w.namespace).Delete(w.Context(), name, metav1.DeleteOptions{}))
+// deleteApp deletes the ConfigMap of the bundle app.
+func (w *world) deleteApp() {
+	require.NoError(w, server.Client.CoreV1().ConfigMaps(w.namespace).Delete(w.Context(), "app", metav1.DeleteOptions{}))
 }
 
 func TestDriftAndIllHealthAreShown(t *testing.T) {
@@ -44,7 +45,7 @@ func TestDriftAndIllHealthAreShown(t *testing.T) {
 	}}, w.reaches("app", wire.StateModified, wire.ReasonDrifted).Objects)
 	w.edit("a", "default")
 	w.reaches("app", wire.StateReady, "")
-	w.deleteConfigMap("app")
+	w.deleteApp()
 	assert.Contains(t, w.reaches("app", wire.StateModified, wire.ReasonDrifted).Message, "missing")
 
 	// This also takes Helm's label off, and so the Secret out of the watch.
@@ -71,7 +72,7 @@ func TestDriftIsRepairedWithNoHubAndNoRevision(t *testing.T) {
 
 	w.edit("a", "edited")
 	w.shows("app", "one,default")
-	w.deleteConfigMap("app")
+	w.deleteApp()
 	w.shows("app", "one,default")
 	assert.Equal(t, 1, w.reaches("app", wire.StateReady, "").Revision)
 }
@@ -145,7 +146,7 @@ func TestAReleaseDeletedByHandIsInstalledAgain(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.deploy(settings("app", "a: one"))
-	w.deleteConfigMap("app")
+	w.deleteApp()
 	w.deleteSecrets("owner=helm")
 	w.shows("app", "one,default")
 	assert.Equal(t, 1, w.reaches("app", wire.StateReady, "").Revision)

@@ -35,7 +35,7 @@ func TestAnOrderedRepairTakesNoWatchsWord(t *testing.T) {
 	w.edit("a", "edited")
 	assert.Equal(t, []string{"data.a was changed"}, w.repair("app").Repaired[0].Details)
 	assert.Equal(t, "default,default", w.shown("app"))
-	w.deleteConfigMap("app")
+	w.deleteApp()
 	assert.Len(t, w.repair("app").Repaired, 1)
 	assert.Equal(t, "default,default", w.shown("app"))
 	assert.Empty(t, writes(w.requestsDuring(func() { assert.Empty(t, w.repair("app").Repaired) })))
@@ -57,7 +57,7 @@ func TestAnOrderedRepairSaysWhatItLeft(t *testing.T) {
 	assert.Contains(t, w.repair("app").Failed[0].Message, "cannot be changed")
 
 	// The agent has yet to hear of this pause.
-	w.deleteConfigMap("app")
+	w.deleteApp()
 	w.pausedAtHub.Store(w.Engine)
 	assert.Contains(t, w.repair("app").Skipped, "resume it first")
 	assert.Equal(t, "absent", w.shown("app"))
