@@ -67,9 +67,9 @@ func TestSlipwayDoesAsHelmDoes(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, own, len(meets))
 	for _, in := range own {
-		run(in.name, func(t *testing.T) {
+		run(in.Name, func(t *testing.T) {
 			r := requireAgreement(t, l, in)
-			assert.Subset(t, r.intended(), meets[in.name], r.details(true))
+			assert.Subset(t, r.intended(), meets[in.Name], r.details(true))
 		})
 	}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
@@ -83,9 +83,9 @@ func TestSlipwayDoesAsHelmDoes(t *testing.T) {
 
 func requireAgreement(t *testing.T, l *lab, in input) result {
 	t.Helper()
-	r := l.compare(t.Context(), in, in.name)
+	r := l.compare(t.Context(), in, in.Name)
 	if !r.passed() {
-		t.Fatalf("the input is in %s\n%s", in.dir, r.details(false))
+		t.Fatalf("the input is in %s\n%s", in.Dir, r.details(false))
 	}
 	require.Positive(t, r.verdict.Objects)
 	return r
@@ -116,7 +116,7 @@ func generated(t *testing.T, seed uint64) input {
 func testPlantedFaultsAreFound(t *testing.T, l *lab) {
 	in, err := readInput("testdata/planted")
 	require.NoError(t, err)
-	r := l.compare(t.Context(), in, in.name)
+	r := l.compare(t.Context(), in, in.Name)
 	require.NoError(t, r.err)
 	assert.False(t, r.passed())
 

@@ -1,109 +1,61 @@
 package main
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/slipway-cd/slipway/testsuite/compare/internal/verdict"
+	"github.com/slipway-cd/slipway/testsuite/internal/chartdir"
 )
 
 // The folders of an input. The third holds files that are laid over the second version.
 const (
-	firstVersion   = "v1"
-	secondVersion  = "v2"
+	firstVersion   = chartdir.First
+	secondVersion  = chartdir.Second
 	failingVersion = "failing"
 )
 
-// input is one chart's folder. Its name is the release's.
+// input is a chart that has two versions.
 type input struct {
-	name, dir string
+	chartdir.Chart
+
 	// versions are those of the two Chart.yaml files.
 	versions [2]string
-	settings
-}
-
-// settings is an input's compare.yaml.
-type settings struct {
-	// Namespace is the release's. The default is the input's name.
-	Namespace string `json:"namespace"`
-	// Before holds the arguments of the kubectl commands to run before a step.
-	Before map[verdict.Step][][]string `json:"before"`
-	// ComparePatches becomes the bundle's diff.comparePatches.
-	ComparePatches []comparePatch `json:"comparePatches"`
-}
-
-type comparePatch struct {
-	APIVersion   string   `json:"apiVersion"`
-	Kind         string   `json:"kind"`
-	Namespace    string   `json:"namespace,omitempty"`
-	Name         string   `json:"name"`
-	JSONPointers []string `json:"jsonPointers"`
 }
 
 // readInputs reads the folders of dir whose names match.
 func readInputs(dir string, only *regexp.Regexp) ([]input, error) {
-	entries, err := os.ReadDir(dir)
+	folders, err := chartdir.List(dir, only)
 	if err != nil {
-		return nil, fmt.Errorf("list the charts: %w", err)
+		return nil, err
 	}
-	var inputs []input
-	for _, entry := range entries {
-		if entry.Type().IsRegular() || strings.HasPrefix(entry.Name(), ".") || !only.MatchString(entry.Name()) {
-			continue
-		}
-		in, err := readInput(filepath.Join(dir, entry.Name()))
-		if err != nil {
+	inputs := make([]input, len(folders))
+	for i, folder := range folders {
+		if inputs[i], err = readInput(folder); err != nil {
 			return nil, err
 		}
-		inputs = append(inputs, in)
-	}
-	if len(inputs) == 0 {
-		return nil, fmt.Errorf("%s has no folder that matches %q", dir, only)
 	}
 	return inputs, nil
 }
 
 func readInput(dir string) (input, error) {
-	dir, err := filepath.Abs(dir)
+	chart, err := chartdir.Read(dir)
 	if err != nil {
 		return input{}, err
 	}
-	in := input{name: filepath.Base(dir), dir: dir}
-	for i, version := range []string{firstVersion, secondVersion} {
-		file := filepath.Join(dir, version, "Chart.yaml")
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return input{}, fmt.Errorf("%s needs an unpacked chart in each of v1 and v2: %w", dir, err)
+	in := input{Chart: chart}
+	for i, folder := range []string{firstVersion, secondVersion} {
+		if in.versions[i], err = chart.Version(folder); err != nil {
+			return input{}, err
 		}
-		var chart struct{ Version string }
-		if err := yaml.Unmarshal(text, &chart); err != nil {
-			return input{}, fmt.Errorf("read %s: %w", file, err)
-		}
-		in.versions[i] = chart.Version
-	}
-
-	file := filepath.Join(dir, "compare.yaml")
-	text, err := os.ReadFile(file)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return input{}, err
-	}
-	if err := yaml.UnmarshalStrict(text, &in.settings); err != nil {
-		return input{}, fmt.Errorf("read %s: %w", file, err)
 	}
 	for step := range in.Before {
-		if !isStep(step) {
-			return input{}, fmt.Errorf("read %s: before names %q, which is none of %q", file, step, steps)
+		if !isStep(verdict.Step(step)) {
+			return input{}, fmt.Errorf("read %s: before names %q, which is none of %q", filepath.Join(in.Dir, chartdir.SettingsFile), step, steps)
 		}
 	}
-	in.Namespace = cmp.Or(in.Namespace, in.name)
 	return in, nil
 }
 

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/slipway-cd/slipway/testsuite/internal/chartdir"
 )
 
 func TestOnlyTheChartsThatMatchAreRead(t *testing.T) {
@@ -26,11 +28,11 @@ func TestABadInputIsRefused(t *testing.T) {
 		"before: {update: [[version]]}": `before names "update"`,
 	} {
 		dir := t.TempDir()
-		require.NoError(t, layOver(dir, os.DirFS("testdata/charts/shop")))
+		require.NoError(t, chartdir.LayOver(dir, os.DirFS("testdata/charts/shop")))
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "compare.yaml"), []byte(settings), 0o600))
 		_, err := readInput(dir)
 		assert.ErrorContains(t, err, want)
 	}
 	_, err := readInput(t.TempDir())
-	assert.ErrorContains(t, err, "needs an unpacked chart in each of v1 and v2")
+	assert.ErrorContains(t, err, "needs an unpacked chart in v1")
 }

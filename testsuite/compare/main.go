@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"syscall"
 
+	"github.com/slipway-cd/slipway/testsuite/internal/isolate"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
 
@@ -28,7 +29,7 @@ func main() {
 	err := run(ctx, *dir, *only, *verbose)
 	stop()
 	if err != nil {
-		if !errors.Is(err, errReported) {
+		if !errors.Is(err, isolate.ErrReported) {
 			fmt.Fprintln(os.Stderr, "compare:", err)
 		}
 		os.Exit(1)
@@ -58,19 +59,14 @@ func run(ctx context.Context, dir, only string, verbose bool) error {
 	if err != nil {
 		return err
 	}
-	if !isolated() {
-		return runIsolated(ctx, programsVariable+"="+tools.programs)
-	}
-	if err := raiseLoopback(); err != nil {
-		return fmt.Errorf("bring up the loopback interface: %w", err)
-	}
-
-	hub, err := startHub(ctx, tools, work)
-	if err != nil {
-		return err
-	}
-	defer hub.Kill()
-	return compareAll(ctx, tools, hub, inputs, verbose)
+	return isolate.Run(ctx, func() error {
+		hub, err := startHub(ctx, tools, work)
+		if err != nil {
+			return err
+		}
+		defer hub.Kill()
+		return compareAll(ctx, tools, hub, inputs, verbose)
+	}, programsVariable+"="+tools.programs)
 }
 
 func compareAll(ctx context.Context, tools tools, hub *local.Hub, inputs []input, verbose bool) error {
@@ -96,7 +92,7 @@ func compareAll(ctx context.Context, tools tools, hub *local.Hub, inputs []input
 func compareAlone(ctx context.Context, tools tools, hub *local.Hub, in input) result {
 	l, err := startLab(ctx, tools, hub)
 	if err != nil {
-		return result{name: in.name, err: err}
+		return result{name: in.Name, err: err}
 	}
 	defer l.stop()
 	return l.compare(ctx, in, "")

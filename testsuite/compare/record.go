@@ -32,7 +32,7 @@ type record struct {
 
 // readRelease puts Helm's history of the release in the state.
 func (t *trial) readRelease(ctx context.Context, l *lane, state *verdict.State) error {
-	list, err := l.Client.CoreV1().Secrets(t.in.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,name=" + t.in.name})
+	list, err := l.Client.CoreV1().Secrets(t.in.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "owner=helm,name=" + t.in.Name})
 	if err != nil {
 		return fmt.Errorf("list the release's revisions: %w", err)
 	}

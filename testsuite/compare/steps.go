@@ -4,14 +4,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/slipway-cd/slipway/testsuite/compare/internal/verdict"
+	"github.com/slipway-cd/slipway/testsuite/internal/chartdir"
 )
 
 // stepTimeout is what each tool may wait for a hook or for readiness.
@@ -27,36 +27,34 @@ var deploys = map[verdict.Step]string{
 }
 
 // slipwayArguments returns the CLI's arguments for a step.
-func slipwayArguments(step verdict.Step, in input, b bundle) []string {
+func slipwayArguments(step verdict.Step, in input, b chartdir.Bundle) []string {
 	switch step {
 	case verdict.Rollback:
 		// Each step is one rollout, and they count from 1.
-		return []string{"rollout", "undo", fmt.Sprintf("%s/%d", in.name, slices.Index(steps, verdict.FailedUpgrade)+1)}
+		return []string{"rollout", "undo", fmt.Sprintf("%s/%d", in.Name, slices.Index(steps, verdict.FailedUpgrade)+1)}
 	case verdict.Uninstall:
-		return []string{"source", "remove", in.name, "--uninstall"}
+		return []string{"source", "remove", in.Name, "--uninstall"}
 	default:
-		return []string{"deploy", b.dir, "--name", in.name, "--all"}
+		return []string{"deploy", b.Dir, "--name", in.Name, "--all"}
 	}
 }
 
 // helmArguments returns the arguments for a step that both Helms take. There is
 // no --wait, because Slipway too runs the post hooks first and judges health after.
-func helmArguments(step verdict.Step, in input, b bundle) []string {
+func helmArguments(step verdict.Step, in input, b chartdir.Bundle) []string {
 	var args []string
 	switch step {
 	case verdict.Install:
-		args = []string{"install", in.name, b.chart(), "--create-namespace"}
+		args = []string{"install", in.Name, b.ChartDir(), "--create-namespace"}
 	case verdict.Rollback:
-		args = []string{"rollback", in.name, fmt.Sprint(slices.Index(steps, verdict.Upgrade) + 1)}
+		args = []string{"rollback", in.Name, fmt.Sprint(slices.Index(steps, verdict.Upgrade) + 1)}
 	case verdict.Uninstall:
-		args = []string{"uninstall", in.name}
+		args = []string{"uninstall", in.Name}
 	default:
 		// Without the flag, an upgrade that is given no values takes the last revision's.
-		args = []string{"upgrade", in.name, b.chart(), "--reset-values"}
+		args = []string{"upgrade", in.Name, b.ChartDir(), "--reset-values"}
 	}
-	for _, name := range b.values {
-		args = append(args, "--values", filepath.Join(b.dir, name))
-	}
+	args = append(args, b.ValuesFlags()...)
 	return append(args, "--namespace", in.Namespace, "--timeout", stepTimeout.String(), "--qps=1000", "--burst-limit=1000")
 }
 
@@ -74,8 +72,8 @@ func (t *trial) take(ctx context.Context, l *lane, step verdict.Step) (outcome, 
 		}
 		return execute(l.command(ctx, l.tool, t.lab.tools.helm4, args...))
 	default:
-		if b.dir != "" {
-			if err := b.configure(t.in, t.unattended()); err != nil {
+		if b.Dir != "" {
+			if err := b.Configure(t.unattended(), stepTimeout); err != nil {
 				return outcome{}, fmt.Errorf("write fleet.yaml: %w", err)
 			}
 		}
@@ -83,12 +81,11 @@ func (t *trial) take(ctx context.Context, l *lane, step verdict.Step) (outcome, 
 	}
 }
 
-// unattended returns the kinds written so far that would get their status from an operator or an aggregated API,
-// as an autoscaler does its metrics. None runs here.
+// unattended returns the kinds written so far that nothing here gives a status.
 func (t *trial) unattended() []metav1.TypeMeta {
 	kinds := map[string]metav1.TypeMeta{}
 	for key, resource := range t.written {
-		if !scheme.Scheme.IsGroupRegistered(key.Group) && key.Kind != "CustomResourceDefinition" || key.Kind == "HorizontalPodAutoscaler" {
+		if chartdir.Unattended(schema.GroupKind{Group: key.Group, Kind: key.Kind}) {
 			kinds[key.Group+"/"+key.Kind] = metav1.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: key.Kind}
 		}
 	}
@@ -101,9 +98,9 @@ func (t *trial) unattended() []metav1.TypeMeta {
 
 // edit runs the input's kubectl commands for a step.
 func (t *trial) edit(ctx context.Context, l *lane, step verdict.Step) (outcome, error) {
-	for _, args := range t.in.Before[step] {
+	for _, args := range t.in.Before[string(step)] {
 		cmd := l.command(ctx, l.editor, t.lab.tools.kubectl, append([]string{"--namespace", t.in.Namespace}, args...)...)
-		cmd.Dir = t.in.dir
+		cmd.Dir = t.in.Dir
 		if _, err := stdout(cmd); err != nil {
 			return outcome{}, err
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/testsuite/compare/internal/verdict"
+	"github.com/slipway-cd/slipway/testsuite/internal/chartdir"
 )
 
 // settleTime is how long controllers get to bring the clusters to agree after a step.
@@ -22,7 +23,7 @@ const settleTime = 20 * time.Second
 type trial struct {
 	lab     *lab
 	in      input
-	bundles map[string]bundle
+	bundles map[string]chartdir.Bundle
 	// scope is in the namespace or the name of all that belongs to this trial. It is empty if the lab is not shared.
 	scope string
 	// written holds every object that anybody wrote, in any lane.
@@ -39,7 +40,7 @@ func (l *lab) compare(ctx context.Context, in input, scope string) result {
 		written: map[verdict.Key]schema.GroupVersionResource{}, life: verdict.Life{Started: started, Ignored: in.ignored()},
 	}
 	err := t.run(ctx)
-	return result{name: in.name, versions: in.versions, life: t.life, verdict: t.verdict, took: time.Since(started), err: err}
+	return result{name: in.Name, versions: in.versions, life: t.life, verdict: t.verdict, took: time.Since(started), err: err}
 }
 
 func (t *trial) run(ctx context.Context) error {
@@ -53,7 +54,7 @@ func (t *trial) run(ctx context.Context) error {
 	}
 
 	for _, step := range steps {
-		if len(t.in.Before[step]) > 0 {
+		if len(t.in.Before[string(step)]) > 0 {
 			if err := t.round(ctx, verdict.Edit, func(l *lane) (outcome, error) { return t.edit(ctx, l, step) }); err != nil {
 				return fmt.Errorf("edit before the %s: %w", step, err)
 			}

@@ -1,8 +1,7 @@
-package main
+package isolate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,23 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const isolatedVariable = "SLIPWAY_COMPARE_ISOLATED"
-
-// errReported means that the isolated copy of this program failed, and has said why.
-var errReported = errors.New("the comparison failed")
-
-func isolated() bool { return os.Getenv(isolatedVariable) != "" }
-
-// runIsolated runs this program again in a network namespace that has only
-// loopback. An API server calls the addresses that a chart's webhooks name, and
-// those must lead nowhere. The user namespace lets any user do this.
-func runIsolated(ctx context.Context, env ...string) error {
+// runAgain makes a user namespace too, which lets any user do this.
+func runAgain(ctx context.Context, env []string) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, self, os.Args[1:]...)
-	cmd.Env = append(append(os.Environ(), isolatedVariable+"=1"), env...)
+	cmd.Env = append(os.Environ(), env...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.SysProcAttr = &syscall.SysProcAttr{
@@ -40,7 +30,7 @@ func runIsolated(ctx context.Context, env ...string) error {
 	}
 	err = cmd.Wait()
 	if cmd.ProcessState.ExitCode() == 1 {
-		return errReported
+		return ErrReported
 	}
 	return err
 }
