@@ -52,7 +52,7 @@ compare:
 	go build -o bin/slipway-compare ./testsuite/compare
 	@exec bin/slipway-compare -charts '$(CHARTS)' -only '$(value ONLY)' $(ARGS)
 
-# `make bench ARGS=-help` lists the benchmark's flags.
+# `make bench ARGS=-help` lists the benchmark's flags. `ARGS='-charts DIR'` times the charts of a folder, as `make compare` takes it.
 bench:
 	go run ./testsuite/bench $(ARGS)
 

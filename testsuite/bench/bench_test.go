@@ -30,6 +30,7 @@ func TestLargeChangesOnlyTheDefaults(t *testing.T) {
 func TestBadFlagsAreNamed(t *testing.T) {
 	for args, want := range map[string]string{
 		"-workloads fleet,fast": `"fast" is unknown`, "-runs 0": "-runs", "-crds -1": "-crds", "fleet": "-workloads",
+		"-workloads public": "-charts", "-charts nowhere": "list the charts", "-charts ../compare/testdata/charts -only absent": "no folder that matches",
 	} {
 		_, err := parse(strings.Fields(args), io.Discard)
 		assert.ErrorContains(t, err, want)
@@ -141,4 +142,33 @@ func TestATinyRunOfEveryContenderLeavesOnlyTheLogsItKeeps(t *testing.T) {
 	}
 	assert.NoDirExists(t, l.dir)
 	assert.NoFileExists(t, l.members[0].Kubeconfig)
+}
+
+func TestATinyGraphGetsItsSuppliersValues(t *testing.T) {
+	l := &lab{options: options{clusters: 1, runs: 1, linked: 12}, progress: io.Discard}
+	defer l.stop()
+	require.NoError(t, l.start(t.Context()))
+	r := &report{out: io.Discard}
+	require.NoError(t, graph(t.Context(), l, r))
+	assert.Len(t, r.targets, 4)
+
+	j := l.newJob(linked, nil, 12)
+	supplier, dependency := j.links("app-00011")
+	assert.Equal(t, []string{"app-00001", "app-00010"}, []string{supplier, dependency})
+}
+
+// These charts have no webhook, so they need no network namespace.
+func TestEveryContenderInstallsAChartOfAFolderAndLeavesNothing(t *testing.T) {
+	o, err := parse([]string{"-charts", "../compare/testdata/charts", "-only", "^(definitions|hooked)$", "-runs", "1"}, io.Discard)
+	require.NoError(t, err)
+	l := &lab{options: o, progress: io.Discard}
+	defer l.stop()
+	require.NoError(t, l.start(t.Context()))
+	r := &report{out: io.Discard}
+	require.NoError(t, publicCharts(t.Context(), l, r))
+	assert.Len(t, r.targets, 3)
+
+	p, err := l.renderPublic(t.Context(), o.public[0])
+	require.NoError(t, err)
+	assert.Error(t, p.check(t.Context(), job{members: l.members}))
 }

@@ -29,8 +29,8 @@ var resources = []schema.GroupVersionResource{
 // holdings is what one namespace of one cluster holds.
 type holdings struct {
 	records []*release.Release
-	// messages has those of the ConfigMaps, by name.
-	messages map[string]string
+	// messages and suppliers have those of the ConfigMaps, by name.
+	messages, suppliers map[string]string
 	// objects counts all but the records, by resource.
 	objects map[string]int
 }
@@ -50,7 +50,7 @@ func check(ctx context.Context, j job, namespace string) error {
 }
 
 func holdingsOf(ctx context.Context, m *member, namespace string, c chart) (holdings, error) {
-	held := holdings{messages: map[string]string{}, objects: map[string]int{}}
+	held := holdings{messages: map[string]string{}, suppliers: map[string]string{}, objects: map[string]int{}}
 	records, err := m.Client.CoreV1().Secrets(namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=" + recordType})
 	if err != nil {
 		return held, err
@@ -69,6 +69,7 @@ func holdingsOf(ctx context.Context, m *member, namespace string, c chart) (hold
 	}
 	for i := range configMaps.Items {
 		held.messages[configMaps.Items[i].Name] = configMaps.Items[i].Data["message"]
+		held.suppliers[configMaps.Items[i].Name] = configMaps.Items[i].Data["supplier"]
 	}
 	client, err := metadata.NewForConfig(m.Config)
 	if err != nil {
@@ -113,6 +114,9 @@ func (h holdings) match(j job, cluster string) error {
 	for _, bundle := range j.bundles {
 		if !deployed[bundle] {
 			return fmt.Errorf("revision %d of %s is missing", j.revisions[bundle], bundle)
+		}
+		if want, _ := j.links(bundle); want != "" && h.suppliers[bundle] != want {
+			return fmt.Errorf("%s has the values of %q, not of %s", bundle, h.suppliers[bundle], want)
 		}
 	}
 	for _, r := range j.chart.resources() {

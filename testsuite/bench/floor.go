@@ -83,6 +83,8 @@ func (f floor) remove(ctx context.Context, j job) error {
 	return deleteAll(ctx, j, floorName)
 }
 
+func (floor) check(ctx context.Context, j job) error { return check(ctx, j, floorName) }
+
 func (w *writes) send(ctx context.Context, core typedcorev1.CoreV1Interface) error {
 	secrets, objects := core.Secrets(floorName), core.ConfigMaps(floorName)
 	finish := func(record *corev1.Secret, status release.Status, data []byte) error {

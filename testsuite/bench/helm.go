@@ -20,14 +20,13 @@ type helm struct{ *lab }
 func (helm) name() string { return helmName }
 
 func (h helm) prepare(ctx context.Context, j job) (func(context.Context) error, error) {
-	program, err := programs.Find(ctx, "helm")
-	if err != nil {
+	// The first search for it takes a moment.
+	if _, err := programs.Find(ctx, helmName); err != nil {
 		return nil, err
 	}
-	home := filepath.Join(h.dir, "helm")
 	var commands [][]string
 	for _, bundle := range j.changed {
-		dir := filepath.Join(home, fmt.Sprint("job-", j.serial), bundle)
+		dir := filepath.Join(h.dir, helmName, fmt.Sprint("job-", j.serial), bundle)
 		if err := writeChart(j, bundle, dir); err != nil {
 			return nil, err
 		}
@@ -42,18 +41,29 @@ func (h helm) prepare(ctx context.Context, j job) (func(context.Context) error, 
 			})
 		}
 	}
-	env := local.Environment("HOME="+home, "HELM_CACHE_HOME="+home, "HELM_CONFIG_HOME="+home, "HELM_DATA_HOME="+home)
 	return func(ctx context.Context) error {
 		return inParallel(ctx, 4*runtime.NumCPU(), commands, func(ctx context.Context, args []string) error {
-			cmd := exec.CommandContext(ctx, program, args...)
-			cmd.Env = env
-			_, err := h.execute(cmd)
+			_, err := h.runHelm(ctx, args)
 			return err
 		})
 	}, nil
 }
 
 func (helm) remove(ctx context.Context, j job) error { return deleteAll(ctx, j, helmName) }
+
+func (helm) check(ctx context.Context, j job) error { return check(ctx, j, helmName) }
+
+// runHelm runs the helm CLI with none of the user's settings, and returns its output.
+func (l *lab) runHelm(ctx context.Context, args []string) (string, error) {
+	program, err := programs.Find(ctx, helmName)
+	if err != nil {
+		return "", err
+	}
+	home := filepath.Join(l.dir, helmName)
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = local.Environment("HOME="+home, "HELM_CACHE_HOME="+home, "HELM_CONFIG_HOME="+home, "HELM_DATA_HOME="+home)
+	return l.execute(cmd)
+}
 
 func writeChart(j job, bundle, dir string) error {
 	files, err := j.chartOf(bundle)

@@ -19,11 +19,14 @@ type chart struct {
 	folder string
 	// objects counts a release's objects by resource.
 	objects map[string]int
+	// linked means that its bundles have valuesFrom and dependsOn.
+	linked bool
 }
 
 var (
-	minimal   = chart{"minimal", map[string]int{"configmaps": 1}}
-	realistic = chart{"realistic", map[string]int{
+	minimal   = chart{folder: "minimal", objects: map[string]int{"configmaps": 1}}
+	linked    = chart{folder: "linked", objects: minimal.objects, linked: true}
+	realistic = chart{folder: "realistic", objects: map[string]int{
 		"configmaps": 2, "secrets": 1, "services": 2, "serviceaccounts": 1,
 		"deployments": 1, "statefulsets": 1, "ingresses": 1, "poddisruptionbudgets": 1,
 	}}
@@ -60,6 +63,9 @@ func (j job) changing(bundles ...string) job {
 	}
 	return j
 }
+
+// removed returns the last step, which leaves nothing.
+func (j job) removed() job { return job{chart: j.chart, members: j.members, changed: j.bundles} }
 
 // releases counts those that the latest step changes.
 func (j job) releases() int { return len(j.members) * len(j.changed) }

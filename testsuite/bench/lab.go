@@ -67,7 +67,11 @@ func (l *lab) start(ctx context.Context) (err error) {
 	}
 
 	fmt.Fprintf(l.progress, "Starting %d API servers, a hub and the agents\n", l.clusters)
-	if l.group, err = cluster.Start(ctx, l.clusters); err != nil {
+	var extras []cluster.Option
+	if len(l.public) > 0 {
+		extras = append(extras, cluster.WithCloud()) // Some charts have a LoadBalancer.
+	}
+	if l.group, err = cluster.Start(ctx, l.clusters, extras...); err != nil {
 		return err
 	}
 	l.stops = append(l.stops, l.group.Stop)

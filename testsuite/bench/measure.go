@@ -16,6 +16,8 @@ type contender interface {
 	// prepare does what is not timed, and returns what is.
 	prepare(ctx context.Context, j job) (deploy func(context.Context) error, err error)
 	remove(ctx context.Context, j job) error
+	// check fails unless the clusters hold just what the job says.
+	check(ctx context.Context, j job) error
 }
 
 // sample is one step of one run.
@@ -29,16 +31,21 @@ type sample struct {
 }
 
 // measure times a step, and then checks every cluster.
-func (l *lab) measure(ctx context.Context, c contender, j job, step string) (s sample, err error) {
+func (l *lab) measure(ctx context.Context, c contender, j job, step string) (sample, error) {
+	deploy, err := c.prepare(ctx, j)
+	if err != nil {
+		return sample{}, fmt.Errorf("prepare the %s by %s: %w", step, c.name(), err)
+	}
+	return l.time(ctx, c, j, step, deploy)
+}
+
+// time times work that must leave the clusters as the job says.
+func (l *lab) time(ctx context.Context, c contender, j job, step string, work func(context.Context) error) (s sample, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("%s by %s: %w", step, c.name(), err)
 		}
 	}()
-	deploy, err := c.prepare(ctx, j)
-	if err != nil {
-		return s, err
-	}
 	runtime.GC() // Not on anybody's time.
 	var recordings []func() ([]cluster.Request, error)
 	for _, m := range j.members {
@@ -48,7 +55,7 @@ func (l *lab) measure(ctx context.Context, c contender, j job, step string) (s s
 		return s, err
 	}
 	began := time.Now()
-	if err := deploy(ctx); err != nil {
+	if err := work(ctx); err != nil {
 		return s, err
 	}
 	s = sample{releases: j.releases(), elapsed: time.Since(began)}
@@ -56,7 +63,7 @@ func (l *lab) measure(ctx context.Context, c contender, j job, step string) (s s
 		return s, err
 	}
 	// At once, so that work which was left for later is found missing.
-	if err := check(ctx, j, c.name()); err != nil {
+	if err := c.check(ctx, j); err != nil {
 		return s, err
 	}
 	if err := pause(ctx, l.afterwards-(time.Since(began)-s.elapsed)); err != nil {
@@ -73,20 +80,14 @@ func (l *lab) measure(ctx context.Context, c contender, j job, step string) (s s
 	return s, nil
 }
 
-// clear has a contender remove a job, and checks that nothing is left.
-func (l *lab) clear(ctx context.Context, c contender, j job) error {
-	err := c.remove(ctx, j)
-	if err == nil {
-		err = check(ctx, job{chart: j.chart, members: j.members}, c.name())
-	}
-	if err != nil {
-		return fmt.Errorf("removal by %s: %w", c.name(), err)
-	}
-	if c.name() == slipwayName {
+// clear times a contender's removal of a job, and checks that nothing is left.
+func (l *lab) clear(ctx context.Context, c contender, j job) (sample, error) {
+	s, err := l.time(ctx, c, j.removed(), "removal", func(ctx context.Context) error { return c.remove(ctx, j) })
+	if err == nil && c.name() == slipwayName {
 		// The agents return memory once they rest, which must not be on the next contender's time.
-		return pause(ctx, 3*l.afterwards)
+		err = pause(ctx, 2*l.afterwards)
 	}
-	return pause(ctx, l.afterwards)
+	return s, err
 }
 
 // interleave gives every turn in each run, each run beginning with another, so
@@ -117,13 +118,50 @@ func (s series) values(of func(sample) float64) []float64 {
 
 func (s series) median(of func(sample) float64) float64 { return median(s.values(of)) }
 
-// times returns how many times as long as other a release takes: the median of the runs' own ratios.
-func (s series) times(other series) float64 {
-	ratios := s.values(sample.secondsEach)
+// times returns how many times as long as other a release takes.
+func (s series) times(other series) float64 { return s.ratio(other, sample.secondsEach) }
+
+// ratio returns the median of the runs' own ratios.
+func (s series) ratio(other series, of func(sample) float64) float64 {
+	ratios := s.values(of)
 	for i := range ratios {
-		ratios[i] /= other[i].secondsEach()
+		ratios[i] /= of(other[i])
 	}
 	return median(ratios)
+}
+
+// plus adds up two series run by run. S may be empty.
+func (s series) plus(other series) series {
+	sums := slices.Clone(other)
+	for i := range s {
+		sums[i] = s[i].plus(other[i])
+	}
+	return sums
+}
+
+// plus returns two steps as one.
+func (s sample) plus(other sample) sample {
+	sum := sample{
+		releases: s.releases + other.releases, elapsed: s.elapsed + other.elapsed,
+		requests: slices.Concat(s.requests, other.requests), used: map[string]usage{},
+	}
+	for _, part := range []sample{s, other} {
+		for name, used := range part.used {
+			sum.used[name] = sum.used[name].with(used)
+		}
+	}
+	return sum
+}
+
+// cpuOfAll returns the seconds that some kinds of process took together.
+func cpuOfAll(processes ...string) func(sample) float64 {
+	return func(s sample) float64 {
+		var cpu time.Duration
+		for _, name := range processes {
+			cpu += s.used[name].cpu
+		}
+		return cpu.Seconds()
+	}
 }
 
 func (s sample) seconds() float64      { return s.elapsed.Seconds() }

@@ -30,25 +30,38 @@ func (s slipway) prepare(_ context.Context, j job) (func(context.Context) error,
 		}
 		own["fleet.yaml"] = fmt.Sprintf("name: %s\ndefaultNamespace: %s\nhelm:\n  values:\n    message: %q\n",
 			bundle, slipwayName, j.message(bundle, "${ .ClusterName }"))
+		if supplier, dependency := j.links(bundle); supplier != "" {
+			own["fleet.yaml"] += fmt.Sprintf("  valuesFrom:\n    - configMapKeyRef: {name: %s, key: values.yaml}\ndependsOn:\n  - name: %s\n", supplier, dependency)
+		}
 		for name, content := range own {
 			files[path.Join(bundle, name)] = content
 		}
 	}
 	repo := s.git.Repo(fmt.Sprint("job-", j.serial))
 	repo.Commit("Set the values", files)
-	args := []string{"deploy", repo.URL, "--name", source, "--require-all"}
+	return s.deploying(repo.URL, j), nil
+}
+
+// deploying returns the deploy of a repository or a folder to the job's clusters.
+func (s slipway) deploying(origin string, j job) func(context.Context) error {
+	args := []string{"deploy", origin, "--name", source, "--require-all"}
 	for _, m := range j.members {
 		args = append(args, "--cluster", m.name)
 	}
 	return func(ctx context.Context) error {
 		_, err := s.execute(s.hub.Command(ctx, args...))
 		return err
-	}, nil
+	}
 }
 
-// remove also fails if the hub still lists anything, or a cluster keeps the source's values.
-func (s slipway) remove(ctx context.Context, j job) error {
-	if _, err := s.execute(s.hub.Command(ctx, "source", "remove", source, "--uninstall", "--require-all")); err != nil {
+func (s slipway) remove(ctx context.Context, _ job) error {
+	_, err := s.execute(s.hub.Command(ctx, "source", "remove", source, "--uninstall", "--require-all"))
+	return err
+}
+
+// check also fails if, after a removal, the hub still lists anything or a cluster keeps the source's values.
+func (s slipway) check(ctx context.Context, j job) error {
+	if err := check(ctx, j, slipwayName); err != nil || len(j.bundles) > 0 {
 		return err
 	}
 	status, err := s.status(ctx)

@@ -15,8 +15,13 @@ var workloads = []struct {
 }{
 	{"fleet", fleet},
 	{"crowded", crowded},
+	{"graph", graph},
+	{publicName, publicCharts},
 	{"realistic", realisticCharts},
 }
+
+// publicName is the workload that needs a folder of charts.
+const publicName = "public"
 
 // idleAfter is how long an agent has had nothing to do when it counts as idle.
 const idleAfter = 8 * time.Second
@@ -28,8 +33,8 @@ const changeClusters = 10
 type entry struct {
 	contender
 
-	bundles          int
-	install, upgrade series
+	bundles                   int
+	install, upgrade, removal series
 	// then, if set, runs while the upgraded releases are in place.
 	then func(job) error
 }
@@ -52,7 +57,9 @@ func (e *entry) turn(ctx context.Context, l *lab, c chart, members []*member) er
 			return err
 		}
 	}
-	return l.clear(ctx, e, j)
+	removal, err := l.clear(ctx, e, j)
+	e.removal = append(e.removal, removal)
+	return err
 }
 
 // step picks what was measured of the install, or of the upgrade.
@@ -80,6 +87,12 @@ func (l *lab) race(ctx context.Context, r *report, title string, c chart, member
 	for _, s := range steps {
 		for _, e := range entries {
 			rows = append(rows, row{s.name, e.name(), s.of(e)})
+		}
+	}
+	for _, e := range entries {
+		// The others only empty their namespace.
+		if e.name() == slipwayName {
+			rows = append(rows, row{"removal", e.name(), e.removal})
 		}
 	}
 	r.printRows(title, rows)
@@ -113,11 +126,12 @@ func fleet(ctx context.Context, l *lab, r *report) error {
 	r.printRows("One bundle changes", []row{{"change", slipwayName, change}})
 
 	for _, s := range steps {
-		r.atMost(size+", "+s.name+": time against the floor", s.of(ours).times(s.of(least)), 2.5, "×")
+		r.atMost(size+", "+s.name+": time against the floor", s.of(ours).times(s.of(least)), 2, "×")
 		if cli.bundles > 0 {
 			r.atLeast(size+", "+s.name+": speed against the helm CLI", s.of(cli).times(s.of(ours)), 10, "×")
 		}
 	}
+	r.atMost(size+", removal: time against the install", ours.removal.times(ours.install), 1, "×")
 	r.atMost(size+": API requests per install", ours.install.median(sample.requestsEach), 6, "")
 	// Had a check failed, the benchmark would have ended there.
 	r.atLeast(fmt.Sprintf("%s: runs in a row where all %d held their own values, and removal left nothing", size, l.clusters*l.bundles),

@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// WithCloud adds a stand-in for a cloud provider to [WithControllerManager]. It
-// makes a volume for each claim that names none, and gives each LoadBalancer an address.
+// WithCloud adds a stand-in for a cloud provider. It gives each LoadBalancer an address
+// and, with [WithControllerManager], makes a volume for each claim that names none.
 func WithCloud() Option {
 	return func(g *Group) { g.cloud = true }
 }

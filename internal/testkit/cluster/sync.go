@@ -51,7 +51,7 @@ func (s *standIn) sync(ctx context.Context, k key) error {
 	case *corev1.Service:
 		setServiceStatus(o)
 	case *corev1.PersistentVolumeClaim:
-		if s.cloud {
+		if s.cloud && s.podsOnly {
 			return s.provision(ctx, o)
 		}
 		setClaimStatus(o, s.fateOf(k.namespace, k.name, &corev1.PodSpec{}))

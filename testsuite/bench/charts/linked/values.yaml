@@ -1,0 +1,2 @@
+message: the chart default
+supplier: none
