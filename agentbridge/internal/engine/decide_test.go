@@ -176,7 +176,7 @@ func TestGateOf(t *testing.T) {
 			if tt.supplier != nil {
 				suppliers = []supplier{{node: tt.supplier, object: kube.Ref{Kind: "Secret", Namespace: "ns", Name: "v"}}}
 			}
-			g := gateOf(self, tt.deps, suppliers, nodes)
+			g := gateOf(self, tt.deps, suppliers, newGraph(nodes))
 			assert.Equal(t, tt.want, g.state, g.message)
 			assert.Contains(t, g.message, tt.message)
 		})

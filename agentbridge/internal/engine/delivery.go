@@ -140,6 +140,7 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 
 	left := src.owners
 	src.owners = make(map[assignment.Release]*owner, len(set.Assignments))
+	src.unpreviewed = &unpreviewed{}
 	bundles := map[string]bool{}
 	for _, a := range set.Assignments {
 		o := left[a.Release]
@@ -149,9 +150,11 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 		delete(left, a.Release)
 		src.owners[a.Release], bundles[a.Bundle] = o, true
 		o.assign(newGoal(entry, set, a, o.goal), requested)
+		src.unpreviewed.goals = append(src.unpreviewed.goals, o.goal)
 	}
-	for _, o := range left {
-		o.dismiss()
+	for name, o := range left {
+		o.leave()
+		e.droppedSoftware[name] = o.status.Software // Until its record is read.
 	}
 	src.absent, e.graph = nil, nil
 	for _, bundle := range slices.Concat(set.Broken, set.Paused) {
@@ -160,7 +163,6 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 		}
 	}
 	e.dropRemovals(set.Source)
-	e.indexReaders()
 	e.sets++
 	e.lookForEmptied()
 	// Owners of other sources may depend on these, or wait for what they drop.

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -15,6 +16,10 @@ import (
 
 // This file clears the records of dropped releases whose objects have all been
 // handed over. No removal may ever come for one, and `helm uninstall` of it would delete those objects.
+
+// emptiedGather lets many releases change before the next look, which goes through all of them.
+// Most that are dropped have been removed by then, and need no look.
+const emptiedGather = time.Second
 
 // droppedRelease is a release that its source no longer assigns, and what is known of it.
 type droppedRelease struct {
@@ -26,12 +31,7 @@ type droppedRelease struct {
 }
 
 // lookForEmptied has clearEmptied look again. It does not block.
-func (e *Engine) lookForEmptied() {
-	select {
-	case e.handedOver <- struct{}{}:
-	default:
-	}
-}
+func (e *Engine) lookForEmptied() { ring(e.handedOver) }
 
 // clearEmptied runs until ctx ends.
 func (e *Engine) clearEmptied(ctx context.Context) {
@@ -43,6 +43,9 @@ func (e *Engine) clearEmptied(ctx context.Context) {
 			return
 		case <-e.handedOver:
 		case <-after(retryAt):
+		}
+		if !backoff.Sleep(ctx, emptiedGather) {
+			return
 		}
 
 		known = e.droppedReleases(known)
@@ -139,8 +142,8 @@ func (e *Engine) countOwned(objects []kube.Ref) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	count := 0
-	for o := range e.owners() {
-		for _, object := range objects {
+	for _, object := range objects {
+		for _, o := range e.writers.owners[object] {
 			if o.owns[object] {
 				count++
 			}

@@ -12,6 +12,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -94,13 +95,15 @@ type Engine struct {
 	sources  map[string]*source
 	pauses   pauses
 	records  map[assignment.Release]map[string]*metav1.ObjectMeta
-	readers  map[kube.Ref][]*owner
 	removals map[assignment.Release]*removal
 	writing  map[assignment.Release]chan struct{}
+	// readers take values from an object, writers have it or render it, and waiters wait for a bundle.
+	readers, writers index[kube.Ref]
+	waiters          index[*node]
 	// droppedSoftware is what the releases run that no source assigns any more.
 	droppedSoftware map[assignment.Release]*wire.Software
-	// graph has every node in order. It is nil after a change, until it is needed.
-	graph []*node
+	// graph is nil after a change, until it is needed.
+	graph *graph
 	// kinds counts changes to the cluster's CRDs, and sets the sets that came into force.
 	kinds, sets int
 	changed     chan struct{}
@@ -121,7 +124,8 @@ type source struct {
 	problem        *release.Error
 	broken, paused []string
 	owners         map[assignment.Release]*owner
-	// releases has those that it assigns, or once did.
+	unpreviewed    *unpreviewed
+	// releases has those that it assigns, or once did, in order.
 	releases []assignment.Release
 	// absent has the broken and paused bundles that have no assignment.
 	absent []*node
@@ -131,19 +135,22 @@ type source struct {
 // It waits out an API server that is down.
 func Start(ctx context.Context, config Config) (*Engine, error) {
 	e := &Engine{
-		Config:       config,
-		life:         ctx,
-		store:        staging.New(config.Clients.Typed.CoreV1(), config.Namespace),
-		helmSlots:    newSlots(helmConcurrency, config.Clients.Strained),
-		lightSlots:   newSlots(lightConcurrency, config.Clients.Strained),
-		previewSlots: newSlots(previewConcurrency, config.Clients.Strained),
-		sources:      map[string]*source{},
-		records:      map[assignment.Release]map[string]*metav1.ObjectMeta{},
-		readers:      map[kube.Ref][]*owner{},
-		removals:     map[assignment.Release]*removal{},
-		writing:      map[assignment.Release]chan struct{}{},
-		changed:      make(chan struct{}),
-		handedOver:   make(chan struct{}, 1),
+		Config:          config,
+		life:            ctx,
+		store:           staging.New(config.Clients.Typed.CoreV1(), config.Namespace),
+		helmSlots:       newSlots(helmConcurrency, config.Clients.Strained),
+		lightSlots:      newSlots(lightConcurrency, config.Clients.Strained),
+		previewSlots:    newSlots(previewConcurrency, config.Clients.Strained),
+		sources:         map[string]*source{},
+		records:         map[assignment.Release]map[string]*metav1.ObjectMeta{},
+		readers:         newIndex[kube.Ref](),
+		writers:         newIndex[kube.Ref](),
+		waiters:         newIndex[*node](),
+		removals:        map[assignment.Release]*removal{},
+		writing:         map[assignment.Release]chan struct{}{},
+		droppedSoftware: map[assignment.Release]*wire.Software{},
+		changed:         make(chan struct{}),
+		handedOver:      make(chan struct{}, 1),
 	}
 	e.watcher = monitor.NewWatcher(ctx, config.Clients, config.Resync, config.Helm.Rehearse, ledgerRuns{e})
 	records := e.startWatches(ctx)
@@ -205,7 +212,7 @@ func (e *Engine) load(ctx context.Context) error {
 	e.pauses = pauses{all: ledger.Paused, sources: ledger.PausedSources}
 	for name, entry := range ledger.Sources {
 		src := e.source(name)
-		src.Entry, src.releases, src.problem = entry, ledger.Releases[name], lost[name]
+		src.Entry, src.releases, src.problem = entry, slices.SortedFunc(slices.Values(ledger.Releases[name]), compareReleases), lost[name]
 		if set, ok := sets[name]; ok {
 			e.activate(entry, set, false)
 		}
@@ -264,6 +271,12 @@ func (e *Engine) owners() iter.Seq[*owner] {
 			}
 		}
 	}
+}
+
+// hasAssigned reports whether the source assigns a release, or once did.
+func (s *source) hasAssigned(name assignment.Release) bool {
+	_, found := slices.BinarySearchFunc(s.releases, name, compareReleases)
+	return found
 }
 
 // assigned reports whether any current set assigns a release. The caller holds mu.

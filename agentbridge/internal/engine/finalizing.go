@@ -63,23 +63,22 @@ func (o *owner) dependents() []*owner {
 	e := o.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	found := []*owner{o}
+	direct := map[*node][]*owner{}
+	for other := range e.owners() {
+		for _, dependency := range other.goal.spec.DependsOn {
+			matches, _ := matching(&other.node, dependency, e.nodes()) // A bad selector matches nothing.
+			for _, match := range matches {
+				direct[match] = append(direct[match], other)
+			}
+		}
+	}
+	found, seen := []*owner{o}, map[*owner]bool{o: true}
 	for i := 0; i < len(found); i++ {
-		for other := range e.owners() {
-			if !slices.Contains(found, other) && other.dependsOn(&found[i].node) {
-				found = append(found, other)
+		for _, other := range direct[&found[i].node] {
+			if !seen[other] {
+				found, seen[other] = append(found, other), true
 			}
 		}
 	}
 	return found[1:]
-}
-
-// dependsOn reports whether the owner's dependsOn names a bundle. The caller holds mu.
-func (o *owner) dependsOn(bundle *node) bool {
-	for _, dependency := range o.goal.spec.DependsOn {
-		if matches, _ := matching(&o.node, dependency, []*node{bundle}); len(matches) > 0 {
-			return true
-		}
-	}
-	return false
 }

@@ -56,6 +56,42 @@ func absentNode(source, bundle string, broken bool) *node {
 	return &node{source: source, bundle: bundle, broken: broken, standing: standing{current: true, settled: true, state: fleetPending}}
 }
 
+// graph is the bundles of a cluster. Each of its lists keeps their order.
+type graph struct {
+	all      []*node
+	named    map[string][]*node
+	labelled map[label][]*node
+}
+
+type label struct{ key, value string }
+
+func newGraph(nodes []*node) *graph {
+	g := &graph{all: nodes, named: make(map[string][]*node, len(nodes)), labelled: map[label][]*node{}}
+	for _, n := range nodes {
+		g.named[n.bundle] = append(g.named[n.bundle], n)
+		for key, value := range n.labels {
+			g.labelled[label{key, value}] = append(g.labelled[label{key, value}], n)
+		}
+	}
+	return g
+}
+
+// candidates returns few nodes, among which are all that a dependency matches.
+func (g *graph) candidates(dependency assignment.Dependency) []*node {
+	if dependency.Name != "" {
+		return g.named[dependency.Name]
+	}
+	fewest := g.all
+	if dependency.Selector != nil {
+		for key, value := range dependency.Selector.MatchLabels {
+			if nodes := g.labelled[label{key, value}]; len(nodes) < len(fewest) {
+				fewest = nodes
+			}
+		}
+	}
+	return fewest
+}
+
 // supplier is a bundle that renders or owns an object that another reads values from.
 type supplier struct {
 	*node
@@ -106,7 +142,7 @@ func (g *gate) holdFor(self, other *node, why string) {
 }
 
 // gateOf resolves a bundle's edges. Nodes and suppliers are in a fixed order, so the answer is too.
-func gateOf(self *node, dependencies []assignment.Dependency, suppliers []supplier, nodes []*node) gate {
+func gateOf(self *node, dependencies []assignment.Dependency, suppliers []supplier, nodes *graph) gate {
 	var g gate
 	for _, dependency := range dependencies {
 		matches, err := matching(self, dependency, nodes)
@@ -134,7 +170,7 @@ func gateOf(self *node, dependencies []assignment.Dependency, suppliers []suppli
 }
 
 // matching leaves a bundle out of its own selector's matches.
-func matching(self *node, dependency assignment.Dependency, nodes []*node) ([]*node, error) {
+func matching(self *node, dependency assignment.Dependency, nodes *graph) ([]*node, error) {
 	selector := labels.Everything()
 	if dependency.Selector != nil {
 		var err error
@@ -143,7 +179,7 @@ func matching(self *node, dependency assignment.Dependency, nodes []*node) ([]*n
 		}
 	}
 	var matches []*node
-	for _, other := range nodes {
+	for _, other := range nodes.candidates(dependency) {
 		named := other.bundle == dependency.Name || dependency.Name == "" && other != self
 		if named && selector.Matches(labels.Set(other.labels)) {
 			matches = append(matches, other)

@@ -36,7 +36,7 @@ func (e *Engine) holdOn(name assignment.Release, stored release.State) hold {
 		return holdUnknown
 	case src.owners[name] != nil:
 		return holdKept
-	case !slices.Contains(src.releases, name):
+	case !src.hasAssigned(name):
 		return holdUnknown
 	case !src.readable, slices.Contains(src.broken, stored.Bundle), slices.Contains(src.paused, stored.Bundle):
 		return holdKept

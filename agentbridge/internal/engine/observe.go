@@ -71,20 +71,22 @@ func (o *owner) observeOthers(g *goal, f *facts) {
 	// An attempt that has yet to meet an unknown kind assumes so, which costs it at most one more.
 	f.siblingsBusy = len(e.sources[o.source].owners) > 1
 	if f.applyFailure != nil && f.applyFailure.awaitsAPI() {
-		f.siblingsBusy = siblingsBusy(&o.node, e.nodes())
+		f.siblingsBusy = siblingsBusy(&o.node, e.nodes().all)
 	}
 }
 
 // nodes returns every bundle on the cluster. The caller holds mu.
-func (e *Engine) nodes() []*node {
+func (e *Engine) nodes() *graph {
 	if e.graph == nil {
+		var all []*node
 		for o := range e.owners() {
-			e.graph = append(e.graph, &o.node)
+			all = append(all, &o.node)
 		}
 		for _, src := range e.sources {
-			e.graph = append(e.graph, src.absent...)
+			all = append(all, src.absent...)
 		}
-		slices.SortFunc(e.graph, compareNodes)
+		slices.SortFunc(all, compareNodes)
+		e.graph = newGraph(all)
 	}
 	return e.graph
 }
@@ -175,6 +177,7 @@ func (o *owner) adoptObjects(ctx context.Context, g *goal, result release.Result
 	if o.owns = refs; deployed {
 		g.rendering.known(refs)
 	}
+	o.indexObjects()
 	e.mu.Unlock()
 	e.lookForEmptied()
 

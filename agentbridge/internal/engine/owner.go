@@ -31,6 +31,8 @@ type owner struct {
 	status wire.ReleaseStatus
 	// running is the assignment of the deployed revision, as of status.
 	running digest.Digest
+	// dismissed means that its source no longer assigns the release.
+	dismissed bool
 	// requested means that a delivery waits for the goal, so a pause at the hub does not stop it.
 	requested bool
 	// interrupt stops the step under way.
@@ -111,7 +113,8 @@ func (e *Engine) newOwner(source string, name assignment.Release) *owner {
 
 // assign sets the goal. Work on the same assignment goes on; other work is cut short. The caller holds mu.
 func (o *owner) assign(g *goal, requested bool) {
-	if !g.sameAssignment(o.goal) {
+	changed := !g.sameAssignment(o.goal)
+	if changed {
 		o.interrupt()
 		o.status = wire.ReleaseStatus{
 			Bundle: g.Bundle, Release: g.Release, Digest: g.Digest, Revision: o.status.Revision, Software: o.status.Software,
@@ -121,11 +124,19 @@ func (o *owner) assign(g *goal, requested bool) {
 	o.goal, o.requested = g, requested
 	o.bundle, o.labels, o.broken = g.Bundle, g.Labels, g.broken
 	o.standing, o.waitsFor = standing{}, nil
+	o.indexWaits()
+	if changed {
+		o.engine.readers.set(o, g.reads())
+		o.indexObjects()
+	}
 }
 
-func (o *owner) wake() {
+func (o *owner) wake() { ring(o.alarm) }
+
+// ring leaves a signal, unless one is waiting.
+func ring(alarm chan<- struct{}) {
 	select {
-	case o.alarm <- struct{}{}:
+	case alarm <- struct{}{}:
 	default:
 	}
 }
@@ -263,8 +274,9 @@ func (o *owner) publish(g *goal, d decision) time.Time {
 	o.running = o.stored.DigestFor(o.source)
 	o.requested = o.requested && !d.standing.settled
 	if moved {
-		for other := range e.owners() {
-			if other != o && (other.standing.awaitsKind || slices.Contains(other.waitsFor, &o.node)) {
+		o.indexWaits()
+		for _, other := range slices.Concat(e.waiters.owners[&o.node], e.waiters.owners[anyNode]) {
+			if other != o {
 				other.wake()
 			}
 		}

@@ -47,6 +47,9 @@ func (e *Engine) Pause(ctx context.Context, all bool, sources []string) error {
 	if e.pauses.all != all || !slices.Equal(e.pauses.sources, sources) {
 		e.pauses = pauses{all: all, sources: sources}
 		e.wakeAll()
+		for _, r := range e.removals {
+			ring(r.alarm)
+		}
 		e.lookForEmptied()
 		e.announce()
 	}

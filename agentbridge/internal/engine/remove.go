@@ -29,8 +29,10 @@ type removal struct {
 	assignment.Removal
 
 	source string
-	after  []*removal
-	cancel context.CancelFunc
+	// after has the removals that it waits for, and before those that wait for it.
+	after, before []*removal
+	alarm         chan struct{}
+	cancel        context.CancelFunc
 
 	// done means that there is nothing more to do, and gone that the release is no more.
 	done, gone bool
@@ -85,7 +87,7 @@ func (e *Engine) startRemovals(order wire.Removals) ([]*removal, error) {
 			if r != nil {
 				r.stop()
 			}
-			r = &removal{Removal: item, source: order.Source}
+			r = &removal{Removal: item, source: order.Source, alarm: make(chan struct{}, 1)}
 			e.removals[item.Release], fresh = r, append(fresh, r)
 		}
 		removals[i] = r
@@ -94,7 +96,7 @@ func (e *Engine) startRemovals(order wire.Removals) ([]*removal, error) {
 		for _, other := range removals {
 			// An edge that would close a cycle is dropped: some order is better than none.
 			if slices.Contains(r.After, other.Bundle) && !other.follows(r, map[*removal]bool{}) {
-				r.after = append(r.after, other)
+				r.after, other.before = append(r.after, other), append(other.before, r)
 			}
 		}
 		var ctx context.Context
@@ -118,6 +120,14 @@ func (r *removal) stop() {
 	if !r.settled {
 		r.settled, r.status.Reason = true, wire.ReasonSuperseded
 	}
+	r.wakeFollowers()
+}
+
+// wakeFollowers has those that wait for the removal look again, once the caller has let go of mu.
+func (r *removal) wakeFollowers() {
+	for _, follower := range r.before {
+		ring(follower.alarm)
+	}
 }
 
 // dropRemovals forgets the source's finished removals, and stops those whose release it assigns again. The caller holds mu.
@@ -135,7 +145,7 @@ func (e *Engine) runRemoval(ctx context.Context, r *removal) {
 	defer r.cancel()
 	var began time.Time
 	failures := 0
-	for attempt := 1; e.await(ctx, func() bool { return e.mayRemove(r) }) == nil; attempt++ {
+	for attempt := 1; e.awaitTurn(ctx, r); attempt++ {
 		if attempt == 1 {
 			began = time.Now()
 		}
@@ -209,6 +219,23 @@ func judgeRemoval(result release.Uninstalled, err error, failures int, began, no
 	return outcome
 }
 
+// awaitTurn returns false if ctx ends first.
+func (e *Engine) awaitTurn(ctx context.Context, r *removal) bool {
+	for {
+		e.mu.Lock()
+		may := e.mayRemove(r)
+		e.mu.Unlock()
+		if may {
+			return true
+		}
+		select {
+		case <-r.alarm:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
 // mayRemove reports whether it is a removal's turn. The caller holds mu.
 func (e *Engine) mayRemove(r *removal) bool {
 	mayGo := !r.settled || !e.pauses.cover(r.source)
@@ -233,6 +260,7 @@ func (e *Engine) noteRemoval(r *removal, status wire.ReleaseStatus, settled bool
 			zap.Bool("gone", r.gone), zap.String("reason", string(status.Reason)))
 	}
 	r.status, r.settled = presentable(status, e.Helm.Quotable(r.Release)), r.settled || settled
+	r.wakeFollowers()
 	e.announce()
 }
 

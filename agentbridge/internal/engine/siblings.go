@@ -22,7 +22,8 @@ const previewTerm = 2 * time.Second
 type rendering struct {
 	// previewing is held while a preview is made, so that many askers share one.
 	previewing sync.Mutex
-	latest     atomic.Pointer[rendered]
+	// latest is stored under the engine's mu, along with the index of writers.
+	latest atomic.Pointer[rendered]
 }
 
 type rendered struct {
@@ -37,9 +38,10 @@ type rendered struct {
 // known records the objects of a deployed revision, which no preview overrules.
 func (r *rendering) known(objects map[kube.Ref]bool) { r.latest.Store(&rendered{objects: objects}) }
 
-func (r *rendering) has(object kube.Ref) bool {
+// certain reports whether the objects are known beyond doubt.
+func (r *rendering) certain() bool {
 	latest := r.latest.Load()
-	return latest != nil && latest.objects[object]
+	return latest != nil && latest.doubt == nil
 }
 
 // refsOf names what a release writes: its objects, and the goal's copies.
@@ -68,10 +70,18 @@ func (e *Engine) renders(ctx context.Context, g *goal) *rendered {
 	if err != nil {
 		fresh.doubt = classify(err)
 	}
-	if ctx.Err() == nil && !r.latest.CompareAndSwap(before, fresh) {
-		return r.latest.Load()
+	if ctx.Err() != nil {
+		return fresh
 	}
-	return fresh
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if r.latest.CompareAndSwap(before, fresh) {
+		// A goal of a diff has no owner, and that of an earlier delivery may have lost it.
+		if src := e.sources[g.source]; src != nil && src.owners[g.Release] != nil {
+			src.owners[g.Release].indexObjects()
+		}
+	}
+	return r.latest.Load()
 }
 
 // preview renders with whatever values there are. If some are missing, it returns both objects and an error.
@@ -99,43 +109,11 @@ func (e *Engine) preview(ctx context.Context, g *goal) (objects []*unstructured.
 	if err != nil {
 		return nil, err
 	}
+	in.Stored = &stored
 	if objects, err = e.Helm.Preview(ctx, in); err != nil {
 		return nil, err
 	}
 	return objects, valuesErr
-}
-
-// previewSiblings finds out, before the goal's values are used, which siblings are about to write them.
-func (o *owner) previewSiblings(ctx context.Context, g *goal) {
-	if o.previewed || g.paused || len(g.reads()) == 0 || o.previewFailure != nil && time.Now().Before(o.previewFailure.retryAt) {
-		return
-	}
-	for _, sibling := range o.engine.currentSet(g.source)().goals {
-		if sibling.Release == g.Release {
-			continue
-		}
-		// One that cannot render at all delivers nothing new either.
-		if doubt := o.engine.renders(ctx, sibling).doubt; doubt != nil && !doubt.Permanent && doubt.Reason != wire.ReasonForbidden {
-			// Its text may quote the sibling's secrets, which this owner cannot mask.
-			o.previewFailure = failedAgain(o.previewFailure, permanent(doubt.Reason, "cannot tell yet whether %s delivers this bundle's values", sibling.Bundle))
-			return
-		}
-	}
-	o.previewed, o.previewFailure = true, nil
-}
-
-// suppliers returns the bundles, of any source, that render or own an object that the goal reads. The caller holds mu.
-func (o *owner) suppliers(g *goal) []supplier {
-	var found []supplier
-	for _, ref := range g.reads() {
-		for other := range o.engine.owners() {
-			if other != o && (other.owns[ref] || other.goal.rendering.has(ref)) {
-				found = append(found, supplier{node: &other.node, object: ref})
-			}
-		}
-	}
-	slices.SortStableFunc(found, func(a, b supplier) int { return compareNodes(a.node, b.node) })
-	return found
 }
 
 // goalSet is the goals of one source.

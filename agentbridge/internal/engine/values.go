@@ -165,22 +165,13 @@ func (o *owner) valuesChanged() bool {
 	return o.valuesTouched
 }
 
-// indexReaders notes which owners take values from which objects. The caller holds mu.
-func (e *Engine) indexReaders() {
-	clear(e.readers)
-	for o := range e.owners() {
-		for _, ref := range o.goal.reads() {
-			e.readers[ref] = append(e.readers[ref], o)
-		}
-	}
-}
-
 // touchReaders makes those who take values from these objects read them again,
 // without waiting for a watch to say so. The caller holds mu.
 func (e *Engine) touchReaders(objects map[kube.Ref]bool) {
 	for ref := range objects {
-		for _, o := range e.readers[ref] {
+		for _, o := range e.readers.owners[ref] {
 			o.valuesTouched, o.standing = true, standing{}
+			o.indexWaits()
 			o.wake()
 		}
 	}
@@ -190,14 +181,14 @@ func (e *Engine) pickValues(kind assignment.Kind, object metav1.Object) (valuesV
 	ref := kube.Ref{Kind: string(kind), Namespace: object.GetNamespace(), Name: object.GetName()}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return valuesVersion{ref: ref, version: object.GetResourceVersion()}, len(e.readers[ref]) > 0
+	return valuesVersion{ref: ref, version: object.GetResourceVersion()}, len(e.readers.owners[ref]) > 0
 }
 
 func (e *Engine) wakeReaders(before, after valuesVersion) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for _, ref := range []kube.Ref{before.ref, after.ref} {
-		for _, o := range e.readers[ref] {
+		for _, o := range e.readers.owners[ref] {
 			o.wake()
 		}
 	}
