@@ -113,6 +113,9 @@ func procFile(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", p
 
 // childrenOf returns the running children of a process, such as those in which an agent renders.
 func childrenOf(pid int) (children []int) {
+	if pid == os.Getpid() {
+		return nil // They are reported under their own names.
+	}
 	lists, _ := filepath.Glob(procFile(pid, "task/*/children")) // The pattern is well formed.
 	for _, list := range lists {
 		text, _ := os.ReadFile(list) // Its thread may just have ended.

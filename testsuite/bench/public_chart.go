@@ -36,6 +36,8 @@ type publicChart struct {
 
 	// objects has the namespace, the CRDs, the hooks of an install, and then the rest in Helm's order.
 	objects []placed
+	// defined has what its CRDs serve.
+	defined []schema.GroupVersionResource
 }
 
 // placed is an object, and where it is served.
@@ -92,12 +94,16 @@ func (l *lab) renderPublic(ctx context.Context, chart chartdir.Chart) (*publicCh
 		return nil, err
 	}
 	args := []string{"template", p.Name, b.ChartDir(), "--namespace", p.Namespace, "--include-crds", "--kube-version", server.GitVersion}
+	for _, group := range groups {
+		for _, version := range group.Group.Versions {
+			args = append(args, "--api-versions", version.GroupVersion)
+		}
+	}
 	stream, err := l.runHelm(ctx, append(args, b.ValuesFlags()...))
 	if err != nil {
 		return nil, err
 	}
-	p.objects, err = place(stream, p.Namespace, restmapper.NewDiscoveryRESTMapper(groups))
-	return p, err
+	return p, p.place(stream, restmapper.NewDiscoveryRESTMapper(groups))
 }
 
 // bundle writes the chart for a job. A comment makes it one that the hub has never seen.
@@ -114,11 +120,11 @@ func (p *publicChart) bundle(serial int) (chartdir.Bundle, error) {
 	return b, os.WriteFile(file, fmt.Appendf(text, "\n# Job %d\n", serial), 0o600)
 }
 
-// place returns the objects that installing a stream creates, in an order that works.
-func place(stream, namespace string, builtIn meta.RESTMapper) ([]placed, error) {
-	objects, err := decodeStream("{apiVersion: v1, kind: Namespace, metadata: {name: " + namespace + "}}\n---\n" + stream)
+// place notes the objects that installing a stream creates, in an order that works.
+func (p *publicChart) place(stream string, builtIn meta.RESTMapper) error {
+	objects, err := decodeStream("{apiVersion: v1, kind: Namespace, metadata: {name: " + p.Namespace + "}}\n---\n" + stream)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	objects = slices.DeleteFunc(objects, func(o placed) bool { return o.hookEvents() != "" && !strings.Contains(o.hookEvents(), "-install") })
 	rank := func(o placed) int {
@@ -131,19 +137,20 @@ func place(stream, namespace string, builtIn meta.RESTMapper) ([]placed, error) 
 		gvk := o.GroupVersionKind()
 		mapping, err := meta.MultiRESTMapper{builtIn, defined}.RESTMapping(gvk.GroupKind(), gvk.Version)
 		if err != nil {
-			return nil, fmt.Errorf("place %s: %w", o.GetName(), err)
+			return fmt.Errorf("place %s: %w", o.GetName(), err)
 		}
 		objects[i].resource = mapping.Resource
 		if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 			o.SetNamespace("")
 		} else if o.GetNamespace() == "" {
-			o.SetNamespace(namespace)
+			o.SetNamespace(p.Namespace)
 		}
 		if o.GetKind() == crdKind {
-			define(defined, o.Object)
+			p.define(defined, o.Object)
 		}
 	}
-	return objects, nil
+	p.objects = objects
+	return nil
 }
 
 func decodeStream(stream string) ([]placed, error) {
@@ -166,8 +173,8 @@ func decodeStream(stream string) ([]placed, error) {
 	}
 }
 
-// define adds a CRD's kind to a mapper.
-func define(mapper *meta.DefaultRESTMapper, crd map[string]any) {
+// define notes what a CRD serves, and adds it to a mapper.
+func (p *publicChart) define(mapper *meta.DefaultRESTMapper, crd map[string]any) {
 	text := func(path ...string) string {
 		value, _, _ := unstructured.NestedString(crd, append([]string{"spec"}, path...)...)
 		return value
@@ -182,6 +189,9 @@ func define(mapper *meta.DefaultRESTMapper, crd map[string]any) {
 		gv := schema.GroupVersion{Group: text("group"), Version: fmt.Sprint(version["name"])}
 		resource := gv.WithResource(text("names", "plural"))
 		mapper.AddSpecific(gv.WithKind(text("names", "kind")), resource, resource, scope)
+		if served, _ := version["served"].(bool); served {
+			p.defined = append(p.defined, resource)
+		}
 	}
 }
 

@@ -7,8 +7,9 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 )
 
@@ -53,18 +54,29 @@ func (p publicHelm) prepare(_ context.Context, j job) (func(context.Context) err
 }
 
 // publicFloor creates objects that were rendered before the clock starts, a kind at a time on an open connection.
-// It waits only for CRDs to be established: it runs no hook to its end, and writes no record.
+// It waits only for the CRDs' kinds to be served: it runs no hook to its end, and writes no record.
 type publicFloor struct{ *publicChart }
 
 func (publicFloor) name() string { return floorName }
 
 func (p publicFloor) prepare(ctx context.Context, j job) (func(context.Context) error, error) {
-	client, err := dynamic.NewForConfig(j.members[0].users[floorName].Config)
+	config := j.members[0].users[floorName].Config
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	kinds, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := p.objects[0].api(client).List(ctx, metav1.ListOptions{}); err != nil {
 		return nil, err
+	}
+	create := func(ctx context.Context, o placed) error {
+		if _, err := o.api(client).Create(ctx, o.Unstructured, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("create the %s %s: %w", o.GetKind(), o.GetName(), err)
+		}
+		return nil
 	}
 	return func(ctx context.Context) error {
 		for left := p.objects; len(left) > 0; {
@@ -72,33 +84,30 @@ func (p publicFloor) prepare(ctx context.Context, j job) (func(context.Context) 
 			if end < 0 {
 				end = len(left)
 			}
-			if err := inParallel(ctx, floorConcurrency, left[:end], func(ctx context.Context, o placed) error { return create(ctx, client, o) }); err != nil {
+			if slices.Contains(p.defined, left[0].resource) {
+				if err := awaitServed(ctx, kinds, left[0].resource); err != nil {
+					return err
+				}
+			}
+			if err := inParallel(ctx, floorConcurrency, left[:end], create); err != nil {
 				return err
 			}
 			left = left[end:]
 		}
-		return nil
+		return awaitServed(ctx, kinds, p.defined...)
 	}, nil
 }
 
-func create(ctx context.Context, client dynamic.Interface, o placed) error {
-	live, err := o.api(client).Create(ctx, o.Unstructured, metav1.CreateOptions{})
-	if err == nil && o.GetKind() == crdKind {
-		err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, false, func(ctx context.Context) (bool, error) {
-			live, err = o.api(client).Get(ctx, o.GetName(), metav1.GetOptions{})
-			return err == nil && established(live), err
+// awaitServed asks discovery, which costs the API server far less than reading a CRD.
+func awaitServed(ctx context.Context, kinds discovery.DiscoveryInterface, resources ...schema.GroupVersionResource) error {
+	for _, resource := range resources {
+		err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			list, err := kinds.ServerResourcesForGroupVersion(resource.GroupVersion().String())
+			return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), nil
 		})
-	}
-	if err != nil {
-		return fmt.Errorf("create the %s %s: %w", o.GetKind(), o.GetName(), err)
+		if err != nil {
+			return fmt.Errorf("wait for %s to be served: %w", resource, err)
+		}
 	}
 	return nil
-}
-
-func established(crd *unstructured.Unstructured) bool {
-	conditions, _, _ := unstructured.NestedSlice(crd.Object, "status", "conditions")
-	return slices.ContainsFunc(conditions, func(entry any) bool {
-		condition, _ := entry.(map[string]any)
-		return condition["type"] == "Established" && condition["status"] == "True"
-	})
 }
