@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
@@ -61,12 +62,15 @@ func bytesIn(files tree.Tree) (size int) {
 	return size
 }
 
+// compressesTo tries the fast level first, as an agent does. The best one is slow on large CRDs.
 func compressesTo(limit int, files tree.Tree) bool {
-	writer, _ := gzip.NewWriterLevel(&room{left: limit}, gzip.BestCompression) // The level is valid.
-	for _, name := range files.Paths() {
-		_, _ = writer.Write(files[name]) // Close reports it.
-	}
-	return writer.Close() == nil
+	return slices.ContainsFunc([]int{gzip.BestSpeed, gzip.BestCompression}, func(level int) bool {
+		writer, _ := gzip.NewWriterLevel(&room{left: limit}, level) // The level is valid.
+		for _, name := range files.Paths() {
+			_, _ = writer.Write(files[name]) // Close reports it.
+		}
+		return writer.Close() == nil
+	})
 }
 
 // room is a writer that keeps nothing, and fails once it is full.

@@ -6,7 +6,10 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -42,11 +45,16 @@ func generationOf(o *object) int64 {
 func (c *call) establish(ctx context.Context, crds []*object) error {
 	for _, o := range crds {
 		err := poll(ctx, establishTimeout, func(ctx context.Context) (bool, error) {
+			if !answered(o.live) && !c.awaitAnswer(ctx, o) {
+				if err := c.read(ctx, o); err != nil {
+					return false, err
+				}
+			}
 			if status, _ := condition(o.live, "Established"); status != "True" {
 				if status, why := condition(o.live, "NamesAccepted"); status == "False" {
 					return false, permanent(wire.ReasonInvalidObject, "its names are not accepted: %s", why)
 				}
-				return false, c.read(ctx, o)
+				return false, nil
 			}
 			// Discovery learns of a kind a moment later, and siblings' charts ask it.
 			for gvk := range manifest.Definitions([]*unstructured.Unstructured{o.live}) {
@@ -62,6 +70,41 @@ func (c *call) establish(ctx context.Context, crds []*object) error {
 	}
 	c.unknown.Clear()
 	return nil
+}
+
+// answered reports whether the API server has established a CRD, or refused its names.
+func answered(crd *unstructured.Unstructured) bool {
+	established, _ := condition(crd, "Established")
+	accepted, _ := condition(crd, "NamesAccepted")
+	return established == "True" || accepted == "False"
+}
+
+// awaitAnswer watches a CRD for a moment, and sets o.live if it sees it answered. Each read
+// of a large CRD costs the API server a tenth of a second, so polling would delay the answer.
+func (c *call) awaitAnswer(ctx context.Context, o *object) bool {
+	if o.live == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, briefWait)
+	defer cancel()
+	events, err := c.api(o).Watch(ctx, metav1.ListOptions{
+		FieldSelector: fields.OneTermEqualSelector("metadata.name", o.ref.Name).String(), ResourceVersion: o.live.GetResourceVersion(),
+	})
+	if err != nil {
+		return false // An account may have the right to read, and not to watch.
+	}
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		live, ok := event.Object.(*unstructured.Unstructured)
+		if !ok || event.Type != watch.Modified {
+			return false
+		}
+		if answered(live) {
+			o.live = live
+			return true
+		}
+	}
+	return false
 }
 
 // writeObject writes one of the revision's objects. One of a kind whose CRD has

@@ -2,6 +2,7 @@ package release_test
 
 import (
 	"encoding/base64"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -31,6 +32,36 @@ func TestAChartLeavesSomeoneElsesCRDAlone(t *testing.T) {
 	in.Spec.Helm.TakeOwnership, in.Spec.ForceSync = true, 1
 	w.apply(in)
 	assert.EqualValues(t, 2, w.get(crdKind, crdName).GetGeneration())
+}
+
+func TestACRDIsAwaitedWhateverBecomesOfTheWatch(t *testing.T) {
+	t.Parallel()
+	for name, watch := range map[string]func(*http.Request) (*http.Response, error){
+		"served": func(*http.Request) (*http.Response, error) { return nil, nil },
+		"forbidden": func(*http.Request) (*http.Response, error) {
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+		},
+		"stalled": func(r *http.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t)
+			w.setFault(func(r *http.Request) (*http.Response, error) {
+				if r.URL.Query().Has("watch") {
+					return watch(r)
+				}
+				return nil, nil
+			})
+			w.apply(w.raw("web", widgetCRD("a"), widget("w", "a: x")))
+			assert.NotNil(t, w.get(widgetKind, "w"))
+
+			sameKind := strings.ReplaceAll(widgetCRD("a"), "widgets", "gadgets")
+			assert.Contains(t, w.fails(w.raw("rival", sameKind), wire.ReasonInvalidObject, true).text, "its names are not accepted")
+		})
+	}
 }
 
 func TestHooksRunBeforeARenderedCRDIsUpgraded(t *testing.T) {
