@@ -100,6 +100,9 @@ func (e *Engine) mayClear(name assignment.Release) bool {
 // clearIfEmptied asks the cluster only if more of the release's objects have been taken since it last did.
 func (e *Engine) clearIfEmptied(ctx context.Context, name assignment.Release, dropped *droppedRelease) (err error) {
 	defer recoverAs(e.Log, &err)
+	if e.leaveToRemoval(name, dropped) {
+		return nil
+	}
 	if dropped.objects == nil {
 		objects, software, err := e.objectsOf(ctx, name, dropped.stored)
 		if err != nil && !classify(err).Permanent {
@@ -135,6 +138,19 @@ func (e *Engine) clearIfEmptied(ctx context.Context, name assignment.Release, dr
 		e.Log.Info("cleared the records of a release that was handed over", zap.String("source", dropped.stored.Source), zap.Stringer("release", name))
 	}
 	return nil
+}
+
+// leaveToRemoval reports whether a removal that has met no trouble is deleting the release's records anyway.
+// The report then keeps what it says of the release's software.
+func (e *Engine) leaveToRemoval(name assignment.Release, dropped *droppedRelease) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	r := e.removals[name]
+	if r == nil || r.settled || r.status.State != "" || e.droppedSoftware[name] == nil {
+		return false
+	}
+	dropped.software = e.droppedSoftware[name]
+	return true
 }
 
 // countOwned counts the objects that the deployed revision of an assigned release has.

@@ -261,6 +261,7 @@ func (e *Engine) noteRemoval(r *removal, status wire.ReleaseStatus, settled bool
 	}
 	r.status, r.settled = presentable(status, e.Helm.Quotable(r.Release)), r.settled || settled
 	r.wakeFollowers()
+	e.lookForEmptied()
 	e.announce()
 }
 
