@@ -4,6 +4,7 @@ package transport
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/x509"
@@ -190,7 +191,8 @@ func (c *Client) do(ctx context.Context, token, method, path string, body []byte
 		return nil, c.refusal(resp)
 	}
 	answer, err := io.ReadAll(io.TeeReader(resp.Body, progress))
-	if err != nil {
+	// A server that sees the request cancelled may end its answer early, and cleanly.
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, c.unreachable(err)
 	}
 	return answer, nil

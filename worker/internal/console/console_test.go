@@ -62,7 +62,7 @@ func newStoredFleet(tb testing.TB, clusters, bundles int) *storedFleet {
 				CredentialHash: store.Hash(name), LastSeen: time.Now().Add(time.Hour),
 			}
 			f.clusters = append(f.clusters, c)
-			require.NoError(tb, errors.Join(tx.PutCluster(tb.Context(), c), f.assign(tx, c, "one"), f.report(tx, c, "one", wire.StateReady)))
+			require.NoError(tb, errors.Join(tx.PutCluster(tb.Context(), c), f.assign(tx, c, "one"), f.report(tx, c, wire.StateReady)))
 		}
 		return nil
 	})
@@ -100,7 +100,8 @@ func (f *storedFleet) assign(tx *store.Tx, c store.Cluster, commit string) error
 	return tx.PutAssigned(f.tb.Context(), model.Assigned{ClusterID: c.ID, Source: shop, Record: model.Record{Generation: 1, Entries: f.entries(c, commit)}})
 }
 
-func (f *storedFleet) report(tx *store.Tx, c store.Cluster, commit string, state wire.State) error {
+func (f *storedFleet) report(tx *store.Tx, c store.Cluster, state wire.State) error {
+	const commit = "one"
 	report := wire.SourceReport{Source: shop.Name, Generation: 1}
 	for _, e := range f.entries(c, commit) {
 		software := &wire.Software{Chart: e.Bundle, ChartVersion: "1.0.0", Images: []string{"registry.example.com/" + e.Bundle + ":" + commit}}
@@ -136,7 +137,7 @@ func TestPagesFollowEveryKindOfChange(t *testing.T) {
 	}
 	shows("", "All is well")
 
-	f.update(func(tx *store.Tx) error { return f.report(tx, f.clusters[0], "one", wire.StateFailed) })
+	f.update(func(tx *store.Tx) error { return f.report(tx, f.clusters[0], wire.StateFailed) })
 	assert.Contains(t, shows("", "2 things need a person"), html.EscapeString("<b>bold</b> turned"))
 	f.update(func(tx *store.Tx) error { return f.assign(tx, f.clusters[1], "two") })
 	shows("/fleet", "<b>2</b> pending")
@@ -152,7 +153,7 @@ func TestPagesFollowEveryKindOfChange(t *testing.T) {
 func TestTheClustersAtWorkAreEachAskedWhatTheyWaitFor(t *testing.T) {
 	f := newStoredFleet(t, 4, 2)
 	f.update(func(tx *store.Tx) error {
-		return errors.Join(f.report(tx, f.clusters[1], "one", wire.StateFailed), f.assign(tx, f.clusters[2], "two"), f.assign(tx, f.clusters[3], "two"))
+		return errors.Join(f.report(tx, f.clusters[1], wire.StateFailed), f.assign(tx, f.clusters[2], "two"), f.assign(tx, f.clusters[3], "two"))
 	})
 	p := &planner.Planner{Store: f.store}
 	unready, err := p.Unready(t.Context(), shop, "c00000", "c00001", "c00002", "removed")
@@ -249,7 +250,7 @@ func BenchmarkTenThousandClusters(b *testing.B) {
 	for _, path := range []string{"", "/fleet", "/fleet?each=true", "/fleet?search=region-3+app-07", "/sources/shop", "/clusters/c00000"} {
 		measure("page"+path, path, func() {
 			for _, c := range f.clusters[:10] {
-				f.update(func(tx *store.Tx) error { return f.report(tx, c, "one", wire.StateFailed) })
+				f.update(func(tx *store.Tx) error { return f.report(tx, c, wire.StateFailed) })
 			}
 			time.Sleep(2 * time.Second)
 		})
