@@ -133,6 +133,7 @@ func (a *agent) lead(ctx context.Context, term *lease.Term, self uplink.Agent) e
 		Clients:      clients,
 		Helm:         measuredHelm{release.NewManager(clients, a.namespace).WithMemory(a.memoryLimit), a.metrics},
 		Blob:         link.Blob,
+		Expect:       link.Expect,
 		AskForPauses: link.AskForPauses,
 		Namespace:    a.namespace,
 		Resync:       a.resync,

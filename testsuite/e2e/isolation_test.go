@@ -100,12 +100,18 @@ func TestACredentialOpensOnlyItsOwnCluster(t *testing.T) {
 	set, err := owner.hub.Do(ctx, http.MethodGet, setPath, nil)
 	require.NoError(t, err)
 	assert.Equal(t, delivery.Set, digest.Of(set))
+	batchFor := func(hub *transport.Client) (blobs wire.Blobs) {
+		require.NoError(t, hub.Call(ctx, http.MethodPost, wire.PathBatch, []digest.Digest{delivery.Set, "none"}, &blobs))
+		return blobs
+	}
+	assert.Equal(t, wire.Blobs{delivery.Set: set}, batchFor(owner.hub))
 
 	const namespace = harness.TemporalNamespace
 	heartbeat := &workflowservice.RecordActivityTaskHeartbeatRequest{Namespace: namespace, TaskToken: task.TaskToken}
 	for who, other := range others {
 		_, err := other.hub.Do(ctx, http.MethodGet, setPath, nil)
 		assert.Equal(t, http.StatusNotFound, transport.StatusOf(err), "%s reads the owner's values: %v", who, err)
+		assert.Empty(t, batchFor(other.hub), "%s reads the owner's values in a batch", who)
 
 		g := other.gateway
 		for call, err := range map[string]error{

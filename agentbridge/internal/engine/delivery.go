@@ -141,6 +141,7 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 	left := src.owners
 	src.owners = make(map[assignment.Release]*owner, len(set.Assignments))
 	bundles := map[string]bool{}
+	var coming []digest.Digest
 	for _, a := range set.Assignments {
 		o := left[a.Release]
 		if o == nil {
@@ -148,7 +149,14 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 		}
 		delete(left, a.Release)
 		src.owners[a.Release], bundles[a.Bundle] = o, true
-		o.assign(newGoal(entry, set, a, o.goal), requested)
+		g := newGoal(entry, set, a, o.goal)
+		if requested && !g.sameAssignment(o.goal) {
+			coming = append(coming, g.spec.Content)
+		}
+		o.assign(g, requested)
+	}
+	if e.Expect != nil {
+		e.Expect(coming)
 	}
 	for _, o := range left {
 		o.dismiss()

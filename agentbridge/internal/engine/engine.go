@@ -57,6 +57,8 @@ type Config struct {
 	Helm    Helm
 	// Blob fetches a set or content from the hub.
 	Blob func(context.Context, digest.Digest) ([]byte, error)
+	// Expect, if set, is told which content is about to be fetched.
+	Expect func([]digest.Digest)
 	// AskForPauses returns once Pause has been given the hub's latest word, or the hub has failed to answer quickly.
 	AskForPauses func(context.Context)
 	// Namespace is the agent's own.

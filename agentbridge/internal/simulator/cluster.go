@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/slipway-cd/slipway/agentbridge/internal/uplink"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
@@ -25,7 +26,7 @@ var errNoObjects = errors.New("a simulated cluster has no objects")
 // fetches and verifies each set, and the content of each release that changes.
 // Where the real one runs Helm, it keeps the values and calls the release ready.
 type cluster struct {
-	blob func(context.Context, digest.Digest) ([]byte, error)
+	link *uplink.Link
 
 	mu sync.Mutex
 	// staged and sources are by source.
@@ -53,7 +54,7 @@ func newCluster() *cluster {
 }
 
 func (c *cluster) Stage(ctx context.Context, d wire.Delivery) error {
-	data, err := c.blob(ctx, d.Set)
+	data, err := c.link.Blob(ctx, d.Set)
 	if err != nil {
 		return err
 	}
@@ -72,10 +73,18 @@ func (c *cluster) Apply(ctx context.Context, _ string, d wire.Delivery) (wire.Re
 	if err != nil {
 		return wire.Result{}, err
 	}
+	specs, content := make([]assignment.Spec, len(due)), make([]digest.Digest, len(due))
+	for i, a := range due {
+		if specs[i], err = a.Open(); err != nil {
+			return wire.Result{}, err
+		}
+		content[i] = specs[i].Content
+	}
+	c.link.Expect(content)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelReleases)
-	for _, a := range due {
-		group.Go(func() error { return c.install(ctx, a) })
+	for i, a := range due {
+		group.Go(func() error { return c.install(ctx, a, specs[i]) })
 	}
 	return wire.Result{Ready: total}, group.Wait()
 }
@@ -104,12 +113,8 @@ func (c *cluster) activate(d wire.Delivery) (due []assignment.Assignment, total 
 	return due, len(set.Assignments), nil
 }
 
-func (c *cluster) install(ctx context.Context, a assignment.Assignment) error {
-	spec, err := a.Open()
-	if err != nil {
-		return err
-	}
-	data, err := c.blob(ctx, spec.Content)
+func (c *cluster) install(ctx context.Context, a assignment.Assignment, spec assignment.Spec) error {
+	data, err := c.link.Blob(ctx, spec.Content)
 	if err != nil {
 		return err
 	}
@@ -186,4 +191,13 @@ func (c *cluster) values() map[string]json.RawMessage {
 		values[r.status.Bundle] = r.values
 	}
 	return values
+}
+
+// forget loses all releases, as a cluster does that is restored from an early backup.
+func (c *cluster) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.sources)
+	clear(c.releases)
+	c.announce()
 }

@@ -4,7 +4,6 @@ package uplink
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,6 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
-
-// maxSilence is how long a download may stall.
-const maxSilence = time.Minute
 
 var reconnect = backoff.Policy{First: 250 * time.Millisecond, Max: 4 * time.Second}
 
@@ -54,7 +50,8 @@ type Link struct {
 	timing atomic.Pointer[wire.Timing]
 	online atomic.Bool
 	// fetches has a *context.CancelFunc for each Blob call under way.
-	fetches sync.Map
+	fetches  sync.Map
+	expected atomic.Pointer[batch]
 	// recovered has a signal after the first check-in that succeeds, and after each that follows a failure.
 	recovered chan struct{}
 	// asks takes a channel to close after the next check-in.
@@ -86,18 +83,5 @@ func (l *Link) Run(ctx context.Context, client *Client, engine Engine) {
 
 // Online reports whether the last check-in succeeded. Any goroutine may call it.
 func (l *Link) Online() bool { return l.online.Load() }
-
-// Blob fetches a set or content. The caller verifies it.
-func (l *Link) Blob(ctx context.Context, d digest.Digest) ([]byte, error) {
-	client := l.client.Load()
-	if client == nil {
-		return nil, errors.New("the agent has not reached its hub yet")
-	}
-	ctx, cancel := context.WithTimeout(ctx, wire.BlobTimeout)
-	defer cancel()
-	l.fetches.Store(&cancel, nil)
-	defer l.fetches.Delete(&cancel)
-	return client.Download(ctx, wire.PathBlobs+string(d), maxSilence)
-}
 
 func (l *Link) interval() time.Duration { return l.timing.Load().CheckIn.Std() }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"maps"
 	"slices"
 	"time"
@@ -94,4 +95,30 @@ func (q *Queries) GrantedBlob(ctx context.Context, c Cluster, d digest.Digest) (
 	return first(collect(ctx, q, func(data *[]byte) []any { return []any{q.blob(c.Workspace, d, data)} },
 		`SELECT data FROM blobs WHERE workspace = $1 AND digest = $2 AND EXISTS (SELECT 1 FROM grants WHERE cluster_id = $3 AND digest = $2)`,
 		c.Workspace, d, c.ID))
+}
+
+// GrantedBatch is GrantedBlob for many that are small.
+func (q *Queries) GrantedBatch(ctx context.Context, c Cluster, digests []digest.Digest) (wire.Blobs, error) {
+	type row struct {
+		digest digest.Digest
+		stored []byte
+	}
+	rows, err := collectIn(ctx, q, func(r *row) []any { return []any{&r.digest, &r.stored} },
+		`SELECT b.digest, b.data FROM grants g JOIN blobs b ON b.workspace = $1 AND b.digest = g.digest
+		WHERE g.cluster_id = $2 AND length(b.data) <= $3 AND g.digest IN`, "", digests, c.Workspace, c.ID, wire.MaxBatchedBytes)
+	if err != nil {
+		return nil, err
+	}
+	blobs, room := wire.Blobs{}, wire.MaxBatchBytes
+	for _, r := range rows {
+		var data []byte
+		fits, err := q.blob(c.Workspace, r.digest, &data).openWithin(r.stored, min(room, wire.MaxBatchedBytes))
+		if err != nil {
+			return nil, fmt.Errorf("content %s: %w", r.digest.Short(), err)
+		}
+		if fits {
+			blobs[r.digest], room = data, room-len(data)
+		}
+	}
+	return blobs, nil
 }

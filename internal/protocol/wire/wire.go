@@ -23,9 +23,22 @@ const (
 	// PathBlobs, followed by a digest, returns by GET a set or content that is
 	// assigned to the caller. Anything else is 404.
 	PathBlobs = "/agent/v1/blobs/"
+	// PathBatch takes a list of at most MaxBatch digests by POST, and returns Blobs.
+	PathBatch = "/agent/v1/batch"
 	// PathGateway upgrades to a WebSocket that carries the gRPC of a Temporal
 	// activity worker. The hub sets namespace and task queue, whatever is sent.
 	PathGateway = "/agent/v1/gateway"
+)
+
+// Blobs holds content by its digest. It leaves out what is not assigned to the caller, what
+// is over MaxBatchedBytes, and what would take the whole over MaxBatchBytes.
+type Blobs map[digest.Digest][]byte
+
+// The limits of PathBatch.
+const (
+	MaxBatch        = 256
+	MaxBatchedBytes = 32 << 10
+	MaxBatchBytes   = 1 << 20
 )
 
 // BlobTimeout bounds one download at both ends. It allows for a large bundle on a slow link.

@@ -24,6 +24,7 @@ import (
 var (
 	joinLimits   = web.Limits{Bytes: 4 << 10, Time: 30 * time.Second}
 	reportLimits = web.Limits{Bytes: 16 << 20, Time: time.Minute}
+	batchLimits  = web.Limits{Bytes: 32 << 10, Time: time.Minute}
 	blobLimits   = web.Limits{Time: wire.BlobTimeout}
 )
 
@@ -54,6 +55,7 @@ func (a *API) Route(mux *web.Mux) {
 	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.authenticated(a.checkIn)))
 	mux.Handle("POST "+wire.PathDiffs+"{id}", web.Within(reportLimits, a.authenticated(a.diff)))
 	mux.Handle("GET "+wire.PathBlobs+"{digest}", web.Within(blobLimits, a.authenticated(a.blob)))
+	mux.Handle("POST "+wire.PathBatch, web.Within(batchLimits, a.authenticated(a.batch)))
 	mux.Handle("GET "+wire.PathGateway, a.authenticated(a.attach))
 }
 
@@ -96,6 +98,21 @@ func (a *API) blob(w http.ResponseWriter, r *http.Request, c store.Cluster) erro
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_, _ = w.Write(data) //nolint:gosec // It is not served as HTML. If the write fails, the agent asks again.
 	return nil
+}
+
+func (a *API) batch(w http.ResponseWriter, r *http.Request, c store.Cluster) error {
+	var wanted []digest.Digest
+	if err := web.Decode(r, &wanted, false); err != nil {
+		return err
+	}
+	if len(wanted) > wire.MaxBatch {
+		return web.Refuse(http.StatusBadRequest, "a batch is over the limit of %d digests", wire.MaxBatch)
+	}
+	blobs, err := a.store.GrantedBatch(r.Context(), c, wanted)
+	if err != nil {
+		return err
+	}
+	return web.Encode(w, blobs)
 }
 
 func (a *API) diff(_ http.ResponseWriter, r *http.Request, c store.Cluster) error {

@@ -138,6 +138,7 @@ const (
 	checkIn = api.Route("POST " + wire.PathCheckIn)
 	diff    = api.Route("POST " + wire.PathDiffs + "{id}")
 	blob    = api.Route("GET " + wire.PathBlobs + "{digest}")
+	batch   = api.Route("POST " + wire.PathBatch)
 	attach  = api.Route("GET " + wire.PathGateway)
 )
 
@@ -166,7 +167,7 @@ func with(body any, path ...any) func(*scene, api.Route, string) answer {
 }
 
 // unrecorded are the routes that write, and change nothing that anyone decides.
-var unrecorded = []api.Route{checkIn, diff, renew}
+var unrecorded = []api.Route{checkIn, diff, renew, batch}
 
 func expectations() map[api.Route]expectation {
 	hidden := refusedWith(http.StatusNotFound, callersOf(toManage, elsewhere)...)
@@ -297,6 +298,9 @@ func expectations() map[api.Route]expectation {
 		diff:    {open: []caller{agent}, try: with(wire.Diffs{}, "asked")},
 		blob: {open: []caller{agent}, try: func(s *scene, route api.Route, secret string) answer {
 			return s.call(secret, route, nil, digest.Of(s.archive))
+		}},
+		batch: {open: []caller{agent}, try: func(s *scene, route api.Route, secret string) answer {
+			return s.call(secret, route, []digest.Digest{digest.Of(s.archive)})
 		}},
 		attach: {open: []caller{agent}, try: func(s *scene, route api.Route, secret string) answer {
 			return s.send(http.Header{
