@@ -31,61 +31,88 @@ func (h *hub) recordOutcomes(ctx context.Context, reports []flow.Report) (flow.P
 	if err != nil {
 		return flow.Progress{}, err
 	}
-	var (
-		wave  int
-		again []int
-	)
-	err = h.store.UpdateSource(ctx, r.ID.SourceID, func(tx *store.Tx) error {
-		again = nil
-		for _, in := range reports {
-			m, err := tx.Member(ctx, in.Member)
-			if err != nil {
-				return err
-			}
-			if wave = m.Wave; m.Outcome != rollout.OutcomeRunning {
-				continue
-			}
-			assigned, err := tx.Assigned(ctx, m.ClusterID, r.ID.SourceID)
-			switch {
-			case err != nil:
-			case assigned.Record.Generation == in.Generation:
-				err = h.conclude(ctx, tx, m, in, assigned)
-			case r.Traits().Gated && !in.Remove:
-				// Its gate needs a result, so it stays at work.
-				again = append(again, m.ID.Index)
-			default:
-				err = tx.SetOutcome(ctx, m.ID, rollout.OutcomeStopped)
-			}
-			if err != nil {
-				return err
-			}
+	var c conclusions
+	err = h.store.UpdateSource(ctx, r.ID.SourceID, func(tx *store.Tx) (err error) {
+		if c, err = h.conclude(ctx, tx, r, reports); err != nil {
+			return err
 		}
-		return nil
+		return cmp.Or(
+			planner.PutRecords(ctx, tx, c.records...), tx.PutMembers(ctx, r.ID, c.explained),
+			tx.SetOutcome(ctx, r.ID, rollout.OutcomeReady, c.ready...), tx.SetOutcome(ctx, r.ID, rollout.OutcomeStopped, c.stopped...),
+		)
 	})
 	if err != nil {
 		return flow.Progress{}, fmt.Errorf("record the outcomes of %s: %w", r.ID, err)
 	}
-	progress, err := h.progress(ctx, r, wave)
-	progress.Again = again
+	progress, err := h.progress(ctx, r, c.wave)
+	progress.Again = c.again
 	return progress, err
 }
 
-// conclude gives a member its outcome, with the full text of a failure from its last check-in.
-func (h *hub) conclude(ctx context.Context, tx *store.Tx, m rollout.Member, in flow.Report, assigned rollout.Assigned) error {
-	if next, changed := h.settle(assigned, m, in); changed {
-		if err := planner.PutRecords(ctx, tx, next); err != nil {
-			return err
-		}
-	}
-	if in.Succeeded() && accounted(in, m, assigned) && len(m.Causes) == 0 {
-		return tx.SetOutcome(ctx, m.ID, rollout.OutcomeReady)
-	}
-	said, err := tx.Report(ctx, m.ClusterID, m.ID.Rollout.Name)
+// conclusions are what some tasks' reports change.
+type conclusions struct {
+	wave int
+	// These are indexes of members. Those in again stay at work, and get another turn.
+	ready, stopped, again []int
+	// explained are the members whose causes change too.
+	explained []rollout.Member
+	records   []rollout.Assigned
+}
+
+// conclude gives members their outcomes, with the full text of a failure from the cluster's last check-in.
+// It reads them together, since the source is locked meanwhile.
+func (h *hub) conclude(ctx context.Context, tx *store.Tx, r rollout.Rollout, reports []flow.Report) (c conclusions, _ error) {
+	members, records, err := readReported(ctx, tx, r.ID, reports)
 	if err != nil {
-		return err
+		return c, err
 	}
-	m.Outcome, m.Causes = outcome(in, m, assigned, said)
-	return tx.PutMember(ctx, m)
+	for _, in := range reports {
+		m := members[in.Member.Index]
+		assigned := records[m.ClusterID]
+		switch c.wave = m.Wave; {
+		case m.Outcome != rollout.OutcomeRunning:
+			continue
+		case assigned.Record.Generation == in.Generation:
+		case r.Traits().Gated && !in.Remove:
+			c.again = append(c.again, m.ID.Index) // Its gate needs a result.
+			continue
+		default:
+			c.stopped = append(c.stopped, m.ID.Index)
+			continue
+		}
+		if next, changed := h.settle(assigned, m, in); changed {
+			c.records = append(c.records, next)
+		}
+		if in.Succeeded() && accounted(in, m, assigned) && len(m.Causes) == 0 {
+			c.ready = append(c.ready, m.ID.Index)
+			continue
+		}
+		said, err := tx.Report(ctx, m.ClusterID, r.ID.Name)
+		if err != nil {
+			return c, err
+		}
+		m.Outcome, m.Causes = outcome(in, m, assigned, said)
+		c.explained = append(c.explained, m)
+	}
+	return c, nil
+}
+
+// readReported returns the reports' members by index, and their records by cluster ID.
+func readReported(ctx context.Context, tx *store.Tx, id rollout.ID, reports []flow.Report) (map[int]rollout.Member, map[string]rollout.Assigned, error) {
+	indexes := make([]int, len(reports))
+	for i, in := range reports {
+		indexes[i] = in.Member.Index
+	}
+	members, err := tx.MembersAt(ctx, id, indexes)
+	if err != nil {
+		return nil, nil, err
+	}
+	clusters := make([]string, len(reports))
+	for i, index := range indexes {
+		clusters[i] = members[index].ClusterID
+	}
+	records, err := tx.AssignedOf(ctx, clusters, id.SourceID)
+	return members, records, err
 }
 
 // settle strikes off the removals that are done, and backs off from a cluster

@@ -46,7 +46,7 @@ func TestWhatEachCommandAsks(t *testing.T) {
 		{"rollout abort shop", api.AbortRollout, nil, "sources/shop/rollouts/7/abort", "", "Aborted rollout shop/7.\n"},
 		{"rollout retry shop --failed", api.RetryRollout, done, "sources/shop/rollouts/7/retry", `{"failed":true}`, "shop/8 succeeded\n"},
 		{"rollout undo shop --cluster a --bundle b", api.UndoRollout, done, "sources/shop/rollouts/7/undo", `{"clusters":["a"],"bundles":["b"]}`, "shop/8 succeeded\n"},
-		{"status --source shop", api.GetStatus, api.Status{}, "status?source=shop", "", "Nothing matches.\n"},
+		{"status --source shop", api.GetStatus, api.Status{}, "status?alike=true&source=shop", "", "Nothing matches.\n"},
 	}
 	// These are meant for deploy, and must not reach the flags of the same names above.
 	t.Setenv("SLIPWAY_REPLACE", "true")

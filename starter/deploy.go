@@ -49,7 +49,7 @@ command only with --require-all.`,
 		}
 		w.epilogue = func(r api.Rollout) string {
 			// The rollout has succeeded, whether or not its warnings can be read.
-			status, _ := h.Status(ctx, client.Filter{Source: r.Source})
+			status, _ := h.BriefStatus(ctx, client.Filter{Source: r.Source})
 			return view.Warnings(a.out.Look, status.Clusters...)
 		}
 		return w.wait(ctx, h, r)

@@ -24,6 +24,8 @@ type statusQuery struct {
 	// versions shows those in place of states. Image, if set, picks the releases that run it.
 	versions bool
 	image    *imageref.Ref
+	// whole asks for every release's own digest, revision and times, which only JSON shows of a fleet.
+	whole bool
 }
 
 // statusResult is what a status command prints.
@@ -69,6 +71,7 @@ Leave out its registry or its tag to match any.`,
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		args = append(args, "", "")
 		q := statusQuery{Filter: client.Filter{Cluster: args[0], Bundle: cmp.Or(args[1], *bundle), Source: *source, Selector: *selector}, versions: *versions}
+		q.whole = out.json()
 		if a.given["bundle"] && q.Bundle != *bundle {
 			return usagef("%s and --bundle %s name two bundles: keep one", q.Bundle, *bundle)
 		}
@@ -111,7 +114,11 @@ func (q statusQuery) narrowed() bool {
 }
 
 func (q statusQuery) fetch(ctx context.Context, h *client.Client) (statusResult, error) {
-	status, err := h.Status(ctx, q.Filter)
+	ask := h.BriefStatus
+	if q.whole {
+		ask = h.Status
+	}
+	status, err := ask(ctx, q.Filter)
 	result := statusResult{Status: status}
 	if len(q.states) > 0 || q.Bundle != "" {
 		result.keep(func(r api.ReleaseStatus) bool { return len(q.states) == 0 || slices.Contains(q.states, r.State) })
@@ -126,7 +133,7 @@ func (q statusQuery) fetch(ctx context.Context, h *client.Client) (statusResult,
 // keep drops the other releases, and the clusters that are left with none.
 func (s *statusResult) keep(wanted func(api.ReleaseStatus) bool) {
 	for i, c := range s.Clusters {
-		s.Clusters[i].Releases = slices.DeleteFunc(c.Releases, func(r api.ReleaseStatus) bool { return !wanted(r) })
+		s.Clusters[i].Releases = slices.DeleteFunc(slices.Clone(c.Releases), func(r api.ReleaseStatus) bool { return !wanted(r) })
 	}
 	s.Clusters = slices.DeleteFunc(s.Clusters, func(c api.ClusterStatus) bool { return len(c.Releases) == 0 })
 }

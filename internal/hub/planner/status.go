@@ -60,6 +60,27 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 	return releases, nil
 }
 
+// Likeness returns a text that clusters share only if Of gives them the same releases, apart from their names, digests, revisions and times.
+// It is empty if that cannot be told without opening the cluster's record and report.
+func (s Statuses) Likeness(ctx context.Context, c store.Cluster, g store.Glance) (string, error) {
+	j, together := s.job, status.Together(g.Record, g.Report)
+	if together == "" {
+		return "", nil
+	}
+	h := j.Workspace.holding(c, rollout.Assigned{Standing: g.Standing}, g.Reported)
+	if should := j.should(h); should.Revision != 0 && !j.history().Current(g.Standing, should) {
+		if g.Standing != (rollout.Standing{}) {
+			return "", nil
+		}
+		// A cluster that the source does not target has no record, and so is never current.
+		releases, err := s.Of(ctx, c, rollout.Assigned{}, store.Report{Summary: g.Reported})
+		if err != nil || len(releases) > 0 {
+			return "", err
+		}
+	}
+	return fmt.Sprint(together, j.planner.Online(c, j.Workspace.Now), j.history().AnchorAreas(c.ID)), nil
+}
+
 // Unready returns, by cluster ID, a cause for each of some clusters' assignments that is not ready. Each cluster has an entry.
 // It reads them together, since on a busy hub each query waits its turn behind the check-ins.
 func (p *Planner) Unready(ctx context.Context, src rollout.SourceID, clusterIDs ...string) (map[string][]rollout.Cause, error) {

@@ -219,6 +219,19 @@ func (h History) AnchorOf(cluster, bundle string, heldBy int) int {
 	return 0
 }
 
+// AnchorAreas says of each area of the anchors and their lifts whether a cluster is in it.
+// AnchorOf gives the same answers for clusters that are in the same ones.
+func (h History) AnchorAreas(cluster string) []bool {
+	var within []bool
+	for _, a := range h.Anchors {
+		within = append(within, a.Area.HasCluster(cluster))
+		for _, lift := range a.Lifts {
+			within = append(within, lift.HasCluster(cluster))
+		}
+	}
+	return within
+}
+
 // outlived reports whether none of these versions is one in which the anchor holds anything.
 func (a Anchor) outlived(versions map[int]bool) bool {
 	for number := range versions {

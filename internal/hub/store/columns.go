@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
+	"math"
 	"reflect"
 	"strconv"
 	"time"
@@ -55,12 +56,21 @@ func (s sealed) Scan(src any) error {
 	if !ok {
 		return fmt.Errorf("a sealed column holds a %T", src)
 	}
+	_, err := s.openWithin(stored, math.MaxInt)
+	return err
+}
+
+// openWithin opens a stored value, unless that would take more than limit bytes.
+func (s sealed) openWithin(stored []byte, limit int) (fits bool, err error) {
 	compressed, err := s.keys.Open(s.cell.place(), stored)
 	if err != nil {
-		return err
+		return false, err
+	}
+	if size, err := s2.DecodedLen(compressed); err != nil || size > limit {
+		return false, err
 	}
 	*s.data, err = s2.Decode(nil, compressed)
-	return err
+	return true, err
 }
 
 // document is a sealed column of JSON.

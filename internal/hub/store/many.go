@@ -74,16 +74,18 @@ func (tx *Tx) execMany(ctx context.Context, m many, rows [][]any) error {
 
 // collectIn is collect for a query that ends in "IN", and the values to look for. After follows their list.
 func collectIn[T, V any](ctx context.Context, q *Queries, fields func(*T) []any, query, after string, values []V, shared ...any) ([]T, error) {
-	rows := make([][]any, len(values))
-	for i, value := range values {
-		rows[i] = []any{value}
-	}
-	d := q.dialect
+	atOnce := max(q.dialect.rowsAtOnce, 1)
 	if _, inTransaction := q.db.(*sql.Tx); !inTransaction {
-		d.rowsAtOnce = max(d.rowsAtOnce, pooledLookups)
+		atOnce = max(atOnce, pooledLookups)
 	}
 	var all []T
-	for query, args := range (many{before: query + " (", each: "?", between: ", ", after: ")" + after, shared: shared}).statements(d, rows) {
+	for some := range slices.Chunk(values, atOnce) {
+		// The last value is repeated up to a power of two, so that few different statements are prepared.
+		rows := make([][]any, 1<<bits.Len(uint(len(some)-1)))
+		for i := range rows {
+			rows[i] = []any{some[min(i, len(some)-1)]}
+		}
+		query, args := many{before: query + " (", each: "?", between: ", ", after: ")" + after, shared: shared}.statement(rows)
 		found, err := collect(ctx, q, fields, query, args...)
 		if err != nil {
 			return nil, err

@@ -21,6 +21,20 @@ var members = table[rollout.Member]{
 
 const ofRollout = `WHERE workspace = $1 AND source = $2 AND number = $3 `
 
+// MembersAt returns some of a rollout's members by their indexes. It fails with ErrNotFound if one is missing.
+func (q *Queries) MembersAt(ctx context.Context, r rollout.ID, indexes []int) (map[int]rollout.Member, error) {
+	found, err := collectIn(ctx, q, func(m *rollout.Member) []any { return members.fields(q, m) },
+		members.selection()+ofRollout+`AND place IN`, "", indexes, r.Workspace, r.Name, r.Number)
+	byIndex := make(map[int]rollout.Member, len(found))
+	for _, m := range found {
+		byIndex[m.ID.Index] = m
+	}
+	if err == nil && slices.ContainsFunc(indexes, func(i int) bool { return byIndex[i].ClusterID == "" }) {
+		err = ErrNotFound
+	}
+	return byIndex, err
+}
+
 // Member returns one member.
 func (q *Queries) Member(ctx context.Context, p rollout.MemberID) (rollout.Member, error) {
 	return members.get(ctx, q, ofRollout+`AND place = $4`, p.Rollout.Workspace, p.Rollout.Name, p.Rollout.Number, p.Index)
@@ -88,9 +102,16 @@ func (tx *Tx) PutMember(ctx context.Context, m rollout.Member) error {
 	return tx.PutMembers(ctx, m.ID.Rollout, []rollout.Member{m})
 }
 
-// SetOutcome changes a member's outcome and nothing else.
-func (tx *Tx) SetOutcome(ctx context.Context, p rollout.MemberID, outcome rollout.Outcome) error {
-	return tx.exec(ctx, `UPDATE members SET outcome = $5 `+ofRollout+`AND place = $4`, p.Rollout.Workspace, p.Rollout.Name, p.Rollout.Number, p.Index, outcome)
+// SetOutcome changes the outcome of a rollout's members, by their indexes, and nothing else.
+func (tx *Tx) SetOutcome(ctx context.Context, r rollout.ID, outcome rollout.Outcome, indexes ...int) error {
+	rows := make([][]any, len(indexes))
+	for i, index := range indexes {
+		rows[i] = []any{index}
+	}
+	return tx.execMany(ctx, many{
+		before: `UPDATE members SET outcome = $4 ` + ofRollout + `AND place IN (`, each: `?`, between: `, `, after: `)`,
+		shared: []any{r.Workspace, r.Name, r.Number, outcome},
+	}, rows)
 }
 
 // StopMembers marks the members that are still at work when their rollout ends.

@@ -14,7 +14,7 @@ import (
 )
 
 // knownFormat is the version of the last migration.
-const knownFormat = 7
+const knownFormat = 8
 
 // migrations are those that change only the schema. One that reads or changes sealed values is Go, and listed in migrate.
 //

@@ -157,7 +157,10 @@ func TestAMigratedHubLeavesClustersAsTheyAre(t *testing.T) {
 
 func TestMigratedHistoriesGiveEveryRecordAgain(t *testing.T) {
 	u, ctx := upgrade(t, store.RecordedFormat1(t)), t.Context()
-	records := must(u.Store.AssignedIn(ctx, "default"))(t)
+	var records []rollout.Assigned
+	for _, c := range must(u.Store.Clusters(ctx, "default"))(t) {
+		records = append(records, must(u.Store.AssignedTo(ctx, c.ID))(t)...)
+	}
 	u.update(func(tx *store.Tx) error {
 		for _, a := range records {
 			a.Standing.PinChanges++

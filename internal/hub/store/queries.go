@@ -33,9 +33,15 @@ type table[T any] struct {
 	fields    func(q *Queries, row *T) []any
 }
 
+func (t table[T]) selection() string { return "SELECT " + t.key + ", " + t.rest + " FROM " + t.name + " " }
+
 func (t table[T]) list(ctx context.Context, q *Queries, where string, args ...any) ([]T, error) {
-	query := "SELECT " + t.key + ", " + t.rest + " FROM " + t.name + " " + where
-	return collect(ctx, q, func(row *T) []any { return t.fields(q, row) }, query, args...)
+	return collect(ctx, q, func(row *T) []any { return t.fields(q, row) }, t.selection()+where, args...)
+}
+
+// listIn is list for a condition that ends in "IN", and the keys to look for. After follows their list.
+func (t table[T]) listIn(ctx context.Context, q *Queries, where, after string, keys []string, shared ...any) ([]T, error) {
+	return collectIn(ctx, q, func(row *T) []any { return t.fields(q, row) }, t.selection()+where, after, keys, shared...)
 }
 
 func (t table[T]) get(ctx context.Context, q *Queries, where string, args ...any) (T, error) {

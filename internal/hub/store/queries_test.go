@@ -145,7 +145,6 @@ func TestQueriesOfRecordsAndReports(t *testing.T) {
 	a.Standing.Generation, a.Standing.Set, a.Standing.Empty = generation, set, true
 	assert.Equal(t, a, got(f.Assigned(ctx, c.ID, shop)))
 	assert.Equal(t, []rollout.Assigned{a}, got(f.AssignedTo(ctx, c.ID)))
-	assert.Equal(t, []rollout.Assigned{a}, got(f.AssignedIn(ctx, "default")))
 	assert.Equal(t, "shop", got(f.Set(ctx, "default", set)).Source)
 	assert.Equal(t, web, got(f.ApprovedRemovals(ctx, c.ID, "shop")))
 	assert.Empty(t, got(f.ApprovedRemovals(ctx, "gone", "shop")))
@@ -155,7 +154,7 @@ func TestQueriesOfRecordsAndReports(t *testing.T) {
 	assert.Equal(t, map[string]rollout.Standing{c.ID: a.Standing}, got(f.Standings(ctx, shop)))
 
 	assert.Equal(t, map[string]rollout.Reported{c.ID: {Generation: generation, Set: set, Ready: true}}, got(f.Reported(ctx, shop)))
-	assert.Equal(t, []Report{got(f.Report(ctx, c.ID, "shop"))}, got(f.ReportsIn(ctx, "default")))
+	assert.Equal(t, Holding{a, got(f.Report(ctx, c.ID, "shop"))}, got(f.Holdings(ctx, c.ID))[c.ID]["shop"])
 }
 
 func TestQueriesOfDiffs(t *testing.T) {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"github.com/slipway-cd/slipway/internal/hub/status"
 	"slices"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -31,6 +32,14 @@ var (
 			return append(standingFields(q, a), q.document(&a.Record, cellOf("records.body", &a.ClusterID, &a.Source.Name)))
 		},
 	}
+	// recordsToWrite also has the columns that only Glances reads.
+	recordsToWrite = table[rollout.Assigned]{
+		name: records.name, key: records.key, rest: records.rest + ", " + likenessColumns,
+		fields: func(q *Queries, a *rollout.Assigned) []any {
+			likeness := status.OfRecord(a.Record)
+			return append(records.fields(q, a), likeness.Assignments, likeness.Looks)
+		},
+	}
 )
 
 // Assigned returns a cluster's record for a source, which may be Unassigned.
@@ -54,8 +63,7 @@ func (tx *Tx) AssignedOf(ctx context.Context, clusterIDs []string, src rollout.S
 }
 
 func (q *Queries) assignedOf(ctx context.Context, clusterIDs []string, src rollout.SourceID, lock string) (map[string]rollout.Assigned, error) {
-	found, err := collectIn(ctx, q, func(a *rollout.Assigned) []any { return records.fields(q, a) },
-		`SELECT `+records.key+`, `+records.rest+` FROM records WHERE source = $1 AND cluster_id IN`, lock, clusterIDs, src.Name)
+	found, err := records.listIn(ctx, q, `WHERE source = $1 AND cluster_id IN`, lock, clusterIDs, src.Name)
 	byCluster := make(map[string]rollout.Assigned, len(clusterIDs))
 	for _, id := range clusterIDs {
 		byCluster[id] = rollout.Unassigned(id, src)
@@ -77,12 +85,6 @@ func (q *Queries) assigned(ctx context.Context, clusterID string, src rollout.So
 // AssignedTo returns a cluster's records, by source.
 func (q *Queries) AssignedTo(ctx context.Context, clusterID string) ([]rollout.Assigned, error) {
 	all, err := records.list(ctx, q, `WHERE cluster_id = $1`, clusterID)
-	return sortedBy(all, func(a rollout.Assigned) string { return a.Source.Name }), err
-}
-
-// AssignedIn returns all of a workspace's records, by source.
-func (q *Queries) AssignedIn(ctx context.Context, workspace string) ([]rollout.Assigned, error) {
-	all, err := records.list(ctx, q, `WHERE workspace = $1`, workspace)
 	return sortedBy(all, func(a rollout.Assigned) string { return a.Source.Name }), err
 }
 
@@ -110,7 +112,7 @@ func (tx *Tx) PutAssigned(ctx context.Context, all ...rollout.Assigned) error {
 		s.Generation, s.Set, s.Empty, s.Retiring = r.Generation, r.Set, r.Empty(), len(r.Retiring) > 0
 		blobs[a.ClusterID] = r.Blobs()
 	}
-	if err := records.put(ctx, tx, all...); err != nil {
+	if err := recordsToWrite.put(ctx, tx, all...); err != nil {
 		return err
 	}
 	return tx.grant(ctx, "source/"+all[0].Source.Name, blobs)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"github.com/slipway-cd/slipway/internal/hub/status"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -41,6 +42,14 @@ var (
 				q.document(&r.Body, cellOf("reports.body", &r.ClusterID, &r.Source.Name)), &r.digest)
 		},
 	}
+	// reportsToWrite also has the columns that only Glances reads.
+	reportsToWrite = table[Report]{
+		name: reports.name, key: reports.key, rest: reports.rest + ", " + likenessColumns,
+		fields: func(q *Queries, r *Report) []any {
+			likeness := status.OfReport(r.Body)
+			return append(reports.fields(q, r), likeness.Assignments, likeness.Looks)
+		},
+	}
 )
 
 // Report returns a cluster's report of a source, which is zero if it has made none.
@@ -54,23 +63,12 @@ func (q *Queries) Report(ctx context.Context, clusterID, source string) (Report,
 
 // ReportsFrom is Report for many clusters, by their IDs.
 func (q *Queries) ReportsFrom(ctx context.Context, clusterIDs []string, source string) (map[string]Report, error) {
-	found, err := collectIn(ctx, q, func(r *Report) []any { return reports.fields(q, r) },
-		`SELECT `+reports.key+`, `+reports.rest+` FROM reports WHERE source = $1 AND cluster_id IN`, "", clusterIDs, source)
+	found, err := reports.listIn(ctx, q, `WHERE source = $1 AND cluster_id IN`, "", clusterIDs, source)
 	byCluster := make(map[string]Report, len(found))
 	for _, r := range found {
 		byCluster[r.ClusterID] = r
 	}
 	return byCluster, err
-}
-
-// ReportsOf returns a cluster's reports.
-func (q *Queries) ReportsOf(ctx context.Context, clusterID string) ([]Report, error) {
-	return reports.list(ctx, q, `WHERE cluster_id = $1`, clusterID)
-}
-
-// ReportsIn returns all of a workspace's reports.
-func (q *Queries) ReportsIn(ctx context.Context, workspace string) ([]Report, error) {
-	return reports.list(ctx, q, `WHERE workspace = $1`, workspace)
 }
 
 // Reported returns the summary of each cluster's report of a source, by cluster ID.
@@ -117,11 +115,11 @@ func (tx *Tx) putSourceReport(ctx context.Context, c Cluster, body wire.SourceRe
 	r := Report{ClusterID: c.ID, Source: rollout.SourceID{Workspace: c.Workspace, Name: body.Source}, Body: body, digest: digest.Of(encoded)}
 	switch r.Summary, r.Trouble = rollout.Summarize(body); {
 	case len(r.Trouble) > 0:
-		return reports.put(ctx, tx, r)
+		return reportsToWrite.put(ctx, tx, r)
 	case r.digest == before:
 		return nil
 	default:
 		// Earlier trouble stays until a soak forgets it.
-		return reports.merge(ctx, tx, "generation, set_digest, ready, held, body, body_digest", r)
+		return reportsToWrite.merge(ctx, tx, "generation, set_digest, ready, held, body, body_digest, "+likenessColumns, r)
 	}
 }

@@ -22,8 +22,9 @@ func TestAReportReplacesAllThatAClusterSaid(t *testing.T) {
 	c := f.cluster("a")
 	f.report(c, wire.SourceReport{Source: "gone"}, wire.SourceReport{Source: "shop", Generation: 1})
 	f.report(c, wire.SourceReport{Source: "shop", Generation: 2})
-	said := pluck(got(f.ReportsOf(t.Context(), c.ID)), func(r Report) wire.SourceReport { return r.Body })
-	assert.Equal(t, []wire.SourceReport{{Source: "shop", Generation: 2}}, said)
+	held := got(f.Holdings(t.Context(), c.ID))[c.ID]
+	assert.Len(t, held, 1)
+	assert.Equal(t, wire.SourceReport{Source: "shop", Generation: 2}, held["shop"].Report.Body)
 }
 
 func TestOnlyReadyMembersWithNewTroubleAreRead(t *testing.T) {
@@ -38,7 +39,7 @@ func TestOnlyReadyMembersWithNewTroubleAreRead(t *testing.T) {
 	ref := shop.Rollout(1)
 	f.update(func(tx *Tx) error {
 		_, err := tx.AddRollout(ctx, &Source{ID: shop}, rollout.Rollout{})
-		return errors.Join(err, tx.PutMembers(ctx, ref, all), tx.SetOutcome(ctx, rollout.MemberID{Rollout: ref, Index: 3}, rollout.OutcomeFailed))
+		return errors.Join(err, tx.PutMembers(ctx, ref, all), tx.SetOutcome(ctx, ref, rollout.OutcomeFailed, 3))
 	})
 	f.report(f.cluster("earlier"), unhealthy("shop"))
 	f.update(func(tx *Tx) error { return tx.ForgetTrouble(ctx, ref.Wave(0)) })

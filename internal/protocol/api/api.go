@@ -82,7 +82,8 @@ const (
 	RetryRollout   Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/retry" // Scope → Rollout
 	UndoRollout    Route = "POST" + workspace + "/sources/{source}/rollouts/{number}/undo"  // Scope → Rollout
 
-	// GetStatus returns a Status. Query: cluster, bundle, source, selector.
+	// GetStatus returns a Status. Query: cluster, bundle, source, selector,
+	// and alike=true, which lists the releases of like clusters only once.
 	// Objects and Diff are filled in only when a cluster is named.
 	GetStatus Route = "GET" + workspace + "/status"
 
@@ -166,7 +167,7 @@ func (r Route) Query() []string {
 	case GetChanges:
 		return []string{"diff"}
 	case GetStatus:
-		return []string{"cluster", "bundle", "source", "selector"}
+		return []string{"cluster", "bundle", "source", "selector", "alike"}
 	case GetRefusals:
 		return []string{"source", "rollout", "narrowed"}
 	case GetGrid:

@@ -178,6 +178,9 @@ type Status struct {
 type ClusterStatus struct {
 	Cluster
 	Releases []ReleaseStatus `json:"releases"`
+	// Like is set only if alike was asked for, and stands in place of Releases. It names an earlier cluster whose
+	// releases are the same as this one's, apart from their names, digests, Helm revisions and times.
+	Like string `json:"like,omitempty"`
 }
 
 // ReleaseStatus is the state of one bundle on one cluster. Its text comes from

@@ -221,8 +221,25 @@ type Filter struct{ Cluster, Bundle, Source, Selector string }
 
 // Status calls api.GetStatus.
 func (c *Client) Status(ctx context.Context, f Filter) (api.Status, error) {
-	query := url.Values{"cluster": {f.Cluster}, "bundle": {f.Bundle}, "source": {f.Source}, "selector": {f.Selector}}
-	return fetch[api.Status](ctx, c, request{route: api.GetStatus, query: query})
+	return fetch[api.Status](ctx, c, request{route: api.GetStatus, query: f.query()})
+}
+
+// BriefStatus is Status, and far quicker for a large fleet. Like clusters share the first one's Releases, as api.ClusterStatus.Like says.
+func (c *Client) BriefStatus(ctx context.Context, f Filter) (api.Status, error) {
+	query := f.query()
+	query.Set("alike", "true")
+	status, err := fetch[api.Status](ctx, c, request{route: api.GetStatus, query: query})
+	releases := map[string][]api.ReleaseStatus{}
+	for i, cluster := range status.Clusters {
+		if releases[cluster.Name] = cluster.Releases; cluster.Like != "" {
+			status.Clusters[i].Releases = releases[cluster.Like]
+		}
+	}
+	return status, err
+}
+
+func (f Filter) query() url.Values {
+	return url.Values{"cluster": {f.Cluster}, "bundle": {f.Bundle}, "source": {f.Source}, "selector": {f.Selector}}
 }
 
 // Apply calls api.ApplyObjects.

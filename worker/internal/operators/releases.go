@@ -2,6 +2,7 @@ package operators
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,7 +17,7 @@ import (
 // chosenReleases is some of a cluster's releases, and its holdings by source.
 type chosenReleases struct {
 	cluster  store.Cluster
-	held     map[string]holding
+	held     map[string]store.Holding
 	releases []api.ReleaseStatus
 }
 
@@ -26,16 +27,20 @@ func (a *API) releasesOn(ctx context.Context, r request, source, bundle string) 
 	if err := r.needsFor(r.role, source); err != nil {
 		return chosenReleases{}, err
 	}
-	clusters, holdings, err := a.holdings(ctx, r.workspace, r.PathValue("cluster"))
+	c, err := a.Store.Cluster(ctx, r.workspace, r.PathValue("cluster"))
+	if err != nil {
+		return chosenReleases{}, orMissing(err, "cluster", r.PathValue("cluster"), r.workspace)
+	}
+	holdings, err := a.Store.Holdings(ctx, c.ID)
+	if err != nil {
+		return chosenReleases{}, fmt.Errorf("read the records of %s: %w", c.Name, err)
+	}
+	reader, err := a.releaseReader(ctx, r, source)
 	if err != nil {
 		return chosenReleases{}, err
 	}
-	statuses, err := a.statuses(ctx, r)
-	if err != nil {
-		return chosenReleases{}, err
-	}
-	on := chosenReleases{cluster: clusters[0], held: holdings[clusters[0].ID]}
-	if on.releases, err = statuses.of(ctx, on.cluster, on.held, source); err != nil {
+	on := chosenReleases{cluster: c, held: holdings[c.ID]}
+	if on.releases, err = reader.statuses().of(ctx, c, on.held); err != nil {
 		return on, err
 	}
 	if source != "" && len(on.releases) == 0 {
@@ -111,7 +116,7 @@ func (on chosenReleases) detail(release api.ReleaseStatus, said *wire.Inspection
 		Cluster: on.cluster.Name, Source: release.Source, Bundle: release.Bundle, Release: release.Release,
 		Revision: said.Revision, Values: said.Values, Objects: said.Objects, Note: said.Note,
 	}
-	entry := on.held[release.Source].assigned.Record.Entry(release.Release)
+	entry := on.held[release.Source].Assigned.Record.Entry(release.Release)
 	for _, revision := range said.History {
 		out.History = append(out.History, api.HelmRevision{HelmRevision: revision, Commit: entry.CommitOf(revision.Digest)})
 	}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"runtime"
+	"hash/maphash"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/slipway-cd/slipway/internal/base/cache"
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -51,7 +49,7 @@ type surveyed struct {
 }
 
 type basis struct {
-	writes                  uint64
+	glances                 uint64
 	labels, values          int64
 	online, paused, leaving bool
 }
@@ -135,7 +133,7 @@ func (s *surveyor) run(ctx context.Context, next *pendingSurvey, last survey, ta
 // survey opens the records and reports of only those clusters for which something has changed since the last.
 func (a *API) survey(ctx context.Context, workspace string, last survey) (survey, error) {
 	// What tells of a change is read before what has changed, so a write in between is seen next time.
-	writes, err := a.Store.Writes(ctx, workspace)
+	glances, err := a.Store.Glances(ctx, workspace)
 	if err != nil {
 		return survey{}, fmt.Errorf("read what has changed in %s: %w", workspace, err)
 	}
@@ -154,14 +152,16 @@ func (a *API) survey(ctx context.Context, workspace string, last survey) (survey
 
 	var changed []store.Cluster
 	for _, c := range f.Clusters {
-		now := basis{writes[c.ID], int64(c.LabelsStamp), int64(c.ValuesStamp), a.Planner.Online(c, f.Now), c.Paused, c.Leaving}
+		now := basis{sumOf(glances[c.ID]), int64(c.LabelsStamp), int64(c.ValuesStamp), a.Planner.Online(c, f.Now), c.Paused, c.Leaving}
 		known, ok := last.known[c.ID]
 		if !ok || known.basis != now || last.shared != next.shared {
 			changed = append(changed, c)
 		}
 		next.known[c.ID] = surveyed{now, known.releases}
 	}
-	condensed, err := a.condense(ctx, f.Workspace, sources, changed)
+	// A survey serves all callers. Each answer leaves out what its caller may not see.
+	reader := releaseReader{planner: a.Planner, workspace: f.Workspace, sources: sources, wanted: func(string) bool { return true }, glances: glances}
+	condensed, err := condense(ctx, reader, changed)
 	if err != nil {
 		return survey{}, err
 	}
@@ -180,6 +180,16 @@ func (a *API) survey(ctx context.Context, workspace string, last survey) (survey
 	return next, nil
 }
 
+var glanceSeed = maphash.MakeSeed()
+
+// sumOf changes whenever one of the glances does, whatever their order.
+func sumOf(glances []store.Glance) (sum uint64) {
+	for _, g := range glances {
+		sum += maphash.Comparable(glanceSeed, g)
+	}
+	return sum
+}
+
 // sharedBasis leaves out of each source what changes with every poll.
 func sharedBasis(w planner.Workspace, sources []store.Source) (digest.Digest, error) {
 	parts := []any{w.Groups}
@@ -193,48 +203,27 @@ func sharedBasis(w planner.Workspace, sources []store.Source) (digest.Digest, er
 	return digest.Of(data), nil
 }
 
-// condense works out some clusters' releases. It holds only a few clusters' records and reports at once.
-func (a *API) condense(ctx context.Context, w planner.Workspace, sources []store.Source, clusters []store.Cluster) ([]overview.Releases, error) {
+// condense works out some clusters' releases.
+func condense(ctx context.Context, reader releaseReader, clusters []store.Cluster) ([]overview.Releases, error) {
 	policies := map[string]source.Rollout{}
-	for _, src := range sources {
+	for _, src := range reader.sources {
 		policies[src.Name] = src.Spec.Rollout
 	}
-	out, lanes := make([]overview.Releases, len(clusters)), min(runtime.GOMAXPROCS(0), len(clusters))
-	lane := func(ctx context.Context, first int) error {
-		// A survey serves all callers. Each answer leaves out what its caller may not see.
-		statuses := a.statusesOf(w, sources, func(string) bool { return true })
-		for i := first; i < len(clusters); i += lanes {
-			c := clusters[i]
-			held, err := a.holdingsOf(ctx, c)
-			if err != nil {
-				return err
+	out := make([]overview.Releases, len(clusters))
+	err := reader.each(ctx, clusters, func(group []int, releases []api.ReleaseStatus) {
+		// Like clusters may still be in different waves.
+		byWaves := map[string]overview.Releases{}
+		for _, i := range group {
+			c := reader.workspace.Target(clusters[i])
+			var waves string
+			for _, src := range reader.sources {
+				waves += waveName(src.Spec.Rollout, c) + "/"
 			}
-			releases, err := statuses.of(ctx, c, held, "")
-			if err != nil {
-				return err
+			if _, known := byWaves[waves]; !known {
+				byWaves[waves] = overview.Condense(releases, func(name string) string { return waveName(policies[name], c) })
 			}
-			out[i] = overview.Condense(releases, func(name string) string { return waveName(policies[name], w.Target(c)) })
+			out[i] = byWaves[waves]
 		}
-		return nil
-	}
-	var relay panics.Relay
-	defer relay.Raise()
-	group, ctx := errgroup.WithContext(ctx)
-	for first := range lanes {
-		group.Go(func() error { return relay.Do(func() error { return lane(ctx, first) }) })
-	}
-	return out, group.Wait()
-}
-
-// holdingsOf returns a cluster's holdings by source.
-func (a *API) holdingsOf(ctx context.Context, c store.Cluster) (map[string]holding, error) {
-	records, err := a.Store.AssignedTo(ctx, c.ID)
-	if err != nil {
-		return nil, fmt.Errorf("read the records of %s: %w", c.Name, err)
-	}
-	reports, err := a.Store.ReportsOf(ctx, c.ID)
-	if err != nil {
-		return nil, fmt.Errorf("read the reports of %s: %w", c.Name, err)
-	}
-	return bySource([]store.Cluster{c}, records, reports)[c.ID], nil
+	})
+	return out, err
 }

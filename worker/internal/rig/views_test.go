@@ -1,6 +1,9 @@
 package rig
 
 import (
+	"cmp"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -44,9 +47,28 @@ func (r *rig) Latest() (found api.Rollout) {
 	return found
 }
 
+// Status also requires that a status which lists like clusters only once says the same.
 func (r *rig) Status() (status api.Status) {
 	require.NoError(r.t, r.call(api.GetStatus, "", nil, &status))
+	var brief api.Status
+	require.NoError(r.t, r.call(api.GetStatus, "?alike=true", nil, &brief))
+	require.Len(r.t, brief.Clusters, len(status.Clusters))
+	told := map[string][]api.ReleaseStatus{}
+	for i, c := range brief.Clusters {
+		told[c.Name] = c.Releases
+		require.Equal(r.t, inCommon(status.Clusters[i].Releases), inCommon(told[cmp.Or(c.Like, c.Name)]), "%s, like %q", c.Name, c.Like)
+	}
 	return status
+}
+
+// inCommon leaves out what like clusters may differ in.
+func inCommon(releases []api.ReleaseStatus) []api.ReleaseStatus {
+	releases = slices.Clone(releases)
+	for i := range releases {
+		r := &releases[i]
+		r.Release, r.Digest, r.Revision, r.Since = assignment.Release{}, "", 0, time.Time{}
+	}
+	return releases
 }
 
 // Newest returns the number of the newest rollout of any kind, as of the last Advance.
