@@ -26,11 +26,13 @@ const (
 
 type operateOptions struct {
 	metrics   telemetry.Address
+	profiles  string
 	retention time.Duration
 }
 
 func (o *operateOptions) register(flags *pflag.FlagSet) {
 	o.metrics.Register(flags)
+	flags.StringVar(&o.profiles, "profile-listen", "", "`HOST:PORT` for Go's profiles at /debug/pprof/, over plain HTTP with no login (default off)")
 	flags.DurationVar(&o.retention, "retention", defaultRetention, "how long records and content are kept if nothing needs them; 0 keeps all")
 }
 

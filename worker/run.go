@@ -82,6 +82,11 @@ func run(ctx context.Context, o options, log *zap.Logger) error {
 		return err
 	}
 	defer h.probes.Close()
+	stopProfiles, err := serveProfiles(ctx, o.operate.profiles)
+	if err != nil {
+		return err
+	}
+	defer stopProfiles()
 
 	if err := h.awaitStore(ctx); err != nil {
 		return err

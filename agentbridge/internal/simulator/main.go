@@ -56,13 +56,16 @@ func run(ctx context.Context, tokensFile, listen string) error {
 		clusters[name] = c
 		go func() { failed <- fmt.Errorf("%s: %w", name, play(ctx, c, token, log.Named(name))) }()
 	}
-	server := &http.Server{Addr: listen, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) {
 		held := map[string]map[string]json.RawMessage{}
 		for name, c := range clusters {
 			held[name] = c.values()
 		}
 		_ = json.NewEncoder(w).Encode(held) // The caller sees that it is cut short.
-	})}
+	})
+	routes.HandleFunc("DELETE /{cluster}", func(_ http.ResponseWriter, r *http.Request) { clusters[r.PathValue("cluster")].forget() })
+	server := &http.Server{Addr: listen, ReadHeaderTimeout: time.Minute, Handler: routes}
 	go func() { failed <- server.ListenAndServe() }()
 	return <-failed
 }
@@ -78,9 +81,8 @@ func play(ctx context.Context, c *cluster, encoded string, log *zap.Logger) erro
 	if err != nil {
 		return err
 	}
-	l := uplink.NewLink(self, log)
-	c.blob = l.Blob
-	l.Run(ctx, client, c)
+	c.link = uplink.NewLink(self, log)
+	c.link.Run(ctx, client, c)
 	return ctx.Err()
 }
 

@@ -143,3 +143,6 @@ func (s *Server) exec(ctx context.Context, statements ...string) error {
 	}
 	return nil
 }
+
+// PID returns the ID of the server's first process.
+func (s *Server) PID() int { return s.current.PID() }

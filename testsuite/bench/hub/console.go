@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,7 +15,6 @@ import (
 )
 
 const (
-	millisTarget    = 300
 	kilobytesTarget = 200
 	// Each page is asked for pageVisits times, as often as an open one asks. That is too seldom to be served the last request's survey.
 	pageVisits = 3
@@ -49,17 +47,12 @@ func (t *trial) console(ctx context.Context) error {
 	at, first := api.Pages(workspace), t.fleet[0].Name
 	home, rollout := consolePage{"Home", at.Home(), "Releases ready"}, consolePage{"Rollout", at.Rollout(sourceName, 2), "Waves"}
 	fleet := consolePage{"Fleet", at.Home() + "/fleet", bundleName(0)}
-	if err := t.visit(ctx, hub, 1, consolePage{"The worker's first page, which opens every record", at.Home(), "All is well"}); err != nil {
+	if err := t.visit(ctx, hub, 1, consolePage{"The worker's first page", at.Home(), "All is well"}); err != nil {
 		return err
 	}
 
-	dir, block := filepath.Join(t.dir, "v2"), filepath.Join(t.dir, "rollout.yaml")
-	if err := errors.Join(os.CopyFS(dir, folder(t.bundles, "v2", templates)), os.WriteFile(block, []byte(gatedWaves), 0o600)); err != nil {
+	if err := t.holdAtGate(ctx); err != nil {
 		return err
-	}
-	out, err := t.cli(ctx, "deploy", dir, "--name", sourceName, "--path", "*", "--all", "--rollout", block, "--timeout", "10m")
-	if !strings.Contains(out, "--gate wave-rest") {
-		return errors.Join(errors.New("the second rollout does not wait for approval"), err)
 	}
 	for _, page := range []consolePage{
 		home, fleet,
@@ -115,7 +108,7 @@ func (t *trial) visit(ctx context.Context, hub http.RoundTripper, times int, pag
 			return fmt.Errorf("%s does not say %q:\n%s", page.path, page.says, body)
 		}
 	}
-	t.add(measure{page.name + ": time", "%.0f ms", millisTarget}, 1000*slowest.Seconds())
+	t.add(measure{page.name + ": time", "%.0f ms", t.targets().pageMillis}, 1000*slowest.Seconds())
 	t.add(measure{page.name + ": size", "%.0f KB", kilobytesTarget}, float64(largest)/1000)
 	return nil
 }

@@ -25,14 +25,14 @@ const (
 )
 
 // targets are the limits that differ between one embedded hub with 1,000 clusters and three workers with 10,000.
-type targets struct{ ready, rest, memory, reconnect float64 }
+type targets struct{ ready, rest, memory, reconnect, pageMillis float64 }
 
 func (o options) targets() targets {
 	if o.workerCount > 0 {
-		return targets{ready: 360, rest: 0.5, memory: 4096, reconnect: 120}
+		return targets{ready: 360, rest: 0.5, memory: 4096, reconnect: 120, pageMillis: 1000}
 	}
 	// Any later, and a cluster would count as offline although its hub is up.
-	return targets{ready: 12, rest: 0.25, memory: 700, reconnect: wire.DefaultTiming.Offline().Seconds()}
+	return targets{ready: 12, rest: 0.25, memory: 700, reconnect: wire.DefaultTiming.Offline().Seconds(), pageMillis: 300}
 }
 
 func benchFleet(ctx context.Context, o options, dir string) error {
@@ -43,7 +43,7 @@ func benchFleet(ctx context.Context, o options, dir string) error {
 		steps := []func(context.Context) error{t.install, t.status, t.atRest, t.restart, t.upgrade, t.histories, t.footprint}
 		if o.workerCount > 0 {
 			hub = fmt.Sprintf("%d workers, with PostgreSQL %s away and an outside Temporal", o.workerCount, roundTrip)
-			steps = []func(context.Context) error{t.disturbed(t.install), t.status, t.atRest, t.restart, t.histories, t.footprint}
+			steps = []func(context.Context) error{t.disturbed(t.install), t.status, t.atRest, t.restart, t.console, t.histories, t.footprint}
 		}
 		if err := t.run(ctx, steps...); err != nil {
 			return err
@@ -64,7 +64,7 @@ func (t *trial) deploy(ctx context.Context, name, version string) error {
 	if err := os.CopyFS(dir, folder(t.bundles, version, templates)); err != nil {
 		return err
 	}
-	err := t.timed(measure{name, seconds, t.targets().ready}, func() error {
+	err := t.timed(ctx, measure{name, seconds, t.targets().ready}, func() error {
 		_, err := t.cli(ctx, "deploy", dir, "--name", sourceName, "--path", "*", "--all", "--require-all", "--timeout", deployTimeout)
 		return err
 	})
@@ -75,7 +75,7 @@ func (t *trial) deploy(ctx context.Context, name, version string) error {
 }
 
 func (t *trial) status(ctx context.Context) error {
-	return t.timed(measure{"slipway status", seconds, statusTarget}, func() error {
+	return t.timed(ctx, measure{"slipway status", seconds, statusTarget}, func() error {
 		out, err := t.cli(ctx, "status")
 		if all := fmt.Sprintf("%d/%[1]d releases ready", t.clusters*t.bundles); err == nil && !strings.Contains(out, all) {
 			return fmt.Errorf("slipway status does not say %q:\n%s", all, out)
@@ -85,6 +85,7 @@ func (t *trial) status(ctx context.Context) error {
 }
 
 func (t *trial) atRest(ctx context.Context) error {
+	defer t.profile(ctx, "At rest")()
 	before, err := t.cpu()
 	if err != nil {
 		return err
@@ -112,7 +113,7 @@ func (t *trial) restart(ctx context.Context) error {
 	if err := sleep(ctx, wire.DefaultTiming.CheckIn.Std()); err != nil {
 		return err
 	}
-	return t.timed(measure{"Hub restart: all checked in again", seconds, t.targets().reconnect}, func() error {
+	return t.timed(ctx, measure{"Hub restart: all checked in again", seconds, t.targets().reconnect}, func() error {
 		began := time.Now()
 		for _, w := range t.workers {
 			if err := w.Start(ctx); err != nil {
@@ -151,8 +152,12 @@ func (t *trial) footprint(context.Context) error {
 	return errors.Join(storeErr, temporalErr)
 }
 
+func (t *trial) dialTemporal() (*grpc.ClientConn, error) {
+	return grpc.NewClient(t.hub.Temporal, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+}
+
 func (t *trial) histories(ctx context.Context) error {
-	conn, err := grpc.NewClient(t.hub.Temporal, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	conn, err := t.dialTemporal()
 	if err != nil {
 		return err
 	}

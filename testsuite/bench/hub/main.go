@@ -23,8 +23,10 @@ type options struct {
 	runs, clusters, bundles   int
 	planClusters, planBundles int
 	workerCount, sources      int
+	catchUps                  int
 	rest                      time.Duration
 	programs, memory          string
+	profiles                  string
 	console                   bool
 }
 
@@ -35,14 +37,16 @@ func main() {
 	flag.IntVar(&o.bundles, "bundles", 20, "bundles on each simulated cluster")
 	flag.IntVar(&o.workerCount, "workers", 0, "workers on PostgreSQL and an outside Temporal; 0 is one embedded hub")
 	flag.IntVar(&o.sources, "sources", 0, "measure only this many sources that roll out at once")
+	flag.IntVar(&o.catchUps, "catch-ups", 0, "measure only a rollout that waits at a gate through this many catch-ups")
 	flag.DurationVar(&o.rest, "rest", time.Minute, "how long to watch the hub at rest; an agent's long poll lasts a minute")
 	flag.IntVar(&o.planClusters, "plan-clusters", 10000, "clusters in the largest plan, beside a tenth and a half of it; 0 leaves this part out")
 	flag.IntVar(&o.planBundles, "plan-bundles", 50, "bundles in each plan")
 	flag.StringVar(&o.programs, "programs", "", "folder with slipway, slipway-worker and simulator (default: build them)")
 	flag.StringVar(&o.memory, "memory", "", "measure only the memory of these cases: data,source,index,rollouts")
+	flag.StringVar(&o.profiles, "profiles", "", "folder in which to save the first worker's profiles of each step")
 	flag.BoolVar(&o.console, "console", false, "measure only the console's pages")
 	flag.Parse()
-	if flag.NArg() > 0 || min(o.runs, o.bundles, o.planBundles) < 1 || o.rest <= 0 || min(o.clusters, o.workerCount, o.sources) < 0 || (o.planClusters != 0 && o.planClusters < 10) {
+	if flag.NArg() > 0 || min(o.runs, o.bundles, o.planBundles) < 1 || o.rest <= 0 || min(o.clusters, o.workerCount, o.sources, o.catchUps) < 0 || (o.planClusters != 0 && o.planClusters < 10) {
 		fmt.Fprintln(os.Stderr, "bench: it takes no arguments; --plan-clusters must be 0 or at least 10, --clusters at least 0, and other numbers above 0")
 		os.Exit(2)
 	}
@@ -76,6 +80,9 @@ func run(o options) error {
 		}
 		if o.sources > 0 {
 			return benchSources(ctx, o, dir)
+		}
+		if o.catchUps > 0 {
+			return benchCatchUps(ctx, o, dir)
 		}
 		if o.console {
 			return benchConsole(ctx, o, dir)

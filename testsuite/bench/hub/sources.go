@@ -27,10 +27,10 @@ func benchSources(ctx context.Context, o options, dir string) error {
 // manySources rolls one source out alone, and then all at once.
 func (t *trial) manySources(ctx context.Context) error {
 	one, all := measure{name: "One source: all ready", format: seconds}, measure{name: "All sources at once: all ready", format: seconds}
-	if err := t.timed(one, func() error { return t.deploySources(ctx, 1, "v1") }); err != nil {
+	if err := t.timed(ctx, one, func() error { return t.deploySources(ctx, 1, "v1") }); err != nil {
 		return err
 	}
-	if err := t.timed(all, func() error { return t.deploySources(ctx, t.sources, "v2") }); err != nil {
+	if err := t.timed(ctx, all, func() error { return t.deploySources(ctx, t.sources, "v2") }); err != nil {
 		return err
 	}
 	t.add(measure{"Time for each assignment, against one source", "%.2f×", cliffTarget}, t.last(all)/float64(t.sources)/t.last(one))

@@ -33,6 +33,7 @@ var temporalSettings = []string{
 // stack is what several workers share. There is no balancer: each worker serves a part of the fleet.
 type stack struct {
 	temporal *local.Temporal
+	postgres *postgres.Server
 	link     *faults.Link
 	// database is the store's URL, without the delay.
 	database string
@@ -45,7 +46,7 @@ func (t *trial) startStack(ctx context.Context) error {
 		return err
 	}
 	t.atEnd(func() { _ = server.Close() })
-	s := &stack{}
+	s := &stack{postgres: server}
 	if s.database, err = server.NewDatabase(ctx); err != nil {
 		return err
 	}

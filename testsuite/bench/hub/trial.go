@@ -18,12 +18,14 @@ import (
 	"github.com/slipway-cd/slipway/testsuite/internal/simulated"
 )
 
-// trial is one run, on a hub of its own with default settings.
+// trial is one run, on a hub of its own.
 type trial struct {
 	options
 	*table
 	dir   string
 	fleet []api.NewCluster
+	// flags are those of an embedded hub that does not have the default settings.
+	flags []string
 	// hub is the first of the workers. Each has a simulator for its part of the fleet.
 	hub        *local.Hub
 	workers    []*local.Hub
@@ -31,6 +33,8 @@ type trial struct {
 	// stack is nil for an embedded hub.
 	stack    *stack
 	cleanups []func()
+	// profiler is where the first worker serves its profiles.
+	profiler string
 
 	mu sync.Mutex
 	// peaks and spent are the memory and the CPU of the workers' runs that were killed.
@@ -65,12 +69,15 @@ func (t *trial) startHub(ctx context.Context) (err error) {
 		err = t.startStack(ctx)
 	} else {
 		t.workers = make([]*local.Hub, 1)
-		t.workers[0], err = local.NewHub(ctx, t.programs, t.dir)
+		t.workers[0], err = local.NewHub(ctx, t.programs, t.dir, t.flags...)
 	}
 	if err != nil {
 		return err
 	}
 	t.hub, t.peaks = t.workers[0], map[*local.Hub]float64{}
+	if err := t.offerProfiles(ctx); err != nil {
+		return err
+	}
 	for _, w := range t.workers {
 		t.atEnd(w.Kill)
 		if err = w.Start(ctx); err == nil && t.stack != nil {
@@ -128,7 +135,9 @@ func (t *trial) verify(ctx context.Context, version string) error {
 }
 
 // timed records how long work takes, and the CPU that each part spends meanwhile.
-func (t *trial) timed(m measure, work func() error) error {
+func (t *trial) timed(ctx context.Context, m measure, work func() error) error {
+	step, _, _ := strings.Cut(m.name, ":")
+	defer t.profile(ctx, step)()
 	before, err := t.cpu()
 	if err != nil {
 		return err
@@ -139,7 +148,6 @@ func (t *trial) timed(m measure, work func() error) error {
 	}
 	t.add(m, time.Since(began).Seconds())
 	after, err := t.cpu()
-	step, _, _ := strings.Cut(m.name, ":")
 	for _, part := range slices.Sorted(maps.Keys(after)) {
 		t.add(measure{name: step + ": CPU of " + part, format: seconds}, after[part]-before[part])
 	}
@@ -148,7 +156,7 @@ func (t *trial) timed(m measure, work func() error) error {
 
 const hubPart = "the hub"
 
-// cpu returns the seconds that each part of the trial has used. PostgreSQL is not among them.
+// cpu returns the seconds that each part of the trial has used.
 func (t *trial) cpu() (used map[string]float64, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -168,6 +176,7 @@ func (t *trial) cpu() (used map[string]float64, err error) {
 	if t.stack != nil {
 		add("Temporal", t.stack.temporal.Process().PID())
 		add("the delay to PostgreSQL", os.Getpid())
+		used["PostgreSQL"] = cpuOfFamily(t.stack.postgres.PID())
 	}
 	return used, err
 }

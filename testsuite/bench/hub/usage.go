@@ -11,7 +11,7 @@ import (
 // ticksPerSecond is the unit of /proc on every architecture that Go supports.
 const ticksPerSecond = 100
 
-// cpuOf returns the seconds of CPU that a process has used.
+// cpuOf returns the seconds of CPU that a process has used, with those of its children that have ended.
 func cpuOf(pid int) (float64, error) {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
 	if err != nil {
@@ -20,27 +20,41 @@ func cpuOf(pid int) (float64, error) {
 	// The program's name, in brackets, may hold spaces.
 	stat := string(data)
 	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
-	var user, system float64
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) / ticksPerSecond, err
+	var user, system, childUser, childSystem float64
+	_, err = fmt.Sscan(strings.Join(fields[11:15], " "), &user, &system, &childUser, &childSystem)
+	return (user + system + childUser + childSystem) / ticksPerSecond, err
+}
+
+// cpuOfFamily is cpuOf with the children that still run. One that ends meanwhile is left out.
+func cpuOfFamily(pid int) (total float64) {
+	for _, member := range append(childrenOf(pid), pid) {
+		used, _ := cpuOf(member)
+		total += used
+	}
+	return total
+}
+
+// childrenOf leaves out those of a thread that ends meanwhile.
+func childrenOf(pid int) (children []int) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		data, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(data)) {
+			child, _ := strconv.Atoi(field)
+			children = append(children, child)
+		}
+	}
+	return children
 }
 
 // peakOf returns the most MiB that a process has had resident.
 func peakOf(pid int) (float64, error) { return statusOf(pid, "VmHWM") }
 
-// residentOfChildren returns the MiB that a process's children have resident now.
-func residentOfChildren(pid int) float64 {
-	// A thread or a child that ends meanwhile holds nothing, so no error matters.
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	var total float64
-	for _, list := range lists {
-		data, _ := os.ReadFile(list)
-		for field := range strings.FieldsSeq(string(data)) {
-			// Until a child has started its program, it shows its parent's memory.
-			if command, _ := os.ReadFile("/proc/" + field + "/cmdline"); !strings.Contains(string(command), "--child") {
-				continue
-			}
-			child, _ := strconv.Atoi(field)
+// residentOfChildren returns the MiB that a process's children have resident now. One that ends meanwhile holds nothing.
+func residentOfChildren(pid int) (total float64) {
+	for _, child := range childrenOf(pid) {
+		// Until a child has started its program, it shows its parent's memory.
+		if command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", child)); strings.Contains(string(command), "--child") {
 			resident, _ := statusOf(child, "VmRSS")
 			total += resident
 		}

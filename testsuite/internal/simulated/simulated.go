@@ -132,11 +132,7 @@ func (f *Fleet) AwaitCheckIns(ctx context.Context, since time.Time) error {
 
 // Values asks the simulator, not the hub, what each cluster runs: values by cluster and bundle.
 func (f *Fleet) Values(ctx context.Context) (map[string]map[string]json.RawMessage, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+f.address, http.NoBody)
-	if err != nil {
-		return nil, err
-	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	response, err := f.ask(ctx, http.MethodGet, "")
 	if err != nil {
 		return nil, err
 	}
@@ -146,4 +142,21 @@ func (f *Fleet) Values(ctx context.Context) (map[string]map[string]json.RawMessa
 		return nil, fmt.Errorf("read the simulator's answer: %w", err)
 	}
 	return values, nil
+}
+
+// Forget has a cluster lose all its releases.
+func (f *Fleet) Forget(ctx context.Context, cluster string) error {
+	response, err := f.ask(ctx, http.MethodDelete, cluster)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+func (f *Fleet) ask(ctx context.Context, method, path string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+f.address+"/"+path, http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	return (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 }

@@ -14,15 +14,13 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/flow"
 )
 
-const (
-	sweepTimeout = 5 * time.Minute
-	// sweepRest lets agents that come back together share a catch-up.
-	sweepRest = 200 * time.Millisecond
-)
+const sweepTimeout = 5 * time.Minute
 
 func (l *Loops) sweepLoop(ctx context.Context) {
 	ticker := time.NewTicker(l.planner.Timing.CheckIn.Std())
 	defer ticker.Stop()
+	// The rest between sweeps lets agents that come back together share a catch-up.
+	rest := l.planner.Timing.CheckIn.Std() / 50
 	for all := true; ; {
 		l.mu.Lock()
 		workspaces := slices.Collect(maps.Keys(l.asked))
@@ -41,7 +39,7 @@ func (l *Loops) sweepLoop(ctx context.Context) {
 		// Resting as long as it worked keeps sweeping from taking more than half a core.
 		select {
 		case <-ctx.Done():
-		case <-time.After(max(sweepRest, time.Since(began))):
+		case <-time.After(max(rest, time.Since(began))):
 		}
 		select {
 		case <-ctx.Done():

@@ -73,7 +73,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 		temporal.ForServices(names),
 		temporal.WithStaticHosts(hosts),
 		temporal.WithDynamicConfigClient(settings()),
-		temporal.WithLogger(log.NewZapLogger(o.Log.WithOptions(zap.IncreaseLevel(s.level)))),
+		temporal.WithLogger(lazyTags{log.NewZapLogger(o.Log.WithOptions(zap.IncreaseLevel(s.level)))}),
 		temporal.WithCustomMetricsHandler(metrics.NoopMetricsHandler),
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithClaimMapper(func(*config.Config) authorization.ClaimMapper { return authorization.NewNoopClaimMapper() }),
@@ -99,6 +99,9 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	}()
 	return s, nil
 }
+
+// lazyTags hides a logger's With, so that Temporal keeps tags as they are until it logs. Zap would give each queue 20 KB of buffers.
+type lazyTags struct{ log.Logger }
 
 // Stop stops both, waiting at most timeout. Temporal is safe to cut short.
 func (s *Server) Stop(timeout time.Duration) {
