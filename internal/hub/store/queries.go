@@ -33,7 +33,9 @@ type table[T any] struct {
 	fields    func(q *Queries, row *T) []any
 }
 
-func (t table[T]) selection() string { return "SELECT " + t.key + ", " + t.rest + " FROM " + t.name + " " }
+func (t table[T]) selection() string {
+	return "SELECT " + t.key + ", " + t.rest + " FROM " + t.name + " "
+}
 
 func (t table[T]) list(ctx context.Context, q *Queries, where string, args ...any) ([]T, error) {
 	return collect(ctx, q, func(row *T) []any { return t.fields(q, row) }, t.selection()+where, args...)
