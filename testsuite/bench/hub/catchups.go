@@ -30,8 +30,8 @@ const (
 )
 
 func benchCatchUps(ctx context.Context, o options, dir string) error {
-	o.clusters, o.bundles, o.workerCount = forgetful, 1, 0
-	t := &trial{options: o, table: newTable(), dir: filepath.Join(dir, "run"), flags: []string{"--check-in-interval", "1s"}}
+	o.clusters, o.bundles, o.workerCount, o.checkIn = forgetful, 1, 0, time.Second
+	t := &trial{options: o, table: newTable(), dir: filepath.Join(dir, "run")}
 	if err := t.run(ctx, t.install, t.holdAtGate, t.outlastCatchUps, t.histories, t.footprint); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/slipway-cd/slipway/internal/base/duration"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
@@ -32,7 +33,11 @@ func (o options) targets() targets {
 		return targets{ready: 360, rest: 0.5, memory: 4096, reconnect: 120, pageMillis: 1000}
 	}
 	// Any later, and a cluster would count as offline although its hub is up.
-	return targets{ready: 12, rest: 0.25, memory: 700, reconnect: wire.DefaultTiming.Offline().Seconds(), pageMillis: 300}
+	return targets{ready: 12, rest: 0.25, memory: 700, reconnect: o.offline().Seconds(), pageMillis: 300}
+}
+
+func (o options) offline() time.Duration {
+	return wire.Timing{CheckIn: duration.Duration(o.checkIn)}.Offline()
 }
 
 func benchFleet(ctx context.Context, o options, dir string) error {
@@ -110,7 +115,7 @@ func (t *trial) restart(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := sleep(ctx, wire.DefaultTiming.CheckIn.Std()); err != nil {
+	if err := sleep(ctx, t.checkIn); err != nil {
 		return err
 	}
 	return t.timed(ctx, measure{"Hub restart: all checked in again", seconds, t.targets().reconnect}, func() error {

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 	"github.com/slipway-cd/slipway/testsuite/internal/simulated"
 )
@@ -24,7 +25,7 @@ type options struct {
 	planClusters, planBundles int
 	workerCount, sources      int
 	catchUps                  int
-	rest                      time.Duration
+	rest, checkIn             time.Duration
 	programs, memory          string
 	profiles                  string
 	console                   bool
@@ -39,6 +40,7 @@ func main() {
 	flag.IntVar(&o.sources, "sources", 0, "measure only this many sources that roll out at once")
 	flag.IntVar(&o.catchUps, "catch-ups", 0, "measure only a rollout that waits at a gate through this many catch-ups")
 	flag.DurationVar(&o.rest, "rest", time.Minute, "how long to watch the hub at rest; an agent's long poll lasts a minute")
+	flag.DurationVar(&o.checkIn, "check-in-interval", wire.DefaultTiming.CheckIn.Std(), "how often the clusters check in")
 	flag.IntVar(&o.planClusters, "plan-clusters", 10000, "clusters in the largest plan, beside a tenth and a half of it; 0 leaves this part out")
 	flag.IntVar(&o.planBundles, "plan-bundles", 50, "bundles in each plan")
 	flag.StringVar(&o.programs, "programs", "", "folder with slipway, slipway-worker and simulator (default: build them)")

@@ -14,7 +14,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/slipway-cd/slipway/internal/hub/seal"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
 	"github.com/slipway-cd/slipway/internal/testkit/postgres"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
@@ -113,7 +112,7 @@ func (t *trial) disturbed(rollout func(context.Context) error) func(context.Cont
 			}
 			var offline, recorded int
 			err := db.QueryRow(ctx, `SELECT (SELECT count(*) FROM clusters WHERE last_seen < $1), (SELECT count(*) FROM records)`,
-				time.Now().Add(-wire.DefaultTiming.Offline()).UnixMilli()).Scan(&offline, &recorded)
+				time.Now().Add(-t.offline()).UnixMilli()).Scan(&offline, &recorded)
 			if most = max(most, offline); err == nil && !killed && recorded >= t.clusters/2 {
 				progress("  Killing a worker, with %d clusters recorded", recorded)
 				last := t.workers[len(t.workers)-1]

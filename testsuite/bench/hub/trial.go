@@ -24,8 +24,6 @@ type trial struct {
 	*table
 	dir   string
 	fleet []api.NewCluster
-	// flags are those of an embedded hub that does not have the default settings.
-	flags []string
 	// hub is the first of the workers. Each has a simulator for its part of the fleet.
 	hub        *local.Hub
 	workers    []*local.Hub
@@ -69,7 +67,7 @@ func (t *trial) startHub(ctx context.Context) (err error) {
 		err = t.startStack(ctx)
 	} else {
 		t.workers = make([]*local.Hub, 1)
-		t.workers[0], err = local.NewHub(ctx, t.programs, t.dir, t.flags...)
+		t.workers[0], err = local.NewHub(ctx, t.programs, t.dir)
 	}
 	if err != nil {
 		return err
@@ -80,6 +78,7 @@ func (t *trial) startHub(ctx context.Context) (err error) {
 	}
 	for _, w := range t.workers {
 		t.atEnd(w.Kill)
+		w.Args = append(w.Args, "--check-in-interval", t.checkIn.String())
 		if err = w.Start(ctx); err == nil && t.stack != nil {
 			err = writeConfig(ctx, w)
 		}

@@ -14,8 +14,13 @@ import (
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
-func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) error {
-	ctx, now := r.Context(), time.Now()
+func (a *API) checkIn(w http.ResponseWriter, r *http.Request) error {
+	ctx := r.Context()
+	found, err := a.roll.find(ctx, web.Bearer(r))
+	if err != nil {
+		return err
+	}
+	c, now := found.Cluster, time.Now()
 	var in wire.CheckIn
 	if err := web.Decode(r, &in, false); err != nil {
 		return err
@@ -38,15 +43,15 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 	switch {
 	case in.Report == nil && in.ReportDigest != c.Agent.ReportDigest:
 		// It does not count as online until the hub knows what it runs.
-		return a.welcome(ctx, w, c, true)
+		return a.welcome(w, found, true)
 	case agent == c.Agent && !back:
 		a.mu.Lock()
 		a.seen[c.CredentialHash] = now
 		a.mu.Unlock()
-		return a.welcome(ctx, w, c, false)
+		return a.welcome(w, found, false)
 	}
 
-	err := a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
+	err = a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
 		c, err := tx.ClusterByCredential(ctx, web.Bearer(r))
 		if errors.Is(err, store.ErrNotFound) {
 			return errRevoked
@@ -69,16 +74,12 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 	if back {
 		a.sweep(c.Workspace)
 	}
-	return a.welcome(ctx, w, c, false)
+	return a.welcome(w, found, false)
 }
 
-func (a *API) welcome(ctx context.Context, w http.ResponseWriter, c store.Cluster, resend bool) error {
-	paused, err := a.store.PausedSources(ctx, c.ID)
-	if err != nil {
-		return err
-	}
+func (a *API) welcome(w http.ResponseWriter, c present, resend bool) error {
 	return web.Encode(w, wire.Welcome{
-		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: paused,
+		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: c.pausedSources,
 		CA: a.ca.Pin(), Renew: time.Since(c.CredentialIssued) > renewAfter,
 	})
 }
