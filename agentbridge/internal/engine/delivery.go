@@ -142,6 +142,7 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 	src.owners = make(map[assignment.Release]*owner, len(set.Assignments))
 	src.unpreviewed = &unpreviewed{}
 	bundles := map[string]bool{}
+	var coming []digest.Digest
 	for _, a := range set.Assignments {
 		o := left[a.Release]
 		if o == nil {
@@ -149,8 +150,15 @@ func (e *Engine) activate(entry staging.Entry, set assignment.Set, requested boo
 		}
 		delete(left, a.Release)
 		src.owners[a.Release], bundles[a.Bundle] = o, true
-		o.assign(newGoal(entry, set, a, o.goal), requested)
-		src.unpreviewed.goals = append(src.unpreviewed.goals, o.goal)
+		g := newGoal(entry, set, a, o.goal)
+		if requested && !g.sameAssignment(o.goal) {
+			coming = append(coming, g.spec.Content)
+		}
+		o.assign(g, requested)
+		src.unpreviewed.goals = append(src.unpreviewed.goals, g)
+	}
+	if e.Expect != nil {
+		e.Expect(coming)
 	}
 	for name, o := range left {
 		o.leave()

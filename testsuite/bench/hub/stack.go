@@ -14,7 +14,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/slipway-cd/slipway/internal/hub/seal"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
 	"github.com/slipway-cd/slipway/internal/testkit/postgres"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
@@ -33,6 +32,7 @@ var temporalSettings = []string{
 // stack is what several workers share. There is no balancer: each worker serves a part of the fleet.
 type stack struct {
 	temporal *local.Temporal
+	postgres *postgres.Server
 	link     *faults.Link
 	// database is the store's URL, without the delay.
 	database string
@@ -45,7 +45,7 @@ func (t *trial) startStack(ctx context.Context) error {
 		return err
 	}
 	t.atEnd(func() { _ = server.Close() })
-	s := &stack{}
+	s := &stack{postgres: server}
 	if s.database, err = server.NewDatabase(ctx); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (t *trial) disturbed(rollout func(context.Context) error) func(context.Cont
 			}
 			var offline, recorded int
 			err := db.QueryRow(ctx, `SELECT (SELECT count(*) FROM clusters WHERE last_seen < $1), (SELECT count(*) FROM records)`,
-				time.Now().Add(-wire.DefaultTiming.Offline()).UnixMilli()).Scan(&offline, &recorded)
+				time.Now().Add(-t.offline()).UnixMilli()).Scan(&offline, &recorded)
 			if most = max(most, offline); err == nil && !killed && recorded >= t.clusters/2 {
 				progress("  Killing a worker, with %d clusters recorded", recorded)
 				last := t.workers[len(t.workers)-1]

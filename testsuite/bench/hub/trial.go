@@ -18,7 +18,7 @@ import (
 	"github.com/slipway-cd/slipway/testsuite/internal/simulated"
 )
 
-// trial is one run, on a hub of its own with default settings.
+// trial is one run, on a hub of its own.
 type trial struct {
 	options
 	*table
@@ -31,6 +31,8 @@ type trial struct {
 	// stack is nil for an embedded hub.
 	stack    *stack
 	cleanups []func()
+	// profiler is where the first worker serves its profiles.
+	profiler string
 
 	mu sync.Mutex
 	// peaks and spent are the memory and the CPU of the workers' runs that were killed.
@@ -71,8 +73,12 @@ func (t *trial) startHub(ctx context.Context) (err error) {
 		return err
 	}
 	t.hub, t.peaks = t.workers[0], map[*local.Hub]float64{}
+	if err := t.offerProfiles(ctx); err != nil {
+		return err
+	}
 	for _, w := range t.workers {
 		t.atEnd(w.Kill)
+		w.Args = append(w.Args, "--check-in-interval", t.checkIn.String())
 		if err = w.Start(ctx); err == nil && t.stack != nil {
 			err = writeConfig(ctx, w)
 		}
@@ -128,7 +134,9 @@ func (t *trial) verify(ctx context.Context, version string) error {
 }
 
 // timed records how long work takes, and the CPU that each part spends meanwhile.
-func (t *trial) timed(m measure, work func() error) error {
+func (t *trial) timed(ctx context.Context, m measure, work func() error) error {
+	step, _, _ := strings.Cut(m.name, ":")
+	defer t.profile(ctx, step)()
 	before, err := t.cpu()
 	if err != nil {
 		return err
@@ -139,7 +147,6 @@ func (t *trial) timed(m measure, work func() error) error {
 	}
 	t.add(m, time.Since(began).Seconds())
 	after, err := t.cpu()
-	step, _, _ := strings.Cut(m.name, ":")
 	for _, part := range slices.Sorted(maps.Keys(after)) {
 		t.add(measure{name: step + ": CPU of " + part, format: seconds}, after[part]-before[part])
 	}
@@ -148,7 +155,7 @@ func (t *trial) timed(m measure, work func() error) error {
 
 const hubPart = "the hub"
 
-// cpu returns the seconds that each part of the trial has used. PostgreSQL is not among them.
+// cpu returns the seconds that each part of the trial has used.
 func (t *trial) cpu() (used map[string]float64, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -168,6 +175,7 @@ func (t *trial) cpu() (used map[string]float64, err error) {
 	if t.stack != nil {
 		add("Temporal", t.stack.temporal.Process().PID())
 		add("the delay to PostgreSQL", os.Getpid())
+		used["PostgreSQL"] = cpuOfFamily(t.stack.postgres.PID())
 	}
 	return used, err
 }

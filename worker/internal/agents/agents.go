@@ -24,6 +24,7 @@ import (
 var (
 	joinLimits   = web.Limits{Bytes: 4 << 10, Time: 30 * time.Second}
 	reportLimits = web.Limits{Bytes: 16 << 20, Time: time.Minute}
+	batchLimits  = web.Limits{Bytes: 32 << 10, Time: time.Minute}
 	blobLimits   = web.Limits{Time: wire.BlobTimeout}
 )
 
@@ -33,6 +34,7 @@ type API struct {
 	planner *planner.Planner
 	gateway *gateway.Gateway
 	ca      *identity.CA
+	roll    *roll
 	// sweep asks for a workspace's clusters to be looked at soon.
 	sweep func(workspace string)
 	log   *zap.Logger
@@ -44,16 +46,18 @@ type API struct {
 
 // New returns the API. Call Run too.
 func New(p *planner.Planner, g *gateway.Gateway, ca *identity.CA, sweep func(workspace string), log *zap.Logger) *API {
-	return &API{store: p.Store, planner: p, gateway: g, ca: ca, sweep: sweep, log: log, seen: map[digest.Digest]time.Time{}}
+	r := &roll{store: p.Store, gather: p.Timing.CheckIn.Std() / 400}
+	return &API{store: p.Store, planner: p, gateway: g, ca: ca, roll: r, sweep: sweep, log: log, seen: map[digest.Digest]time.Time{}}
 }
 
 // Route adds the routes.
 func (a *API) Route(mux *web.Mux) {
 	mux.Handle("POST "+wire.PathJoin, web.Within(joinLimits, a.join))
 	mux.Handle("POST "+wire.PathRenew, web.Within(joinLimits, a.renew))
-	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.authenticated(a.checkIn)))
+	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.checkIn))
 	mux.Handle("POST "+wire.PathDiffs+"{id}", web.Within(reportLimits, a.authenticated(a.diff)))
 	mux.Handle("GET "+wire.PathBlobs+"{digest}", web.Within(blobLimits, a.authenticated(a.blob)))
+	mux.Handle("POST "+wire.PathBatch, web.Within(batchLimits, a.authenticated(a.batch)))
 	mux.Handle("GET "+wire.PathGateway, a.authenticated(a.attach))
 }
 
@@ -96,6 +100,21 @@ func (a *API) blob(w http.ResponseWriter, r *http.Request, c store.Cluster) erro
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_, _ = w.Write(data) //nolint:gosec // It is not served as HTML. If the write fails, the agent asks again.
 	return nil
+}
+
+func (a *API) batch(w http.ResponseWriter, r *http.Request, c store.Cluster) error {
+	var wanted []digest.Digest
+	if err := web.Decode(r, &wanted, false); err != nil {
+		return err
+	}
+	if len(wanted) > wire.MaxBatch {
+		return web.Refuse(http.StatusBadRequest, "a batch is over the limit of %d digests", wire.MaxBatch)
+	}
+	blobs, err := a.store.GrantedBatch(r.Context(), c, wanted)
+	if err != nil {
+		return err
+	}
+	return web.Encode(w, blobs)
 }
 
 func (a *API) diff(_ http.ResponseWriter, r *http.Request, c store.Cluster) error {
