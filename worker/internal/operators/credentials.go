@@ -18,9 +18,40 @@ func (a *API) setCredential(ctx context.Context, r request, c credential.Credent
 		return none{}, bad("%v", err)
 	}
 	return none{}, a.Store.Update(ctx, func(tx *store.Tx) error {
-		_, err := putCredential(ctx, tx, r.workspace, c)
-		return err
+		return withoutFallback(ctx, tx, r.workspace, c.Name, func() error {
+			_, err := putCredential(ctx, tx, r.workspace, c)
+			return err
+		})
 	})
+}
+
+// withoutFallback changes one credential, and fails if a source that it covered would then send gitcredential instead.
+// A deployer may have chosen that source's host while another credential stood before it.
+func withoutFallback(ctx context.Context, tx *store.Tx, workspace, name string, change func() error) error {
+	before, err := store.Credentials.List(ctx, &tx.Queries, workspace)
+	if err != nil {
+		return err
+	}
+	if err := change(); err != nil {
+		return err
+	}
+	after, err := store.Credentials.List(ctx, &tx.Queries, workspace)
+	if err != nil {
+		return err
+	}
+	sources, err := tx.Sources(ctx, workspace)
+	if err != nil {
+		return err
+	}
+	for _, src := range sources {
+		for _, exposure := range realExposures(src.Spec, after) {
+			if !src.Removed && exposure.Credential != name && !slices.Contains(realExposures(src.Spec, before), exposure) {
+				return conflict("the source %s would then send the credential %s to %s: first remove that source, or name a credential in its clientSecretName",
+					src.Name, exposure.Credential, exposure.To)
+			}
+		}
+	}
+	return nil
 }
 
 // putCredential stores a credential. If that is news, a source that has failed may have lacked just this.
@@ -92,6 +123,8 @@ func holds(c credential.Credential) []string {
 
 func (a *API) removeCredential(ctx context.Context, r request) (none, error) {
 	name := r.PathValue("credential")
-	err := a.Store.Update(ctx, func(tx *store.Tx) error { return store.Credentials.Delete(ctx, tx, r.workspace, name) })
+	err := a.Store.Update(ctx, func(tx *store.Tx) error {
+		return withoutFallback(ctx, tx, r.workspace, name, func() error { return store.Credentials.Delete(ctx, tx, r.workspace, name) })
+	})
 	return none{}, orMissing(err, "credential", name, r.workspace)
 }

@@ -146,3 +146,25 @@ func TestAnImportWarnsOfTheSourcesThatWillSendIt(t *testing.T) {
 	assert.Equal(t, want, warnings(false, imported))
 	assert.Empty(t, warnings(false, imported), "it is no longer news")
 }
+
+func TestACredentialDoesNotHandItsSourcesToGitcredential(t *testing.T) {
+	h, ci := hubWithDeployer(t)
+	set := func(url string) answer {
+		return h.call(h.root, api.SetCredential, credential.Credential{URL: url, Token: "hunter2"}, home, "team")
+	}
+	remove := func() answer { return h.call(h.root, api.RemoveCredential, nil, home, "team") }
+	h.ok(set("https://team.invalid"))
+	h.ok(h.apply(h.root, api.Object{Workspace: home, Credential: &credential.Credential{Name: "gitcredential", Token: "hunter3"}}))
+	spec := source.Spec{Repo: "https://team.invalid/acme/web"}
+	h.ok(h.apply(ci, sourceObject(home, "web", spec)))
+
+	const refusal = "the source web would then send the credential gitcredential to https://team.invalid"
+	h.expect(remove(), http.StatusConflict, refusal)
+	h.expect(set("https://team.invalid/other"), http.StatusConflict, refusal)
+	h.expect(h.call(h.root, api.ListCredentials, nil, home), http.StatusOK, `"https://team.invalid"`)
+	h.ok(set("https://team.invalid/acme"))
+
+	spec.ClientSecretName = "gitcredential"
+	h.ok(h.apply(h.root, sourceObject(home, "web", spec)))
+	h.ok(remove())
+}
