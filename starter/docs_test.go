@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,8 +23,10 @@ var (
 func TestCommandsInTheDocsHaveRealFlagsAndArguments(t *testing.T) {
 	pages, err := filepath.Glob("../docs/*.md")
 	require.NoError(t, err)
+	guides, err := filepath.Glob("../docs/guides/*.md")
+	require.NoError(t, err)
 	checked := 0
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range slices.Concat(pages, guides, []string{"../README.md"}) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, block := range shellBlock.FindAllStringSubmatch(strings.ReplaceAll(string(text), "\\\n", ""), -1) {

@@ -1,27 +1,18 @@
 package starter
 
 import (
-	"flag"
 	"fmt"
 	"io"
-	"os"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
-	"github.com/slipway-cd/slipway/internal/base/program"
+	"github.com/slipway-cd/slipway/internal/testkit/manual"
 )
 
 //go:generate go test . -run TestReferenceIsCurrent -update
-
-var update = flag.Bool("update", false, "write docs/cli.md again")
-
-const referenceFile = "../docs/cli.md"
 
 const referenceIntro = `<!-- Written from the commands' help by "go generate ./starter". -->
 
@@ -59,42 +50,11 @@ func allCommands(cmd *cobra.Command) []*cobra.Command {
 
 func testRoot() *cobra.Command { return newApp(nil, io.Discard, io.Discard).rootCommand() }
 
-// prose keeps Markdown from turning help's -- into a dash, or its * into emphasis.
-func prose(text string) string {
-	words := strings.Split(strings.Join(strings.Fields(strings.ReplaceAll(text, "\n\n", " ¶ ")), " "), " ")
-	for i, word := range words {
-		if name := strings.TrimRight(word, ".,;:"); strings.HasPrefix(name, "--") || strings.HasPrefix(name, "SLIPWAY_") || strings.Contains(name, "*") {
-			words[i] = "`" + name + "`" + word[len(name):]
-		}
-	}
-	return strings.ReplaceAll(strings.Join(words, " "), " ¶ ", "\n\n")
-}
-
-func flagTable(flags *pflag.FlagSet) string {
-	var b strings.Builder
-	flags.VisitAll(func(f *pflag.Flag) {
-		value, usage := pflag.UnquoteUsage(f)
-		usage, _, _ = strings.Cut(usage, " [$")
-		name := strings.TrimSpace("--" + f.Name + " " + value)
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if !slices.Contains([]string{"", "0", "false", "[]"}, f.DefValue) {
-			usage += " (default: " + f.DefValue + ")"
-		}
-		fmt.Fprintf(&b, "| `%s` | `%s` | %s |\n", name, program.VariableOf(f), strings.ReplaceAll(prose(usage), "|", `\|`))
-	})
-	if b.Len() == 0 {
-		return ""
-	}
-	return "\n| Flag | Variable | Meaning |\n|---|---|---|\n" + b.String()
-}
-
 func reference() string {
 	root := testRoot()
 	var index, pages strings.Builder
 	for _, cmd := range allCommands(root) {
-		about := prose(cmd.Long)
+		about := manual.Prose(cmd.Long)
 		if about == "" {
 			about = cmd.Short + "."
 		}
@@ -109,19 +69,14 @@ func reference() string {
 			continue
 		}
 		example := strings.ReplaceAll("\n"+cmd.Example, "\n  ", "\n")
-		fmt.Fprintf(&pages, "`%s %s`\n\n%s\n\n```sh%s\n```\n%s", cmd.Parent().CommandPath(), cmd.Use, about, example, flagTable(cmd.LocalFlags()))
+		fmt.Fprintf(&pages, "`%s %s`\n\n%s\n\n```sh%s\n```\n%s", cmd.Parent().CommandPath(), cmd.Use, about, example, manual.Flags(cmd.LocalFlags()))
 	}
-	return strings.ReplaceAll(referenceIntro, "´", "`") + "Every command takes these flags:\n" + flagTable(root.PersistentFlags()) +
+	return strings.ReplaceAll(referenceIntro, "´", "`") + "Every command takes these flags:\n" + manual.Flags(root.PersistentFlags()) +
 		"\n| Command | Purpose |\n|---|---|\n" + index.String() + pages.String()
 }
 
 func TestReferenceIsCurrent(t *testing.T) {
-	if *update {
-		require.NoError(t, os.WriteFile(referenceFile, []byte(reference()), 0o600))
-	}
-	written, err := os.ReadFile(referenceFile)
-	require.NoError(t, err)
-	assert.Equal(t, reference(), string(written), "run: go generate ./starter")
+	manual.KeepPage(t, "cli.md", reference())
 }
 
 func TestEveryCommandHasExamplesThatUseItsFlags(t *testing.T) {

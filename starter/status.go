@@ -51,7 +51,7 @@ Leave out its registry or its tag to match any.`,
   slipway status eu-1
   slipway status eu-1 shop-web
   slipway status --versions --bundle shop-web
-  slipway status --image ghcr.io/acme/web:1.4`,
+  slipway status --image registry.example.com/acme/web:1.4`,
 		Args:              arguments(0, 2),
 		ValidArgsFunction: a.completeArgs(clusterNames, bundleNames),
 	}

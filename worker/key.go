@@ -21,7 +21,7 @@ type keyOptions struct {
 }
 
 func (k *keyOptions) register(flags *pflag.FlagSet) {
-	flags.StringVar(&k.file, "key-file", "", "file with the hub's key, from \"slipway-worker key new\" (default hub.key in the data folder, made at the first start)")
+	flags.StringVar(&k.file, "key-file", "", "`file` with the hub's key, from \"slipway-worker key new\" (default hub.key in the data folder, made at the first start)")
 }
 
 func (k *keyOptions) check() error {

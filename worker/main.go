@@ -45,6 +45,18 @@ type options struct {
 // Main runs slipway-worker until it is told to stop, and returns its exit code.
 func Main() int {
 	var o options
+	err := o.rootCommand().Execute()
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "slipway-worker:", err)
+	if o.checked {
+		return 1
+	}
+	return 2
+}
+
+func (o *options) rootCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "slipway-worker",
 		Short: "Run Slipway's hub",
@@ -69,7 +81,7 @@ func Main() int {
 			if o.maintenance {
 				return idle(ctx, o.operate.metrics, log)
 			}
-			if err := run(ctx, o, log); !errors.Is(err, errStopped) {
+			if err := run(ctx, *o, log); !errors.Is(err, errStopped) {
 				return err
 			}
 			return nil
@@ -82,24 +94,15 @@ func Main() int {
 	o.tls.register(cmd.Flags())
 	o.operate.register(cmd.Flags())
 	cmd.Flags().BoolVar(&o.maintenance, "maintenance", false, "run no hub, and only keep a container alive for commands such as restore")
-	flags.StringVar(&o.data, "data", "", "folder for the key, the store and admin.yaml (default ~/.local/share/slipway)")
-	flags.StringVar(&o.database, "database", "", "postgres:// URL of the store, in place of SQLite in the data folder; keep its password in SLIPWAY_DATABASE or PGPASSWORD")
-	flags.StringVar(&o.listen, "listen", ":7443", "address for the CLI, agents and webhooks, over TLS")
-	flags.StringVar(&o.advertise, "advertise", "", "URL at which agents reach this hub (default from --listen and the host's name)")
-	flags.StringVar(&o.ui, "ui", "127.0.0.1:8233", "loopback address of the Temporal UI")
-	flags.StringVar(&o.embeddedTemporal, "embedded-temporal", "127.0.0.1:0", "loopback address of the embedded Temporal, for Temporal's own tools")
+	flags.StringVar(&o.data, "data", "", "`folder` for the key, the store and admin.yaml; one worker uses it at a time (default ~/.local/share/slipway)")
+	flags.StringVar(&o.database, "database", "", "postgres:// `URL` of the store, in place of SQLite; it needs --temporal; keep its password in SLIPWAY_DATABASE or PGPASSWORD")
+	flags.StringVar(&o.listen, "listen", ":7443", "`HOST:PORT` for the CLI, the console, agents and webhooks, over TLS")
+	flags.StringVar(&o.advertise, "advertise", "", "`URL` of this hub, for tokens and for links to the console (default from --listen and the host's name)")
+	flags.StringVar(&o.ui, "ui", "127.0.0.1:8233", "loopback `HOST:PORT` of the embedded Temporal's UI")
+	flags.StringVar(&o.embeddedTemporal, "embedded-temporal", "127.0.0.1:0", "loopback `HOST:PORT` of the embedded Temporal, for Temporal's own tools; its namespace is slipway")
 	flags.DurationVar(&o.checkIn, "check-in-interval", wire.DefaultTiming.CheckIn.Std(), "how often agents check in; a cluster is offline after three")
-	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
-
-	err := cmd.Execute()
-	if err == nil {
-		return 0
-	}
-	fmt.Fprintln(os.Stderr, "slipway-worker:", err)
-	if o.checked {
-		return 1
-	}
-	return 2
+	flags.StringVar(&o.logLevel, "log-level", "info", "the `level`: debug, info, warn or error")
+	return cmd
 }
 
 // complete fills in the defaults, and reports every flag that is wrong.

@@ -33,7 +33,7 @@ type operateOptions struct {
 func (o *operateOptions) register(flags *pflag.FlagSet) {
 	o.metrics.Register(flags)
 	flags.StringVar(&o.profiles, "profile-listen", "", "`HOST:PORT` for Go's profiles at /debug/pprof/, over plain HTTP with no login (default off)")
-	flags.DurationVar(&o.retention, "retention", defaultRetention, "how long records and content are kept if nothing needs them; 0 keeps all")
+	flags.DurationVar(&o.retention, "retention", defaultRetention, "how long records and content are kept if nothing needs them: at least 1h, or 0 to keep all")
 }
 
 func (o *operateOptions) check() error {

@@ -18,15 +18,15 @@ type temporalOptions struct {
 }
 
 func (t *temporalOptions) register(flags *pflag.FlagSet) {
-	flags.StringVar(&t.Address, "temporal", "", "HOST:PORT of a Temporal service, in place of the embedded one")
-	flags.StringVar(&t.Namespace, "temporal-namespace", "default", "its namespace, which no other hub may use")
-	flags.StringVar(&t.ui, "temporal-ui", "", "URL of its UI, for links to rollouts")
-	flags.BoolVar(&t.TLS, "temporal-tls", false, "reach it over TLS; a CA, a certificate, a server name or an API key implies this")
-	flags.StringVar(&t.CAFile, "temporal-ca-file", "", "PEM file of the CAs to trust for it, in place of the system's")
-	flags.StringVar(&t.CertFile, "temporal-cert-file", "", "PEM file of a client certificate for it")
-	flags.StringVar(&t.KeyFile, "temporal-key-file", "", "PEM file of that certificate's key")
-	flags.StringVar(&t.ServerName, "temporal-server-name", "", "name to expect in its certificate (default the host in --temporal)")
-	flags.StringVar(&t.APIKeyFile, "temporal-api-key-file", "", "file with an API key for it")
+	flags.StringVar(&t.Address, "temporal", "", "`HOST:PORT` of a Temporal service, in place of the embedded one; it excludes --ui and --embedded-temporal")
+	flags.StringVar(&t.Namespace, "temporal-namespace", "default", "that Temporal's `namespace`, which must exist and serve no other hub")
+	flags.StringVar(&t.ui, "temporal-ui", "", "`URL` of that Temporal's UI, for links to rollouts' histories")
+	flags.BoolVar(&t.TLS, "temporal-tls", false, "reach that Temporal over TLS; a CA, a certificate, a server name or an API key implies this")
+	flags.StringVar(&t.CAFile, "temporal-ca-file", "", "PEM `file` of the CAs to trust for that Temporal, in place of the system's")
+	flags.StringVar(&t.CertFile, "temporal-cert-file", "", "PEM `file` of a client certificate for that Temporal; read again for each connection")
+	flags.StringVar(&t.KeyFile, "temporal-key-file", "", "PEM `file` with the key of --temporal-cert-file")
+	flags.StringVar(&t.ServerName, "temporal-server-name", "", "`name` to expect in that Temporal's certificate (default the host in --temporal)")
+	flags.StringVar(&t.APIKeyFile, "temporal-api-key-file", "", "`file` with an API key for that Temporal; read again for each call")
 }
 
 // checkTemporal reports every flag that is wrong for the Temporal in use, or that it would ignore.

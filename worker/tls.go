@@ -20,8 +20,8 @@ type tlsOptions struct {
 }
 
 func (t *tlsOptions) register(flags *pflag.FlagSet) {
-	flags.StringVar(&t.certFile, "tls-cert-file", "", "PEM file with the certificate chain that Git hosts and browsers are shown; reloaded when it changes")
-	flags.StringVar(&t.keyFile, "tls-key-file", "", "PEM file with the key of --tls-cert-file")
+	flags.StringVar(&t.certFile, "tls-cert-file", "", "PEM `file` with the certificate chain that Git hosts and browsers are shown; reloaded when it changes")
+	flags.StringVar(&t.keyFile, "tls-key-file", "", "PEM `file` with the key of --tls-cert-file")
 }
 
 func (t *tlsOptions) check() (err error) {

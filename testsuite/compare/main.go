@@ -1,6 +1,6 @@
 // Command compare takes charts through their whole life with Slipway, Helm 3
 // and Helm 4, each on a cluster of its own, and reports where they differ.
-// docs/helm.md describes its input and its method.
+// docs/compare.md describes its input and its method.
 package main
 
 import (

@@ -23,6 +23,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
+	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
 
 // installAsFleet leaves what Fleet's agent does for a bundle: marked objects
@@ -107,15 +108,31 @@ func shopObjects(name, settings, spec string) string {
 `, name, settings, spec)
 }
 
-func TestAMoveFromFleetRestartsNoPod(t *testing.T) {
+// defineFleetsKinds lets a cluster store Fleet's objects, as its management cluster does.
+func defineFleetsKinds(fleet *harness.Fleet, m *harness.Member) {
+	var definitions []string
+	for _, kind := range []string{"Cluster", "ClusterGroup", "GitRepo", "HelmOp", "Schedule"} {
+		definitions = append(definitions, fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[1]ss.fleet.cattle.io}
+spec: {group: fleet.cattle.io, scope: Namespaced, names: {plural: %[1]ss, kind: %[2]s}, versions: [{name: v1alpha1, served: true, storage: true,
+  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, strings.ToLower(kind), kind))
+	}
+	file := fleet.Documents(definitions...)
+	m.Kubectl("create", "-f", file)
+	m.Kubectl("wait", "--for", "condition=Established", "-f", file)
+}
+
+// One cluster is both Fleet's management cluster and the one that moves. No Fleet runs there.
+func TestGuideToAMoveFromFleet(t *testing.T) {
 	t.Parallel()
 	group, err := cluster.Start(t.Context(), 1, cluster.WithControllerManager())
 	require.NoError(t, err)
 	t.Cleanup(group.Stop)
 	fleet := harness.New(t)
-	edge := fleet.NewMember(group.Clusters[0], "edge", fleet.JoinToken("edge"))
+	edge := fleet.NewMember(group.Clusters[0], "eu-1", "")
 	const settings, spec, config = "message: old, dropped: soon", "revisionHistoryLimit: 3,", "defaultNamespace: " + harness.Namespace
-	repo := fleet.Repo("shop", remotes.Files{
+	repo := fleet.Repo("acme/shop", remotes.Files{
 		"raw/fleet.yaml": config, "raw/all.yaml": shopObjects("raw", settings, spec),
 		"kustomize/fleet.yaml": config, "kustomize/all.yaml": shopObjects("kustomize", settings, spec), "kustomize/kustomization.yaml": "resources: [all.yaml]",
 		"helm/fleet.yaml": config + "\nhelm: {values: {message: old}}", "helm/Chart.yaml": "{apiVersion: v2, name: helm, version: 1.0.0}",
@@ -125,7 +142,7 @@ func TestAMoveFromFleetRestartsNoPod(t *testing.T) {
 	for _, kind := range kinds {
 		installAsFleet(t, fleet, edge, "shop-"+kind, shopObjects(kind, settings, spec))
 	}
-	stopFleet := startFleetAgent(edge)
+	startFleetAgent(edge)
 	list := func(resources, fields string) string {
 		return edge.Kubectl("get", resources, "-n", harness.Namespace, "-o", `jsonpath={range .items[*]}{.kind} {.metadata.name} `+fields+`{"\n"}{end}`)
 	}
@@ -135,29 +152,36 @@ func TestAMoveFromFleetRestartsNoPod(t *testing.T) {
 	fleet.Await("each workload has its pod", func() bool { return strings.Count(list("pods", ""), "Pod") == len(kinds) })
 	before := running()
 
-	// The steps of docs/fleet.md, but that Fleet's agent is stopped too late.
-	fleet.Must("apply", "-f", fleet.Documents(fmt.Sprintf(`{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {name: shop},
-  spec: {repo: %q, branch: main, pollingInterval: 300ms, deleteNamespace: true, targets: [{clusterName: edge}]}}`, repo.URL)))
-	fleet.Must("cluster", "pause", "edge")
-	edge.Start()
+	defineFleetsKinds(fleet, edge)
+	edge.Kubectl("create", "namespace", fleet.Workspace)
+	edge.Kubectl("create", "-n", fleet.Workspace, "-f", fleet.Documents(
+		"---\n{apiVersion: v1, kind: Secret, metadata: {name: git-login}, type: kubernetes.io/basic-auth, stringData: {username: git, password: hunter2}}",
+		"{apiVersion: fleet.cattle.io/v1alpha1, kind: Cluster, metadata: {name: eu-1, labels: {env: prod}}, spec: {}}",
+		"{apiVersion: fleet.cattle.io/v1alpha1, kind: ClusterGroup, metadata: {name: prod}, spec: {selector: {matchLabels: {env: prod}}}}",
+		fmt.Sprintf(`{apiVersion: fleet.cattle.io/v1alpha1, kind: GitRepo, metadata: {name: shop},
+  spec: {repo: %q, branch: main, clientSecretName: git-login, pollingInterval: 300ms, deleteNamespace: true, targets: [{clusterGroup: prod}]}}`, repo.URL)))
+	restrictNamespace(t, edge, agentHome)
+
+	r := openGuide(t, fleet, "guides/move-from-fleet.md")
+	r.reach(edge, "manager", "eu-1")
+	r.moved = append(r.moved, "fleet-default", fleet.Workspace, agentOfTheGuides, fleet.Image(local.Agent, "1"))
+	r.through("cluster token")
+	edge.NewNode().Prepare(admittedPod(t, edge, agentHome, agentName), nil).Run()
+	fleet.AwaitState("eu-1", api.ClusterOnline)
+	r.through("slipway plan")
 	plan := harness.JSON[api.Plan](fleet, "plan", "shop", "--diff")
 	require.Len(t, plan.Groups, 1)
 	require.Len(t, plan.Groups[0].Releases, len(kinds))
 	for _, release := range plan.Groups[0].Releases {
 		assert.Empty(t, release.Diff+release.Error, release.Bundle)
 	}
-	fleet.Must("cluster", "resume", "edge")
-	for _, kind := range kinds {
-		assert.Contains(t, edge.AwaitReported("shop-"+kind, wire.StateWaiting, wire.ReasonFleetRunning).Message, "cattle-fleet-system/fleet-agent")
-	}
-	assert.Contains(t, edge.Reported("shop-raw").Next, "Stop Fleet's agent")
-	assert.Empty(t, slices.DeleteFunc(edge.Writes(), func(r cluster.Request) bool { return r.Namespace != harness.Namespace }))
 	assert.Len(t, claimedByFleet(t, edge), len(kinds))
 
-	stopFleet()
+	r.through("cluster resume")
 	for _, kind := range kinds {
 		edge.AwaitReported("shop-"+kind, wire.StateReady, "")
 	}
+	r.through("slipway status")
 	assert.Equal(t, before, running())
 	assert.Equal(t, map[string]int{"shop-raw": 2, "shop-kustomize": 2, "shop-helm": 2}, edge.Deployed(harness.Namespace))
 	var history []json.RawMessage
@@ -204,6 +228,10 @@ func TestAnAdoptionThatWouldChangeAnythingShowsItAndWaits(t *testing.T) {
 	}
 	rehearse("new-db", "new-web")
 	assert.Equal(t, 1, fleet.Run("deploy", folder, "--name", "site", "--all").Code)
+	held := edge.AwaitReported("same", wire.StateWaiting, wire.ReasonFleetRunning)
+	assert.Contains(t, held.Message, "cattle-fleet-system/fleet-agent")
+	assert.Contains(t, held.Next, "Stop Fleet's agent")
+	assert.Empty(t, slices.DeleteFunc(edge.Writes(), func(r cluster.Request) bool { return r.Namespace != harness.Namespace }))
 	rehearse("new-db", "new-web")
 	stopFleet()
 	messages := func() []string { return []string{edge.Message("db"), edge.Message("web")} }

@@ -143,7 +143,7 @@ func databaseOf(t *testing.T, stack *harness.Stack) string {
 	return ""
 }
 
-// These are the commands of docs/operations.md.
+// These are the commands of docs/backup.md.
 func TestADumpOfPostgreSQLAndTheKeyBringAHubBack(t *testing.T) {
 	t.Parallel()
 	fleet, stack := harness.NewWithWorkers(t, 1)

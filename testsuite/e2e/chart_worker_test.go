@@ -30,13 +30,16 @@ import (
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/internal/testkit/postgres"
 	"github.com/slipway-cd/slipway/internal/testkit/process"
+	"github.com/slipway-cd/slipway/internal/testkit/programs"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 	"github.com/slipway-cd/slipway/testsuite/internal/kubelet"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
 
-const hubHome, hubRelease = "hub", "slipway"
+const hubHome, hubRelease = "slipway", "slipway"
+
+const agentOfTheGuides = "registry.example.com/platform/slipway-agent:v0.1.0"
 
 // quickCheckIns are the values that give the chart's hub the harness's interval.
 var quickCheckIns = "extraEnv[0].name=SLIPWAY_CHECK_IN_INTERVAL,extraEnv[0].value=" + harness.CheckIn.String()
@@ -308,21 +311,51 @@ func TestTheWorkersChartWithOutsideTemporalAndPostgreSQL(t *testing.T) {
 	h.checkSignOn("https://" + other)
 }
 
-// These are the steps of docs/operations.md, with Exec for `kubectl exec`.
-func TestTheWorkersChartIsBackedUpAndRestoredInItsOwnPod(t *testing.T) {
+// serveExec has the reader's `kubectl exec` run commands in a container of the hub's Deployment, since no kubelet would.
+func (h *chartedHub) serveExec(r *reader, c *kubelet.Container) {
+	h.t.Helper()
+	kubectl, err := programs.Find(h.t.Context(), "kubectl")
+	require.NoError(h.t, err)
+	var prefix strings.Builder
+	for _, word := range c.ExecPrefix() {
+		prefix.WriteString("'" + strings.ReplaceAll(word, "'", `'\''`) + "' ")
+	}
+	r.exports += fmt.Sprintf(`kubectl() {
+  case "$*" in
+    "-n %[1]s exec deployment/%[2]s -- "*) %[3]s "${@:6}" < /dev/null ;;
+    "-n %[1]s exec -i deployment/%[2]s -- "*) %[3]s "${@:7}" ;;
+    *) %[4]q "$@" ;;
+  esac
+}
+`, hubHome, hubRelease, prefix.String(), kubectl)
+}
+
+func TestGuideToProduction(t *testing.T) {
 	t.Parallel()
 	h := newChartedHub(t, nil)
-	h.install(quickCheckIns)
-	worker := h.runOnlyPod()
-	h.signIn(worker)
-	h.runAgent("")
-	h.deploy("kept")
-	backup := worker.Exec(local.Worker, "backup", "-")
-	restore := func() error {
-		_, err := worker.TryExec(strings.NewReader(backup), local.Worker, "restore", "--replace", "-")
-		return err
+	shop, r := newExampleShop(h.Fleet), openGuide(t, h.Fleet, "guides/production.md")
+	r.reach(h.edge, "eu-1")
+	r.moved = append(r.moved, "https://hub.example.com", h.Hub.URL(),
+		"registry.example.com/platform/slipway-worker:v0.1.0", h.Image(local.Worker, "1"), agentOfTheGuides, h.Image(local.Agent, "1"))
+	require.NoError(t, os.Symlink(chartFolder(t, ""), filepath.Join(r.dir, "deploy")))
+	startPod := func() *kubelet.Container {
+		h.pod = admittedPod(t, h.edge, hubHome, hubRelease)
+		worker := h.runOnlyPod()
+		h.serveExec(r, worker)
+		return worker
 	}
-	require.ErrorContains(t, restore(), "run the worker with --maintenance")
+
+	r.through("helm install")
+	worker := startPod()
+	r.through("admin-config")
+	h.Hub.Data = r.dir // The test too uses the page's admin.yaml.
+	restrictNamespace(t, h.edge, agentHome)
+	r.through("cluster add")
+	h.node.Prepare(admittedPod(t, h.edge, agentHome, agentName), nil).Run()
+	h.AwaitState("eu-1", api.ClusterOnline)
+	r.through("backup -")
+	_, err := worker.TryExec(strings.NewReader(readText(t, filepath.Join(r.dir, "slipway.tar"))), local.Worker, "restore", "--replace", "-")
+	require.ErrorContains(t, err, "run the worker with --maintenance")
 
 	// The backup knows nothing of this cluster, and the volume no longer has the backup's key.
 	h.JoinToken("forgotten")
@@ -339,16 +372,16 @@ func TestTheWorkersChartIsBackedUpAndRestoredInItsOwnPod(t *testing.T) {
 	worker.Start()
 	require.ErrorContains(t, worker.Wait(), "not a database")
 
-	h.upgrade("maintenance=true")
-	worker = h.runOnlyPod()
-	require.NoError(t, restore())
+	r.through("maintenance=true")
+	worker = startPod()
+	r.through("maintenance=false")
 	require.NoError(t, worker.Stop())
-	h.upgrade("maintenance=false")
-	h.runOnlyPod()
+	startPod()
 
-	clusters := harness.JSON[[]api.Cluster](h.Fleet, "cluster", "list")
-	require.Len(t, clusters, 1)
-	assert.Equal(t, "kept", h.edge.Message("web"))
-	h.deploy("next")
-	assert.Equal(t, map[string]int{"web": 2}, h.edge.Deployed(harness.Namespace))
+	assert.NotContains(t, r.through("slipway status"), "forgotten")
+	require.Len(t, harness.JSON[[]api.Cluster](h.Fleet, "cluster", "list"), 1)
+	shop.ship(secondImage)
+	h.Must("source", "sync", "shop")
+	assert.Equal(t, []string{secondImage}, frontends(h.edge))
+	assert.Equal(t, map[string]int{"shop-values": 1, "shop-backend": 1, "shop-frontend": 2}, h.edge.Deployed("shop"))
 }

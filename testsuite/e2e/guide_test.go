@@ -4,8 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -13,76 +11,43 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/testkit/cluster"
+	"github.com/slipway-cd/slipway/internal/testkit/manual"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/internal/testkit/process"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
 
-var (
-	fencedBlock = regexp.MustCompile("(?s)\n```(sh|text)\n(.*?)\n```")
-	exitComment = regexp.MustCompile(`# exits with (\d)`)
-	exportLine  = regexp.MustCompile(`(?m)^export .*`)
-)
-
-// Each sh block runs as printed, in a copy of the checkout and an empty home
-// folder, with only the ports moved. Each line of a text block must be in the output before it.
+// The page is followed in a copy of the checkout and an empty home folder, with only the ports moved.
 func TestTheGettingStartedPageWorksAsPrinted(t *testing.T) {
 	t.Parallel()
 	fleet := harness.New(t)
 	dev := fleet.NewMember(fleet.Borrow(), "dev", "")
-	root, err := local.Root()
-	require.NoError(t, err)
-	page, err := os.ReadFile(filepath.Join(root, "docs", "getting-started.md"))
-	require.NoError(t, err)
-
-	checkout, home := copyCheckout(t, root), t.TempDir()
+	home := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(home, ".kube"), 0o700))
 	require.NoError(t, cluster.WriteKubeconfig(filepath.Join(home, ".kube", "config"), dev.Config))
-	env := newUser(t, home)
-	shell := func(script string) *exec.Cmd {
-		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
-		cmd.Dir, cmd.Env = checkout, env
-		return cmd
+	r := newReader(t, "getting-started.md", copyCheckout(t, manual.Root(t)), newUser(t, home))
+
+	r.through("make build")
+	for _, program := range []string{local.Worker, local.Agent} {
+		terminal, err := process.Start(process.Spec{
+			Path: "sh", Args: []string{"-ec", r.exports + "exec " + r.take().text}, Dir: r.dir, Env: r.env, Log: filepath.Join(fleet.Dir, program+".log"),
+		})
+		require.NoError(t, err)
+		t.Cleanup(terminal.Kill)
+		fleet.Await(program+" is up", func() bool {
+			require.True(t, terminal.Running(), "%s has exited", program)
+			clusters, err := r.shell("slipway cluster list").Output()
+			return err == nil && (program == local.Worker || strings.Contains(string(clusters), "Online"))
+		})
 	}
 
-	var exports, output string
-	for _, block := range fencedBlock.FindAllStringSubmatch(string(page), -1) {
-		kind, text := block[1], block[2]
-		program, _, _ := strings.Cut(text, " ")
-		switch {
-		case kind == "text":
-			for line := range strings.Lines(text) {
-				assert.Contains(t, output, strings.TrimSpace(line))
-			}
-		case program == local.Worker || program == local.Agent:
-			log := filepath.Join(fleet.Dir, program+".log")
-			terminal, err := process.Start(process.Spec{Path: "sh", Args: []string{"-ec", exports + "exec " + text}, Dir: checkout, Env: env, Log: log})
-			require.NoError(t, err)
-			t.Cleanup(terminal.Kill)
-			fleet.Await(program+" is up", func() bool {
-				require.True(t, terminal.Running(), "%s has exited", program)
-				clusters, err := shell(exports + "slipway cluster list").Output()
-				return err == nil && (program == local.Worker || strings.Contains(string(clusters), "Online"))
-			})
-		default:
-			want := 0
-			if comment := exitComment.FindStringSubmatch(text); comment != nil {
-				want, _ = strconv.Atoi(comment[1])
-			}
-			cmd := shell(exports + text)
-			out, _ := cmd.CombinedOutput()
-			output = string(out)
-			t.Logf("$ %s\n%s", text, output)
-			require.Equal(t, want, cmd.ProcessState.ExitCode())
-			exports += strings.Join(exportLine.FindAllString(text, -1), "\n") + "\n"
-			if strings.Contains(text, "rollout undo") {
-				frontend := dev.Deployment("shop", "frontend")
-				assert.Equal(t, "nginx:1.28-alpine", frontend.Spec.Template.Spec.Containers[0].Image)
-				assert.EqualValues(t, 3, frontend.Generation, "deployed, broken and undone")
-			}
-		}
-	}
+	r.through("rollout undo")
+	frontend := dev.Deployment("shop", "frontend")
+	assert.Equal(t, "nginx:1.28-alpine", frontend.Spec.Template.Spec.Containers[0].Image)
+	assert.EqualValues(t, 3, frontend.Generation, "deployed, broken and undone")
+
+	r.through("source remove")
 	assert.Contains(t, dev.Kubectl("get", "namespaces"), "shop")
 	assert.Empty(t, dev.Revisions("shop"))
 }

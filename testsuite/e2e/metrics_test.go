@@ -19,11 +19,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/slipway-cd/slipway/internal/testkit/faults"
+	"github.com/slipway-cd/slipway/internal/testkit/manual"
 	"github.com/slipway-cd/slipway/internal/testkit/port"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 	"github.com/slipway-cd/slipway/testsuite/internal/local"
 )
+
+//go:generate go test . -run TestMetricsTellOfTheFleet -update
 
 // metricsPort is a program's --metrics-listen.
 type metricsPort struct {
@@ -128,6 +131,8 @@ func TestMetricsTellOfTheFleet(t *testing.T) {
 	assert.NotContains(t, served, "MARKER")
 	assert.NotContains(t, served, `"edge"`, "no series is a cluster's own")
 	requireAlertsAreServed(t, served)
+	manual.KeepTable(t, "metrics.md", "worker", manual.Metrics(t, hub.text()))
+	manual.KeepTable(t, "metrics.md", "agent", manual.Metrics(t, agent.text()))
 
 	// A worker that never saw the rollouts end counts each once, though it replays those under way.
 	edge.Agent.Kill()

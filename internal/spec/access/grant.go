@@ -43,11 +43,13 @@ func (r Role) Includes(other Role) bool { return slices.Contains(included[r], ot
 
 // Grant is a role, and where it holds.
 type Grant struct {
+	// Role is `viewer`, `planner`, `approver`, `deployer` or `admin`.
 	Role Role `json:"role"`
-	// Exactly one of Workspaces and AllWorkspaces is given.
-	Workspaces    []string `json:"workspaces,omitempty"`
-	AllWorkspaces bool     `json:"allWorkspaces,omitempty"`
-	// Sources, if there are any, limit it to the sources whose names match one of these globs.
+	// Workspaces lists the workspaces in which the role holds.
+	Workspaces []string `json:"workspaces,omitempty"`
+	// AllWorkspaces takes the place of Workspaces. It also covers workspaces that are made later.
+	AllWorkspaces bool `json:"allWorkspaces,omitempty"`
+	// Sources limit the role to the sources whose names match one of these globs.
 	Sources []string `json:"sources,omitempty"`
 }
 

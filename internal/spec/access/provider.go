@@ -26,43 +26,49 @@ const (
 type Provider struct {
 	// Name begins the names of those who sign in through it.
 	Name string `json:"name,omitempty"`
-	// Issuer is the URL in its tokens' iss claim.
+	// Issuer is the URL in the `iss` claim of the provider's tokens. It must be HTTPS, except on loopback.
 	Issuer string `json:"issuer"`
 	// CABundle holds certificates in PEM, trusted for the issuer beside the system's.
-	CABundle string  `json:"caBundle,omitempty"`
-	People   *People `json:"people,omitempty"`
-	Jobs     *Jobs   `json:"jobs,omitempty"`
-	// SessionTTL is how long a sign-in lasts. Zero means 12 hours for a person, and one for a job.
+	CABundle string `json:"caBundle,omitempty"`
+	// People makes it the provider for people. A hub has at most one.
+	People *People `json:"people,omitempty"`
+	// Jobs makes it a provider for CI jobs. It may be `{}`.
+	Jobs *Jobs `json:"jobs,omitempty"`
+	// SessionTTL is how long a sign-in lasts, up to 720h. The default is 12h for a person, and 1h for a job.
 	SessionTTL duration.Duration `json:"sessionTTL,omitempty"`
-	// Rules give the grants of all that match. Whoever matches none cannot sign in.
+	// Rules give a caller the role of every rule that matches. Whoever matches none cannot sign in.
 	Rules []Rule `json:"rules"`
 }
 
 // People says how people sign in with a browser.
 type People struct {
+	// ClientID is the hub's ID at the provider. It is required.
 	ClientID string `json:"clientID"`
 	// ClientSecret is empty for a public client. The hub never shows it.
 	ClientSecret string `json:"clientSecret,omitempty"`
-	// Scopes are asked for beside openid. Empty means profile and email, and groups if the issuer lists it.
+	// Scopes are asked for beside `openid`. The default is `profile` and `email`, and `groups` if the issuer lists it.
 	Scopes []string `json:"scopes,omitempty"`
-	// GroupsClaim names the claim that lists a person's groups. Empty means groups.
+	// GroupsClaim names the claim that lists a person's groups, such as `realm_access.roles`. The default is `groups`. If
+	// the token has none, the hub asks the provider's userinfo.
 	GroupsClaim string `json:"groupsClaim,omitempty"`
-	// NameClaim names the claim that people are shown by. Empty means a verified email, else preferred_username, else sub.
+	// NameClaim names the claim that a person is shown by. The default is a verified `email`, else `preferred_username`,
+	// else `sub`.
 	NameClaim string `json:"nameClaim,omitempty"`
-	// HubURL is where browsers reach the hub. Empty means its advertised address.
+	// HubURL is where browsers reach the hub. The default is the worker's `--advertise`.
 	HubURL string `json:"hubURL,omitempty"`
 }
 
 // Jobs says which identity tokens of a CI system are meant for this hub.
 type Jobs struct {
-	// Audience is their aud claim. Empty means the hub's advertised address.
+	// Audience is the `aud` claim that jobs must ask for. The default is the worker's `--advertise`.
 	Audience string `json:"audience,omitempty"`
 }
 
 // Rule gives a grant to those who are in one of its groups, if it has any, and have all of its claims.
 type Rule struct {
+	// Groups limits the rule to people who are in any of these groups.
 	Groups []string `json:"groups,omitempty"`
-	// Claims are compared exactly. A claim that is a list must contain the value.
+	// Claims must all hold, and are compared exactly. A claim that is a list must contain the value.
 	Claims map[string]string `json:"claims,omitempty"`
 	Grant
 }

@@ -1,14 +1,8 @@
 package bundle_test
 
 import (
-	"bytes"
 	"encoding/json"
-	"flag"
-	"go/ast"
-	"go/parser"
-	"go/token"
 	"os"
-	"path"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -22,11 +16,12 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/yamlfile"
 	"github.com/slipway-cd/slipway/internal/spec/bundle"
+	"github.com/slipway-cd/slipway/internal/testkit/manual"
 )
 
 const schemaFile = "../../../docs/fleet.schema.json"
 
-var update = flag.Bool("update", false, "write "+schemaFile)
+//go:generate go test . -run TestSchemaIsCurrent -update
 
 type schema struct {
 	Schema      string             `json:"$schema,omitempty"`
@@ -43,26 +38,8 @@ type schema struct {
 }
 
 type generator struct {
-	// comments are by "package.Type.Field".
-	comments map[string]string
-	defs     map[string]*schema
-}
-
-func (g *generator) readComments(t *testing.T, pkg string) {
-	names, err := filepath.Glob(filepath.Join("..", "..", "*", pkg, "*.go"))
-	require.NoError(t, err)
-	for _, name := range names {
-		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.ParseComments)
-		require.NoError(t, err)
-		var owner string
-		for node := range ast.Preorder(file) {
-			if spec, ok := node.(*ast.TypeSpec); ok {
-				owner = spec.Name.Name
-			} else if field, ok := node.(*ast.Field); ok && field.Doc != nil && len(field.Names) > 0 {
-				g.comments[pkg+"."+owner+"."+field.Names[0].Name] = strings.Join(strings.Fields(field.Doc.Text()), " ")
-			}
-		}
-	}
+	t    *testing.T
+	defs map[string]*schema
 }
 
 func (g *generator) of(t reflect.Type) *schema {
@@ -91,7 +68,7 @@ func (g *generator) of(t reflect.Type) *schema {
 	g.defs[t.Name()] = object
 	for _, f := range yamlfile.Fields(t) {
 		property := g.of(f.Type)
-		comment := g.comments[path.Base(f.Owner.PkgPath())+"."+f.Owner.Name()+"."+f.Name]
+		comment := manual.Comments(g.t, f.Owner)[f.Name]
 		property.Description = strings.Replace(comment, f.Name, f.Key, 1)
 		object.Properties[f.Key] = property
 	}
@@ -99,21 +76,12 @@ func (g *generator) of(t reflect.Type) *schema {
 }
 
 func TestSchemaIsCurrent(t *testing.T) {
-	g := generator{comments: map[string]string{}, defs: map[string]*schema{}}
-	for _, pkg := range []string{"bundle", "assignment", "source", "target"} {
-		g.readComments(t, pkg)
-	}
+	g := generator{t: t, defs: map[string]*schema{}}
 	root := g.of(reflect.TypeFor[bundle.Config]())
 	root.Schema, root.Title, root.Defs = "https://json-schema.org/draft/2020-12/schema", "fleet.yaml, as Slipway reads it", g.defs
 	want, err := json.MarshalIndent(root, "", "  ")
 	require.NoError(t, err)
-	want = append(want, '\n')
-	if *update {
-		require.NoError(t, os.WriteFile(schemaFile, want, 0o644))
-	}
-	got, err := os.ReadFile(schemaFile)
-	require.NoError(t, err)
-	require.True(t, bytes.Equal(want, got), "run: go test ./internal/spec/bundle -run Schema -update")
+	manual.KeepPage(t, "fleet.schema.json", string(want)+"\n")
 }
 
 func TestSchemaJudgesFiles(t *testing.T) {

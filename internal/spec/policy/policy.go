@@ -53,35 +53,48 @@ func Key(kind Kind, name string) string { return string(kind) + "/" + name }
 
 // Spec is what a policy allows. A list that is left out sets no limit, and an empty one allows nothing.
 type Spec struct {
-	// Sources are globs of the names of the sources that the policy covers.
+	// Sources are globs of the sources that the policy covers. The default is the whole workspace.
 	Sources []string `json:"sources,omitzero"`
 
-	// Repositories and Charts are URL prefixes, matched by whole path segments.
+	// Repositories are the URL prefixes of a source's repository and its submodules. With them, uploaded folders and
+	// sources that are only a chart are refused.
 	Repositories []string `json:"repositories,omitzero"`
-	Charts       []string `json:"charts,omitzero"`
-	// Images are prefixes of repositories, with the registry's host.
+	// Charts are the URL prefixes of chart repositories, registries, archives and charts in Git, those of dependencies too,
+	// and of the files that a kustomization downloads.
+	Charts []string `json:"charts,omitzero"`
+	// Images are prefixes of image repositories, with the registry's host. They limit a source's images, the containers
+	// of every object and hook, and a custom resource's `spec.image`.
 	Images []string `json:"images,omitzero"`
-	// URLs are the prefixes that checks and webhooks may call.
+	// URLs are the URL prefixes that checks and webhook notifications may call. A check's URL is judged after its `${ }`
+	// are filled in.
 	URLs []string `json:"urls,omitzero"`
 
-	// Clusters are those that may be deployed to: any that meets one entry.
+	// Clusters are the only clusters that may get anything, whatever `targets` and `overrideTargets` say. Each entry is written as a
+	// target is.
 	Clusters []target.Criteria `json:"clusters,omitzero"`
-	// Namespaces are globs, and NamespaceSelector tests the labels of the live Namespace.
-	Namespaces        []string              `json:"namespaces,omitzero"`
+	// Namespaces are globs that limit a release's namespace, its `valuesFrom`, and every object, hook and `lookup`.
+	Namespaces []string `json:"namespaces,omitzero"`
+	// NamespaceSelector limits the same as Namespaces, by the labels of the live Namespace.
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
-	// ClusterScoped are the kinds outside namespaces that are allowed where namespaces are limited, as Kind.group.
+	// ClusterScoped lists the cluster-scoped kinds that may be written and looked up where namespaces are limited, such
+	// as `ClusterRole.rbac.authorization.k8s.io`. `namespaceLabels` needs `Namespace` here.
 	ClusterScoped []string `json:"clusterScoped,omitempty"`
-	// CreateNamespaces, if false, means that each namespace must exist already.
+	// CreateNamespaces is true by default. If it is false, each namespace must exist already.
 	CreateNamespaces *bool `json:"createNamespaces,omitempty"`
-	// ServiceAccounts are globs. With them, every bundle must name an account.
+	// ServiceAccounts are globs of the accounts that bundles deploy as. With them, every bundle must name an account.
 	ServiceAccounts []string `json:"serviceAccounts,omitzero"`
 
-	// Credentials are globs of the names of those that may be used, age keys included.
+	// Credentials are globs of the credentials that a source may name or is given by URL, and of the age keys that open
+	// its SOPS files.
 	Credentials []string `json:"credentials,omitzero"`
-	// Resources are globs of the names that downstreamResources may list.
+	// Resources are globs of the Secrets and ConfigMaps that `downstreamResources` may list.
 	Resources []string `json:"resources,omitzero"`
 
-	Gates      []Gate      `json:"gates,omitempty"`
+	// Gates require each matching cluster to be in a wave that waits for approval, by at least the entry's `approvers`.
+	// An entry with no selector matches all clusters.
+	Gates []Gate `json:"gates,omitempty"`
+	// Signatures says whose signatures commits, tags, charts and a source's images must bear. With it, uploaded folders
+	// are refused.
 	Signatures *Signatures `json:"signatures,omitempty"`
 }
 

@@ -10,9 +10,9 @@ import (
 
 // Approvers says whose approvals open a gate. The zero value lets any one caller who may approve open it.
 type Approvers struct {
-	// Count is how many different people must approve. Zero means one.
+	// Count is how many different people must approve, up to 20. The default is 1.
 	Count int `json:"count,omitempty"`
-	// Groups, if any, limits them to the signed-in members of one of these groups.
+	// Groups limits the approvers to signed-in members of one of these groups of the provider.
 	Groups []string `json:"groups,omitempty"`
 	// ExcludeRequester leaves out whoever asked for the rollout.
 	ExcludeRequester bool `json:"excludeRequester,omitempty"`

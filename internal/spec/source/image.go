@@ -29,13 +29,15 @@ var (
 // Image is a container image that a source deploys. It has Semver or Tag.
 // A resolved one, as a revision holds it, has Tag and Digest.
 type Image struct {
-	// Name is what values call it.
+	// Name is what values call the image: a letter, then letters, digits and `_`.
 	Name string `json:"name"`
-	// Repository is such as registry.example.com/acme/web, with no tag.
+	// Repository is the image with no tag, such as `registry.example.com/acme/web`. Two images cannot have the same one.
 	Repository string `json:"repository"`
-	// Semver is a range of versions. The highest tag in it is taken.
+	// Semver is a range of versions, in which the highest tag wins. Only tags such as `1.4.2` and `v1.4.2` count. A tag
+	// with a suffix counts only if the range has one, as `^1.4.0-0` does.
 	Semver string `json:"semver,omitempty"`
-	Tag    string `json:"tag,omitempty"`
+	// Tag takes the place of Semver. When the tag moves, its new digest rolls out.
+	Tag string `json:"tag,omitempty"`
 	// Digest fixes what Tag means, so that no registry is asked.
 	Digest string `json:"digest,omitempty"`
 }

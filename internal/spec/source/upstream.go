@@ -10,9 +10,11 @@ import (
 
 // Upstream is the source from which another takes the versions that have succeeded there.
 type Upstream struct {
+	// Source names the source to promote from.
 	Source string `json:"source"`
-	// Auto promotes the newest such version, once it has run there for Soak.
-	Auto bool              `json:"auto,omitempty"`
+	// Auto promotes the newest version that has succeeded there, with no command.
+	Auto bool `json:"auto,omitempty"`
+	// Soak is how long a version must have run there before Auto promotes it.
 	Soak duration.Duration `json:"soak,omitempty"`
 }
 

@@ -46,9 +46,13 @@ func GroupsOf(clusterLabels map[string]string, groups []Group) []Group {
 
 // Criteria select the clusters that meet all those given. With none given they select nothing.
 type Criteria struct {
-	ClusterName          string                `json:"clusterName,omitempty"`
-	ClusterSelector      *metav1.LabelSelector `json:"clusterSelector,omitempty"`
-	ClusterGroup         string                `json:"clusterGroup,omitempty"`
+	// ClusterName matches one cluster, by its name.
+	ClusterName string `json:"clusterName,omitempty"`
+	// ClusterSelector matches clusters by their labels.
+	ClusterSelector *metav1.LabelSelector `json:"clusterSelector,omitempty"`
+	// ClusterGroup matches the members of one group.
+	ClusterGroup string `json:"clusterGroup,omitempty"`
+	// ClusterGroupSelector matches the members of groups, by the groups' labels.
 	ClusterGroupSelector *metav1.LabelSelector `json:"clusterGroupSelector,omitempty"`
 }
 

@@ -126,6 +126,11 @@ func (c *Container) URL(port, path string) string {
 	return "http://" + c.ports[port] + path
 }
 
+// ExecPrefix returns the command line that does what TryExec does, for a shell to put before a command.
+func (c *Container) ExecPrefix() []string {
+	return slices.Concat([]string{"env", "-i"}, c.Env, []string{c.bwrap}, c.sandbox, []string{"--"})
+}
+
 // Exec is TryExec for a command that reads nothing, and has to succeed.
 func (c *Container) Exec(command ...string) string {
 	c.t.Helper()
