@@ -36,24 +36,20 @@ func TestAChartLeavesSomeoneElsesCRDAlone(t *testing.T) {
 
 func TestACRDIsAwaitedWhateverBecomesOfTheWatch(t *testing.T) {
 	t.Parallel()
-	for name, watch := range map[string]func(*http.Request) (*http.Response, error){
-		"served": func(*http.Request) (*http.Response, error) { return nil, nil },
-		"forbidden": func(*http.Request) (*http.Response, error) {
-			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
-		},
-		"stalled": func(r *http.Request) (*http.Response, error) {
-			<-r.Context().Done()
-			return nil, r.Context().Err()
-		},
-	} {
+	for _, name := range []string{"served", "forbidden", "stalled"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(t)
 			w.setFault(func(r *http.Request) (*http.Response, error) {
-				if r.URL.Query().Has("watch") {
-					return watch(r)
+				switch watch := r.URL.Query().Has("watch"); {
+				case watch && name == "forbidden":
+					return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+				case watch && name == "stalled":
+					<-r.Context().Done()
+					return nil, r.Context().Err()
+				default:
+					return nil, nil
 				}
-				return nil, nil
 			})
 			w.apply(w.raw("web", widgetCRD("a"), widget("w", "a: x")))
 			assert.NotNil(t, w.get(widgetKind, "w"))

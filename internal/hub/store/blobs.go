@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 )

@@ -3,8 +3,9 @@ package store
 import (
 	"context"
 	"errors"
-	"github.com/slipway-cd/slipway/internal/hub/status"
 	"slices"
+
+	"github.com/slipway-cd/slipway/internal/hub/status"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+
 	"github.com/slipway-cd/slipway/internal/hub/status"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
