@@ -34,7 +34,7 @@ func TestIncidentsFollowReportsAndRollouts(t *testing.T) {
 		_, err := tx.AddRollout(ctx, &Source{ID: shop}, rollout.Rollout{})
 		a := rollout.Unassigned(c.ID, shop)
 		a.Record.Entries = []rollout.Entry{{Bundle: "web"}}
-		return errors.Join(err, tx.PutMember(ctx, m), tx.PutAssigned(ctx, a))
+		return errors.Join(err, tx.PutMembers(ctx, m.ID.Rollout, []rollout.Member{m}), tx.PutAssigned(ctx, a))
 	})
 	require.NoError(t, f.See(ctx, map[digest.Digest]time.Time{c.CredentialHash: moment}))
 	assert.Equal(t, map[string][]string{c.ID: {"shop"}}, got(f.SourcesRollingOut(ctx, "default")))
@@ -42,7 +42,7 @@ func TestIncidentsFollowReportsAndRollouts(t *testing.T) {
 	assert.Empty(t, got(f.SourcesOnSilent(ctx, "default", moment.Add(-time.Second))))
 
 	m.Outcome, m.Causes = rollout.OutcomeFailed, []rollout.Cause{{Bundle: "web"}}
-	f.update(func(tx *Tx) error { return tx.PutMember(ctx, m) })
+	f.update(func(tx *Tx) error { return tx.PutMembers(ctx, m.ID.Rollout, []rollout.Member{m}) })
 	assert.Empty(t, got(f.SourcesRollingOut(ctx, "default")))
 	ofRollout := func() map[string]bool {
 		byBundle := map[string]bool{}

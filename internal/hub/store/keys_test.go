@@ -163,7 +163,7 @@ func TestResealingOpensEverySealedColumn(t *testing.T) {
 	f.update(func(tx *Tx) error {
 		r := got(tx.AddRollout(ctx, &Source{ID: shop}, rollout.Rollout{}))
 		return errors.Join(
-			tx.PutMember(ctx, rollout.Member{ID: rollout.MemberID{Rollout: r.ID, Index: 7}}), tx.PutAssigned(ctx, rollout.Unassigned(c.ID, shop)),
+			tx.PutMembers(ctx, r.ID, []rollout.Member{{ID: rollout.MemberID{Index: 7}}}), tx.PutAssigned(ctx, rollout.Unassigned(c.ID, shop)),
 			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}), tx.AskDiff(ctx, c.ID, "1", nil, moment),
 			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
 			tx.Audit(ctx, &AuditEntry{}), tx.PutJournal(ctx, Journal{Workspace: "default", Receiver: "r"}, []Message{{}}),

@@ -97,11 +97,6 @@ func (tx *Tx) PutMembers(ctx context.Context, r rollout.ID, all []rollout.Member
 	return members.put(ctx, tx, all...)
 }
 
-// PutMember is PutMembers for one.
-func (tx *Tx) PutMember(ctx context.Context, m rollout.Member) error {
-	return tx.PutMembers(ctx, m.ID.Rollout, []rollout.Member{m})
-}
-
 // SetOutcome changes the outcome of a rollout's members, by their indexes, and nothing else.
 func (tx *Tx) SetOutcome(ctx context.Context, r rollout.ID, outcome rollout.Outcome, indexes ...int) error {
 	rows := make([][]any, len(indexes))

@@ -181,7 +181,7 @@ func TestQueriesOfRollouts(t *testing.T) {
 				{ID: rollout.MemberID{Index: 0}, Cluster: "a", Outcome: rollout.OutcomeReady},
 				{ID: rollout.MemberID{Index: 1}, Cluster: "b", Outcome: rollout.OutcomeRunning, Wave: 1},
 			}),
-			tx.PutMember(ctx, rollout.Member{ID: rollout.MemberID{Rollout: shop.Rollout(2)}, Cluster: "c"}),
+			tx.PutMembers(ctx, shop.Rollout(2), []rollout.Member{{Cluster: "c"}}),
 			tx.StopMembers(ctx, one),
 		)
 	})
