@@ -100,7 +100,12 @@ func (b *resolved) encode(c choice) rendering {
 	if err != nil {
 		return rendering{Problems: append(problems, problem.From(err))}
 	}
-	candidates := b.secretsOf(slices.Concat(b.chart(c.Chart).Decrypted, b.fromRoot(b.reads(c))))
+	read := tree.Tree{}
+	for _, name := range b.reads(c) {
+		read[name] = b.Files[name]
+	}
+	candidates := b.secretsOf(slices.Concat(b.chart(c.Chart).Decrypted, b.fromRoot(read.Paths())))
+	candidates = render.WithPieces(candidates, read)
 	secrets := heldInFile(candidates, rendered.Manifests)
 	for name, file := range rendered.Chart {
 		if helmReads(name) && render.IsManifest(name) {

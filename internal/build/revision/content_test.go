@@ -241,6 +241,38 @@ func TestAGeneratorGetsAnEncryptedFilesOwnTextOrNothing(t *testing.T) {
 	assert.ErrorContains(t, generate("files", "settings.ini").Assign(dev, nil)[0].Problem, "settings.ini: cannot decrypt")
 }
 
+func TestWhatAReplacementCutsFromASecretIsASecret(t *testing.T) {
+	fixture := func(name string) string {
+		data, err := os.ReadFile("internal/sops/testdata/" + name)
+		require.NoError(t, err)
+		return string(data)
+	}
+	const (
+		head = "resources: [a.yaml]\nconfigMapGenerator: [{name: all, envs: [settings.env]}]\n"
+		// These take "nter2" from "hunter2", and then "ter2" from that.
+		first  = "{source: {name: all, fieldPath: data.PASSWORD, options: {delimiter: u, index: 1}}, targets: [{select: {name: a}, fieldPaths: [data.one], options: {create: true}}]}"
+		second = "{source: {name: a, fieldPath: data.one, options: {delimiter: 'n', index: 1}}, targets: [{select: {name: a}, fieldPaths: [data.two], options: {create: true}}]}"
+		both   = "[" + first + ", " + second + "]"
+	)
+	for name, files := range map[string]repo{
+		"in the kustomization": {"kustomization.yaml": head + "replacements: " + both},
+		"in a list":            {"kustomization.yaml": head + "replacements: [{path: r.yaml}]", "r.yaml": both},
+		"in a file each":       {"kustomization.yaml": head + "replacements: [{path: 1.yaml}, {path: 2.yaml}]", "1.yaml": first, "2.yaml": second},
+		"in a transformer": {
+			"kustomization.yaml": head + "transformers: [t.yaml]",
+			"t.yaml":             "{apiVersion: builtin, kind: ReplacementTransformer, metadata: {name: t}, replacements: " + both + "}",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			files["a.yaml"], files["settings.env"] = configMap("a"), fixture("settings.whole.env")
+			got := only(t, build(t, files, everywhere(), revision.Env{AgeKeys: []string{fixture("keys.txt")}}), dev)
+			require.Contains(t, string(got.content.Manifests), "two: ter2")
+			assert.Subset(t, got.spec.Secrets, []string{"hunter2", "nter2", "ter2"})
+			assert.NotContains(t, got.spec.Secrets, "h", "no replacement takes the first piece")
+		})
+	}
+}
+
 func TestAChartFileInUTF16NeedsItsMark(t *testing.T) {
 	const wide = "a\x00:\x00 \x001\x00"
 	marked := build(t, repo{"Chart.yaml": chartYAML, "values.yaml": "\xff\xfe" + wide}, everywhere())
