@@ -78,10 +78,11 @@ func (q *Queries) RolloutsWhere(ctx context.Context, src rollout.SourceID, filte
 	return rollouts.list(ctx, q, where+` ORDER BY `+order+` LIMIT $2`, args...)
 }
 
-// LatestRollouts returns a source's newest rollouts, catch-ups aside.
+// LatestRollouts returns a source's newest rollouts. It leaves out catch-ups and pins, which change
+// nothing about what the source should run, and so must not hide how the last change fared.
 func (q *Queries) LatestRollouts(ctx context.Context, src rollout.SourceID, limit int) ([]rollout.Rollout, error) {
-	return rollouts.list(ctx, q, `WHERE workspace = $1 AND source = $2 AND kind <> $3 AND NOT pruned ORDER BY number DESC LIMIT $4`,
-		src.Workspace, src.Name, rollout.KindCatchUp, limit)
+	return rollouts.list(ctx, q, `WHERE workspace = $1 AND source = $2 AND kind NOT IN ($3, $4) AND NOT pruned ORDER BY number DESC LIMIT $5`,
+		src.Workspace, src.Name, rollout.KindCatchUp, rollout.KindPin, limit)
 }
 
 // RolloutsUnderWay returns a source's rollouts that have not ended, oldest first.

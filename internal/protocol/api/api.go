@@ -70,7 +70,7 @@ const (
 	// ListRollouts returns []Rollout, newest first, without Causes, Offline or Clusters.
 	// Query: source, cluster, since and until (RFC 3339, of the start), underWay=true, limit (default 20).
 	ListRollouts Route = "GET" + workspace + "/rollouts"
-	// FindRollout returns the source's newest Rollout, catch-ups aside. With the
+	// FindRollout returns the source's newest Rollout, catch-ups and pins aside. With the
 	// query commit, it is the newest of that commit or a later one. 404 means none yet.
 	FindRollout Route = "GET" + workspace + "/sources/{source}/rollouts/latest"
 	// GetRollout returns a Rollout. The query clusters=all fills in Clusters.

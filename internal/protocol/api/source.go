@@ -53,7 +53,7 @@ type Source struct {
 	ProblemSince time.Time `json:"problemSince,omitzero"`
 	// Unsent says why its receivers do not take the messages of incidents that wait for them.
 	Unsent []string `json:"unsent,omitempty"`
-	// Latest is the newest rollout, catch-ups aside, without Clusters. It has Causes and Offline only if it failed.
+	// Latest is the newest rollout, catch-ups and pins aside, without Clusters. It has Causes and Offline only if it failed.
 	Latest *Rollout `json:"latest,omitempty"`
 	Pins   []Pin    `json:"pins,omitempty"`
 	// Managed is set if a source has applied this one.

@@ -37,7 +37,7 @@ func (a *API) findRollout(ctx context.Context, r request) (api.Rollout, error) {
 	return a.detail(ctx, *found, r.URL.Query().Get("clusters") == "all")
 }
 
-// latest returns a source's newest rollout, if it has one. Catch-ups do not count, nor do those that brought the same as another.
+// latest returns a source's newest rollout, if it has one. Catch-ups and pins do not count, nor do those that brought the same as another.
 func (a *API) latest(ctx context.Context, id rollout.SourceID) (*rollout.Rollout, error) {
 	for _, limit := range []int{1, searched} {
 		rollouts, err := a.Store.LatestRollouts(ctx, id, limit)

@@ -223,9 +223,24 @@ func TestAPinLeavesARollbackWhereItIs(t *testing.T) {
 		r.Release(bundles{"db": "v2"})
 		require.Equal(r.t, []string{"v1", "v1"}, []string{r.Runs("prod", "web"), r.Runs("prod", "db")})
 
-		r.Expect(r.must(r.Pin(api.Releases{Bundles: []string{"wep"}}, 0)), api.RolloutPending, "")
+		mistyped := r.must(r.Pin(api.Releases{Bundles: []string{"wep"}}, 0))
+		r.Expect(mistyped, api.RolloutPending, "")
 		r.Settle()
-		require.True(r.t, r.Latest().BadInput)
+		require.True(r.t, r.Rollout(mistyped).BadInput)
+	})
+}
+
+func TestAPinDoesNotHideAFailedRollout(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1", "db": "v1"})
+		failed := r.Release(bundles{"web": "v2!"})
+		pin := r.must(r.Pin(api.Releases{Bundles: []string{"db"}}, 0))
+		r.Settle()
+		r.Expect(pin, api.RolloutSucceeded, "")
+
+		latest := r.Status().Sources[0].Latest
+		require.Equal(r.t, failed, latest.Number)
+		require.Equal(r.t, api.RolloutFailed, latest.State)
 	})
 }
 

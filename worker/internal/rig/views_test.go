@@ -2,9 +2,10 @@ package rig
 
 import (
 	"cmp"
-	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"slices"
 	"time"
+
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 
 	"github.com/stretchr/testify/require"
 
@@ -41,7 +42,7 @@ func (r *rig) Rollout(number int) (found api.Rollout) {
 	return found
 }
 
-// Latest returns the newest rollout, catch-ups aside.
+// Latest returns the newest rollout, catch-ups and pins aside.
 func (r *rig) Latest() (found api.Rollout) {
 	require.NoError(r.t, r.call(api.FindRollout, "?clusters=all", nil, &found, sourceName))
 	return found
