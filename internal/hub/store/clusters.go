@@ -114,11 +114,6 @@ func (q *Queries) ClusterByCredential(ctx context.Context, secret string) (Clust
 	return clusters.get(ctx, q, `WHERE credential_hash = $1`, Hash(secret))
 }
 
-// ClustersByCredentialHash returns the clusters whose agents have these credentials.
-func (q *Queries) ClustersByCredentialHash(ctx context.Context, hashes []digest.Digest) ([]Cluster, error) {
-	return collectIn(ctx, q, func(c *Cluster) []any { return clusters.fields(q, c) }, clusters.selection()+`WHERE credential_hash IN`, "", hashes)
-}
-
 // ClusterByJoinSecret returns the cluster that an unspent join token is for.
 func (q *Queries) ClusterByJoinSecret(ctx context.Context, secret string) (Cluster, error) {
 	return clusters.get(ctx, q, `WHERE join_hash = $1`, Hash(secret))

@@ -123,7 +123,7 @@ func TestQueriesOfSources(t *testing.T) {
 	name := func(s Source) string { return s.ID.Name }
 	assert.Equal(t, []string{"due", "later", "overdue", "shop"}, pluck(got(f.Sources(ctx, "default")), name))
 	assert.Equal(t, []string{"overdue", "due"}, pluck(got(f.SourcesDue(ctx, moment, 5)), name))
-	assert.Equal(t, map[string][]string{c.ID: {"shop"}}, got(f.PausedSources(ctx, c.ID, "another")))
+	assert.Equal(t, []string{"shop"}, got(f.PausedSources(ctx, c.ID)))
 }
 
 func TestQueriesOfRecordsAndReports(t *testing.T) {

@@ -100,20 +100,12 @@ func (q *Queries) SourcesDue(ctx context.Context, now time.Time, limit int) ([]S
 	return sources.list(ctx, q, `WHERE poll_at > 0 AND poll_at <= $1 ORDER BY poll_at LIMIT $2`, now.UnixMilli(), limit)
 }
 
-// PausedSources returns the paused sources that each cluster has a record for, by its ID.
-func (q *Queries) PausedSources(ctx context.Context, clusterIDs ...string) (map[string][]string, error) {
-	type pause struct{ clusterID, source string }
-	found, err := collectIn(ctx, q, func(p *pause) []any { return []any{&p.clusterID, &p.source} },
-		`SELECT r.cluster_id, s.name FROM records r JOIN sources s ON s.workspace = r.workspace AND s.name = r.source
-		WHERE s.paused AND r.cluster_id IN`, "", clusterIDs)
-	paused := map[string][]string{}
-	for _, p := range found {
-		paused[p.clusterID] = append(paused[p.clusterID], p.source)
-	}
-	for _, names := range paused {
-		slices.Sort(names)
-	}
-	return paused, err
+// PausedSources returns the paused sources that a cluster has a record for.
+func (q *Queries) PausedSources(ctx context.Context, clusterID string) ([]string, error) {
+	names, err := collect(ctx, q, column[string], `SELECT s.name FROM records r JOIN sources s ON s.workspace = r.workspace AND s.name = r.source
+		WHERE r.cluster_id = $1 AND s.paused`, clusterID)
+	slices.Sort(names)
+	return names, err
 }
 
 // PutSource creates or replaces a source.

@@ -34,7 +34,6 @@ type API struct {
 	planner *planner.Planner
 	gateway *gateway.Gateway
 	ca      *identity.CA
-	roll    *roll
 	// sweep asks for a workspace's clusters to be looked at soon.
 	sweep func(workspace string)
 	log   *zap.Logger
@@ -46,15 +45,14 @@ type API struct {
 
 // New returns the API. Call Run too.
 func New(p *planner.Planner, g *gateway.Gateway, ca *identity.CA, sweep func(workspace string), log *zap.Logger) *API {
-	r := &roll{store: p.Store, gather: p.Timing.CheckIn.Std() / 400}
-	return &API{store: p.Store, planner: p, gateway: g, ca: ca, roll: r, sweep: sweep, log: log, seen: map[digest.Digest]time.Time{}}
+	return &API{store: p.Store, planner: p, gateway: g, ca: ca, sweep: sweep, log: log, seen: map[digest.Digest]time.Time{}}
 }
 
 // Route adds the routes.
 func (a *API) Route(mux *web.Mux) {
 	mux.Handle("POST "+wire.PathJoin, web.Within(joinLimits, a.join))
 	mux.Handle("POST "+wire.PathRenew, web.Within(joinLimits, a.renew))
-	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.checkIn))
+	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.authenticated(a.checkIn)))
 	mux.Handle("POST "+wire.PathDiffs+"{id}", web.Within(reportLimits, a.authenticated(a.diff)))
 	mux.Handle("GET "+wire.PathBlobs+"{digest}", web.Within(blobLimits, a.authenticated(a.blob)))
 	mux.Handle("POST "+wire.PathBatch, web.Within(batchLimits, a.authenticated(a.batch)))

@@ -14,13 +14,8 @@ import (
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
-func (a *API) checkIn(w http.ResponseWriter, r *http.Request) error {
-	ctx := r.Context()
-	found, err := a.roll.find(ctx, web.Bearer(r))
-	if err != nil {
-		return err
-	}
-	c, now := found.Cluster, time.Now()
+func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) error {
+	ctx, now := r.Context(), time.Now()
 	var in wire.CheckIn
 	if err := web.Decode(r, &in, false); err != nil {
 		return err
@@ -43,15 +38,15 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request) error {
 	switch {
 	case in.Report == nil && in.ReportDigest != c.Agent.ReportDigest:
 		// It does not count as online until the hub knows what it runs.
-		return a.welcome(w, found, true)
+		return a.welcome(ctx, w, c, true)
 	case agent == c.Agent && !back:
 		a.mu.Lock()
 		a.seen[c.CredentialHash] = now
 		a.mu.Unlock()
-		return a.welcome(w, found, false)
+		return a.welcome(ctx, w, c, false)
 	}
 
-	err = a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
+	err := a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
 		c, err := tx.ClusterByCredential(ctx, web.Bearer(r))
 		if errors.Is(err, store.ErrNotFound) {
 			return errRevoked
@@ -74,12 +69,16 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request) error {
 	if back {
 		a.sweep(c.Workspace)
 	}
-	return a.welcome(w, found, false)
+	return a.welcome(ctx, w, c, false)
 }
 
-func (a *API) welcome(w http.ResponseWriter, c present, resend bool) error {
+func (a *API) welcome(ctx context.Context, w http.ResponseWriter, c store.Cluster, resend bool) error {
+	paused, err := a.store.PausedSources(ctx, c.ID)
+	if err != nil {
+		return err
+	}
 	return web.Encode(w, wire.Welcome{
-		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: c.pausedSources,
+		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: paused,
 		CA: a.ca.Pin(), Renew: time.Since(c.CredentialIssued) > renewAfter,
 	})
 }
