@@ -211,6 +211,19 @@ func TestWatchingForACommit(t *testing.T) {
 	})
 }
 
+func TestAPlanThatFailsSaysWhyOnStderr(t *testing.T) {
+	h := newFakeHub(t)
+	h.on(api.PlanSource, api.Plan{Groups: []api.PlanGroup{{
+		Clusters: []string{"eu-1"},
+		Releases: []api.PlanRelease{{Bundle: "web", Action: "upgrade", Error: "parse error at (web/templates/app.yaml:11)"}},
+	}}})
+	got := runLine(t, "plan shop -o markdown")
+
+	assert.Equal(t, 2, got.code)
+	assert.Contains(t, got.stdout, "parse error")
+	assert.Equal(t, "error: cannot plan web on eu-1: parse error at (web/templates/app.yaml:11)\n", got.stderr)
+}
+
 func TestPlan(t *testing.T) {
 	same, changed := api.Plan{Changes: api.Changes{Unchanged: 1}}, api.Plan{Changes: api.Changes{Remove: 1}}
 	broken := api.Plan{Groups: []api.PlanGroup{{Releases: []api.PlanRelease{{Action: "broken", Error: "no chart"}}}}}

@@ -90,17 +90,22 @@ func (f *specFlags) preview(ctx context.Context, h *client.Client, args []string
 
 // printPlan fails as bad input if any part of the plan could not be made.
 func (a *app) printPlan(out *output, plan api.Plan) error {
-	faults := a.printProblems(plan.Problems)
-	for _, group := range plan.Groups {
-		for _, release := range group.Releases {
-			if release.Error != "" {
-				faults = exitBadInput
-			}
-		}
-	}
+	faults := cmp.Or(a.printProblems(plan.Problems), firstReleaseError(plan))
 	text := view.Plan(a.out.Look, plan)
 	if out.format == formatMarkdown {
 		text = view.PlanMarkdown(plan)
 	}
 	return cmp.Or(a.report(out, plan, text), a.out.Err(), faults)
+}
+
+// firstReleaseError repeats an error of the plan for stderr, since a CI job sends the plan itself to a file.
+func firstReleaseError(plan api.Plan) error {
+	for _, group := range plan.Groups {
+		for _, release := range group.Releases {
+			if release.Error != "" {
+				return usagef("cannot plan %s on %s: %s", release.Bundle, view.Names(group.Clusters), release.Error)
+			}
+		}
+	}
+	return nil
 }
