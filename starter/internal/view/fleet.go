@@ -158,13 +158,19 @@ func (f fleet) overview(l screen.Look) string {
 	fits := func(grid string) bool {
 		return !slices.ContainsFunc(strings.Split(grid, "\n"), func(line string) bool { return screen.Width(line) > cmp.Or(l.Width, gridWidth) })
 	}
-	if grid := f.grid(l, stateName, func(i int) string { return f.bundles[i].bundle }); fits(grid) {
+	if grid := f.grid(l, stateName, func(i int) string { return f.title(f.bundles[i]) }); fits(grid) {
 		return grid
 	}
 	if grid := f.grid(l, stateMark, func(i int) string { return strconv.Itoa(i + 1) }); fits(grid) {
 		return sections(grid, f.legend(l))
 	}
 	return f.summary(l)
+}
+
+// title names a bundle, and its source too if another source has a bundle of that name.
+func (f fleet) title(id bundleID) string {
+	shared := slices.ContainsFunc(f.bundles, func(other bundleID) bool { return other.bundle == id.bundle && other.source != id.source })
+	return id.bundle + when(shared, " ("+id.source+")")
 }
 
 func (f fleet) grid(l screen.Look, cell func(screen.Look, wire.State) string, title func(int) string) string {
@@ -200,7 +206,7 @@ func (f fleet) legend(l screen.Look) string {
 	var entries, marks []string
 	widest := 0
 	for i, id := range f.bundles {
-		entries = append(entries, l.Paint(screen.Faint, screen.Pad(strconv.Itoa(i+1), 3))+id.bundle)
+		entries = append(entries, l.Paint(screen.Faint, screen.Pad(strconv.Itoa(i+1), 3))+f.title(id))
 		widest = max(widest, screen.Width(entries[i])+2)
 	}
 	var b strings.Builder
@@ -221,7 +227,7 @@ func (f fleet) summary(l screen.Look) string {
 	var rows [][]string
 	shown := l.First(len(f.bundles), fewLines)
 	for _, id := range f.bundles[:shown] {
-		rows = append(rows, []string{id.bundle, f.byBundle[id].ready(), f.byBundle[id].unusual(l)})
+		rows = append(rows, []string{f.title(id), f.byBundle[id].ready(), f.byBundle[id].unusual(l)})
 	}
 	if len(rows) == 0 {
 		return ""

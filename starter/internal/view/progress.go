@@ -1,7 +1,6 @@
 package view
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
@@ -33,7 +32,7 @@ func Facts(l screen.Look, r api.Rollout) []string {
 	fact := func(name, value string) string {
 		return when(value != "", l.Hang(screen.Pad(l.Paint(screen.Faint, name), len("Workflow  ")), value))
 	}
-	of := when(r.Of != 0, fmt.Sprintf(", the %s of %s/%d", r.Kind, r.Source, r.Of))
+	of := when(r.Of != 0, ", the "+words.Kind(r))
 	facts := []string{
 		fact("Rollout", l.Paint(screen.Strong, r.Name())+of),
 		fact("Console", r.Page),

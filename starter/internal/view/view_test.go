@@ -202,3 +202,19 @@ func TestAnUndoDoesNotLookLikeARolloutOfItsCommit(t *testing.T) {
 		assert.Contains(t, text, "undo "+short(commit))
 	}
 }
+
+func TestARollbackNamesTheVersionThatItGoesTo(t *testing.T) {
+	rollback := api.Rollout{Source: "shop", Number: 3, Kind: api.KindRollback, Of: 1}
+	assert.Equal(t, "Rollout   shop/3, the rollback to shop/1\n", Facts(screen.Look{}, rollback)[0])
+}
+
+func TestStatusTellsApartBundlesOfOneName(t *testing.T) {
+	for view, size := range map[string][2]int{"words": {3, 2}, "marks": {3, 14}, "summary": {40, 2}} {
+		status := sampleStatus(size[0], size[1])
+		status.Clusters[2].Releases[0].Source = "staging"
+		text := Fleet(screen.Look{}, now, status)
+		assert.Contains(t, text, "shop-app-1 (shop)", view)
+		assert.Contains(t, text, "shop-app-1 (staging)", view)
+		assert.NotContains(t, text, "shop-app-2 (", view)
+	}
+}
