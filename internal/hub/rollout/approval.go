@@ -91,8 +91,10 @@ func (r *Rollout) Approve(a Approval) error {
 	switch {
 	case given >= 0:
 		return Refuse("%s already has its approval of %s, by %s", r.ID, r.Approvals[given].Gate, r.Approvals[given].By)
-	case a.GateID != "" && a.GateID != r.WaitsAt.ID:
+	case a.GateID != "" && r.WaitsAt.ID == "":
 		return Refuse("%s is not waiting at the gate %q: it is %s", r.ID, a.GateID, r.doing())
+	case a.GateID != "" && a.GateID != r.WaitsAt.ID:
+		return Refuse("%s is not waiting at the gate %q, but at %q", r.ID, a.GateID, r.WaitsAt.ID)
 	case r.WaitsAt.ID == "" && len(a.Override) == 0:
 		return Refuse("%s is not waiting for approval: it is %s", r.ID, r.doing())
 	}

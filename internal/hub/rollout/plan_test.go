@@ -53,9 +53,10 @@ func TestAnApprovalOpensOneGateOnce(t *testing.T) {
 	r := rollout.Rollout{ID: rollout.SourceID{Name: "shop"}.Rollout(7), Kind: rollout.KindDeploy}
 	r.Begin()
 	assert.ErrorContains(t, r.Approve(rollout.Approval{}), "not waiting for approval")
+	assert.ErrorContains(t, r.Approve(rollout.Approval{GateID: canary.ID}), `not waiting at the gate "wave-canary": it is`)
 
 	r.Note("waiting", canary, rollout.Closed{})
-	assert.ErrorContains(t, r.Approve(rollout.Approval{GateID: production.ID}), "not waiting at the gate")
+	assert.ErrorContains(t, r.Approve(rollout.Approval{GateID: production.ID}), `not waiting at the gate "wave-production", but at "wave-canary"`)
 	require.NoError(t, r.Approve(rollout.Approval{GateID: canary.ID, By: "admin"}))
 	r.Note("waiting", canary, rollout.Closed{})
 	assert.Equal(t, rollout.Running, r.State, "a workflow that has yet to hear of the approval does not close the gate again")
