@@ -71,9 +71,14 @@ func (t Trust) verify(chain []*x509.Certificate, name string) error {
 		roots.AppendCertsFromPEM(t.ExtraCAs)
 		options.Roots, options.DNSName = roots, name
 	}
-	if _, err := chain[0].Verify(options); err != nil {
+	_, err := chain[0].Verify(options)
+	switch {
+	case err == nil:
+		return nil
+	case t.Pin == "":
+		return fmt.Errorf("its certificate is not from a trusted CA (give --ca-file a file with the output of `slipway-worker ca show`): %w", err)
+	default:
 		return fmt.Errorf("its certificate is not from this hub's CA or a trusted one "+
 			"(behind a proxy that ends TLS, give --ca-file; if the CA was retired, get a new token or config): %w", err)
 	}
-	return nil
 }

@@ -81,6 +81,12 @@ func TestWhichServersMayBeTheHub(t *testing.T) {
 	}
 }
 
+func TestAFirstLoginIsToldWhereToGetTheCA(t *testing.T) {
+	hub := sign(t, nil, time.Hour)
+	leaf := sign(t, hub, time.Hour, net.IPv4(127, 0, 0, 1))
+	assert.ErrorContains(t, Trust{}.verify([]*x509.Certificate{leaf.Certificate, hub.Certificate}, "127.0.0.1"), "slipway-worker ca show")
+}
+
 func TestNoClientIsMadeOfBadSettings(t *testing.T) {
 	_, err := New("http://127.0.0.1", "", Trust{})
 	require.ErrorContains(t, err, "not an https URL")
