@@ -194,18 +194,27 @@ func (a *API) causes(ctx context.Context, r rollout.Rollout, members []rollout.M
 		if !live {
 			causes = m.Causes
 		}
-		for _, c := range causes {
-			if c.Reason == "" && !c.Failed {
-				continue // It is simply on its way.
-			}
-			i := slices.IndexFunc(groups, func(g api.Cause) bool {
-				return g.Failed == c.Failed && g.Bundle == c.Bundle && g.Reason == c.Reason && (c.Reason != wire.ReasonDeletionHeld || g.Diff == c.Diff)
-			})
-			if i < 0 {
-				i, groups = len(groups), append(groups, causeView(c))
-			}
-			groups[i].Clusters = append(groups[i].Clusters, m.Cluster)
-		}
+		groups = addCauses(groups, m.Cluster, causes)
 	}
 	return groups, nil
+}
+
+// addCauses puts a cluster in the group of each of its causes, once.
+func addCauses(groups []api.Cause, cluster string, causes []rollout.Cause) []api.Cause {
+	for _, c := range causes {
+		if c.Reason == "" && !c.Failed {
+			continue // It is simply on its way.
+		}
+		i := slices.IndexFunc(groups, func(g api.Cause) bool {
+			return g.Failed == c.Failed && g.Bundle == c.Bundle && g.Reason == c.Reason && (c.Reason != wire.ReasonDeletionHeld || g.Diff == c.Diff)
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, causeView(c))
+		}
+		// Two bundles that claim one name give a cluster the same cause twice.
+		if listed := groups[i].Clusters; len(listed) == 0 || listed[len(listed)-1] != cluster {
+			groups[i].Clusters = append(listed, cluster)
+		}
+	}
+	return groups
 }
