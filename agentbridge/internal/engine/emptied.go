@@ -7,7 +7,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
@@ -17,8 +16,8 @@ import (
 // This file clears the records of dropped releases whose objects have all been
 // handed over. No removal may ever come for one, and `helm uninstall` of it would delete those objects.
 
-// emptiedGather lets many releases change before the next look, which goes through all of them.
-// Most that are dropped have been removed by then, and need no look.
+// emptiedGather is how long a look waits, unless a release takes objects meanwhile.
+// Most releases that are dropped have been removed by then, and need no look.
 const emptiedGather = time.Second
 
 // droppedRelease is a release that its source no longer assigns, and what is known of it.
@@ -30,21 +29,15 @@ type droppedRelease struct {
 	taken int
 }
 
-// lookForEmptied has clearEmptied look again. It does not block.
-func (e *Engine) lookForEmptied() { ring(e.handedOver) }
+// lookForEmptied has clearEmptied look again soon. It does not block.
+func (e *Engine) lookForEmptied() { ring(e.dropsChanged) }
 
 // clearEmptied runs until ctx ends.
 func (e *Engine) clearEmptied(ctx context.Context) {
 	known := map[assignment.Release]*droppedRelease{}
 	var retryAt time.Time
 	for failures := 0; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-e.handedOver:
-		case <-after(retryAt):
-		}
-		if !backoff.Sleep(ctx, emptiedGather) {
+		if !e.awaitLook(ctx, retryAt) {
 			return
 		}
 
@@ -63,6 +56,23 @@ func (e *Engine) clearEmptied(ctx context.Context) {
 		// One failure is usual: a removal has just deleted the records, and the watch has yet to say so.
 		if failures > 1 {
 			e.Log.Warn("cannot tell whether a dropped release was handed over: trying again", zap.String("reason", string(classify(failed).Reason)))
+		}
+	}
+}
+
+// awaitLook returns false if ctx ends first. A handover is looked at at once, since an undo may soon take its heir away.
+func (e *Engine) awaitLook(ctx context.Context, due time.Time) bool {
+	changed := e.dropsChanged
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-e.handedOver:
+			return true
+		case <-after(due):
+			return true
+		case <-changed:
+			due, changed = time.Now().Add(emptiedGather), nil
 		}
 	}
 }

@@ -85,8 +85,9 @@ type Engine struct {
 	accounts     *watch.Cache[bool]
 	valuesFeeds  map[string]func() *watch.Cache[valuesVersion]
 	watchKinds   func()
-	// handedOver has a signal when a dropped release may have lost its last object.
-	handedOver chan struct{}
+	// handedOver has a signal when a release may have taken the last object of a dropped one,
+	// and dropsChanged when anything else about dropped releases may have changed.
+	handedOver, dropsChanged chan struct{}
 
 	// ledgerMu orders the changes that must be on record before they take effect.
 	ledgerMu sync.Mutex
@@ -153,6 +154,7 @@ func Start(ctx context.Context, config Config) (*Engine, error) {
 		droppedSoftware: map[assignment.Release]*wire.Software{},
 		changed:         make(chan struct{}),
 		handedOver:      make(chan struct{}, 1),
+		dropsChanged:    make(chan struct{}, 1),
 	}
 	e.watcher = monitor.NewWatcher(ctx, config.Clients, config.Resync, config.Helm.Rehearse, ledgerRuns{e})
 	records := e.startWatches(ctx)

@@ -179,7 +179,7 @@ func (o *owner) adoptObjects(ctx context.Context, g *goal, result release.Result
 	}
 	o.indexObjects()
 	e.mu.Unlock()
-	e.lookForEmptied()
+	ring(e.handedOver)
 
 	o.loaded, o.declared, o.tracked, o.objects = result.State.Deployed, result.Software, false, nil
 	if !deployed {
