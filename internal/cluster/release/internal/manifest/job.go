@@ -5,12 +5,19 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"runtime/debug"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/slipway-cd/slipway/internal/base/child"
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
+)
+
+// A child's usual pace of collection suits small charts, and would let the heap for a large one grow to three times what is live.
+const (
+	frugalContent = 1 << 20
+	frugalPace    = 50
 )
 
 var job = child.Job[order, outcome]{Name: "render", Work: work}
@@ -71,6 +78,9 @@ func work(in order, ask child.Ask) (out outcome, err error) {
 			err = fmt.Errorf("the chart cannot be rendered: %v", cause)
 		}
 	}()
+	if sizeOfContent(in.Content) > frugalContent {
+		defer debug.SetGCPercent(debug.SetGCPercent(frugalPace))
+	}
 	req, err := in.request()
 	if err != nil {
 		return outcome{}, fmt.Errorf("decode the values: %w", err)

@@ -38,6 +38,7 @@ func (r *Rendered) excess(encoded int) string {
 				// Its name may be made from a secret.
 				object = fmt.Sprintf("an object of %s is over the %d MiB that an API server takes", source, maxObject>>20)
 			}
+			o.Object = nil // Only its size is needed.
 			return nil
 		})
 	}
