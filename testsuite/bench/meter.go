@@ -84,6 +84,10 @@ func (m *meter) end() (map[string]usage, error) {
 			used[name] = used[name].with(usage{cpu: cpu - m.before[pid], peak: size.peak})
 		}
 	}
+	// The commands were the benchmark's children, so its own times include theirs.
+	own := used[benchProcess]
+	own.cpu = max(0, own.cpu-m.commands.cpu)
+	used[benchProcess] = own
 	m.agentPeak = max(m.agentPeak, used[agentProcess].peak)
 	return used, nil
 }
