@@ -52,7 +52,7 @@ func Register(r worker.ActivityRegistry, temporal client.Client, p *planner.Plan
 	beat := p.Timing.CheckIn.Std() / 2
 	register(r, flow.MakeVersion, heartbeating(beat, h.makeVersion))
 	register(r, flow.MakePlan, heartbeating(beat, h.plan))
-	register(r, flow.Record, heartbeating(beat, paced(h.record)))
+	register(r, flow.Record, heartbeating(beat, newPace(p.Store, p.Timing).limit(h.record)))
 	register(r, flow.AwaitOnline, heartbeating(beat, h.awaitOnline))
 	register(r, flow.AwaitEnd, heartbeating(beat, h.awaitEnd))
 	register(r, flow.WatchHealth, heartbeating(beat, h.watchHealth))

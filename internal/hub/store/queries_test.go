@@ -200,3 +200,26 @@ func TestQueriesOfRollouts(t *testing.T) {
 	planned := rollout.Rollout{ID: one, Plan: &rollout.Plan{Waves: make([]rollout.Wave, 3)}}
 	assert.Equal(t, []rollout.Tally{{rollout.OutcomeReady: 1}, {rollout.OutcomeStopped: 1}, {}}, got(f.Tallies(ctx, planned)))
 }
+
+func TestASetIsInTransitUntilItsClusterReportsIt(t *testing.T) {
+	f, ctx := open(t), t.Context()
+	fleet := []Cluster{f.cluster("silent"), f.cluster("behind"), f.cluster("installing"), f.cluster("waiting")}
+	f.update(func(tx *Tx) error {
+		got(tx.AddRollout(ctx, &Source{ID: shop}, rollout.Rollout{}))
+		var all []rollout.Member
+		for i, c := range fleet {
+			all = append(all, rollout.Member{ID: rollout.MemberID{Index: i}, ClusterID: c.ID, Outcome: rollout.OutcomeRunning})
+			a := rollout.Unassigned(c.ID, shop)
+			a.Record.Generation = 7
+			require.NoError(t, tx.PutAssigned(ctx, a))
+		}
+		all[3].Outcome = rollout.OutcomePending
+		return tx.PutMembers(ctx, shop.Rollout(1), all)
+	})
+	f.report(fleet[1], wire.SourceReport{Source: "shop", Generation: 6})
+	f.report(fleet[2], wire.SourceReport{Source: "shop", Generation: 7})
+	assert.Equal(t, 2, got(f.SetsInTransit(ctx)))
+
+	require.NoError(t, f.ChangeRollout(ctx, shop.Rollout(1), func(r *rollout.Rollout) error { r.Finish(rollout.Failure(""), moment); return nil }))
+	assert.Zero(t, got(f.SetsInTransit(ctx)))
+}
