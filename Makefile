@@ -60,13 +60,13 @@ bench-large:
 	go run ./testsuite/bench -large
 
 bench-hub:
-	go run ./testsuite/bench/hub
+	go run ./testsuite/bench/hub $(ARGS)
 
 bench-console:
 	go run ./testsuite/bench/hub -console $(ARGS)
 
 bench-workers:
-	go run ./testsuite/bench/hub -runs 1 -workers 3 -clusters 10000 -plan-clusters 0
+	go run ./testsuite/bench/hub -runs 1 -workers 3 -clusters 1500 -plan-clusters 0 $(ARGS)
 
 bench-memory:
 	go run ./testsuite/bench/hub -runs 1 -memory data,source,index,rollouts
