@@ -213,7 +213,7 @@ func addCauses(groups []api.Cause, cluster string, causes []rollout.Cause) []api
 		}
 		// Two bundles that claim one name give a cluster the same cause twice.
 		if listed := groups[i].Clusters; len(listed) == 0 || listed[len(listed)-1] != cluster {
-			groups[i].Clusters = append(listed, cluster)
+			groups[i].Clusters = append(groups[i].Clusters, cluster)
 		}
 	}
 	return groups
