@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/slipway-cd/slipway/internal/testkit/process"
 	"github.com/slipway-cd/slipway/testsuite/compare/internal/verdict"
 	"github.com/slipway-cd/slipway/testsuite/internal/chartdir"
 )
@@ -99,11 +101,28 @@ func (t *trial) unattended() []metav1.TypeMeta {
 // edit runs the input's kubectl commands for a step.
 func (t *trial) edit(ctx context.Context, l *lane, step verdict.Step) (outcome, error) {
 	for _, args := range t.in.Before[string(step)] {
-		cmd := l.command(ctx, l.editor, t.lab.tools.kubectl, append([]string{"--namespace", t.in.Namespace}, args...)...)
-		cmd.Dir = t.in.Dir
-		if _, err := stdout(cmd); err != nil {
+		if err := t.kubectl(ctx, l, args); err != nil {
 			return outcome{}, err
 		}
 	}
 	return outcome{}, nil
+}
+
+// kubectl repeats a command that says it is unfinished. A server-side apply that loses a race
+// with a controller exits with 0, and leaves the fields of an earlier client-side one in place.
+func (t *trial) kubectl(ctx context.Context, l *lane, args []string) error {
+	const unfinished, attempts = "will be retried next time you apply", 5
+	for attempt := 1; ; attempt++ {
+		cmd := l.command(ctx, l.editor, t.lab.tools.kubectl, append([]string{"--namespace", t.in.Namespace}, args...)...)
+		cmd.Dir, cmd.SysProcAttr = t.in.Dir, process.Attributes()
+		out, err := cmd.CombinedOutput()
+		switch {
+		case err != nil:
+			return fmt.Errorf("run %s: %w\n%s", cmd, err, out)
+		case !bytes.Contains(out, []byte(unfinished)):
+			return nil
+		case attempt == attempts:
+			return fmt.Errorf("%s is still unfinished after %d runs:\n%s", cmd, attempts, out)
+		}
+	}
 }
