@@ -179,24 +179,26 @@ func TestASourceThatIsOnlyAChart(t *testing.T) {
 	assert.True(t, r.Targets(prod))
 }
 
+func sopsFixture(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile("internal/sops/testdata/" + name)
+	require.NoError(t, err)
+	return string(data)
+}
+
 func TestSOPS(t *testing.T) {
-	fixture := func(name string) string {
-		data, err := os.ReadFile("internal/sops/testdata/" + name)
-		require.NoError(t, err)
-		return string(data)
-	}
-	keys := revision.Env{AgeKeys: []string{fixture("keys.txt")}}
+	keys := revision.Env{AgeKeys: []string{sopsFixture(t, "keys.txt")}}
 	chart := repo{
-		"Chart.yaml": chartYAML, "secret.yaml": fixture("values.yaml"), "unlisted.yaml": fixture("values.yaml"), "other.yaml": "password: plain", "alike.yaml": "port: 5432",
+		"Chart.yaml": chartYAML, "secret.yaml": sopsFixture(t, "values.yaml"), "unlisted.yaml": sopsFixture(t, "values.yaml"), "other.yaml": "password: plain", "alike.yaml": "port: 5432",
 		"fleet.yaml": forProd("helm: {valuesFiles: [secret.yaml]}") +
 			"- {clusterName: alike, helm: {valuesFiles: [alike.yaml]}}\n" +
 			"- {clusterName: replaced, helm: {valuesFiles: [secret.yaml, other.yaml]}}\n" +
 			`- {clusterName: quoted, helm: {templateValues: {a: '${ print "hunter" 2 | fail }'}}}`,
 	}
-	raw := repo{"a.yaml": configMap("a"), "overlays/prod/s.yaml": fixture("manifests.yaml"), "fleet.yaml": forProd("yaml: {overlays: [prod]}")}
+	raw := repo{"a.yaml": configMap("a"), "overlays/prod/s.yaml": sopsFixture(t, "manifests.yaml"), "fleet.yaml": forProd("yaml: {overlays: [prod]}")}
 	kustomized := repo{
 		"dev/kustomization.yaml": "resources: [a.yaml]", "dev/a.yaml": configMap("a"),
-		"prod/kustomization.yaml": "resources: [s.yaml]", "prod/s.yaml": fixture("manifests.yaml"),
+		"prod/kustomization.yaml": "resources: [s.yaml]", "prod/s.yaml": sopsFixture(t, "manifests.yaml"),
 		"fleet.yaml": "kustomize: {dir: dev}" + forProd("kustomize: {dir: prod}"),
 	}
 	for _, files := range []repo{chart, raw, kustomized} {
@@ -220,19 +222,15 @@ func TestSOPS(t *testing.T) {
 	assert.NotContains(t, string(only(t, r, cluster("replaced")).Assignment.Spec), "hunter2")
 	assert.Empty(t, only(t, r, cluster("alike")).spec.Secrets, "its port equals an encrypted one by chance")
 
-	chart["values.yaml"] = fixture("values.yaml")
+	chart["values.yaml"] = sopsFixture(t, "values.yaml")
 	assert.Contains(t, only(t, build(t, chart, everywhere(), keys), dev).spec.Secrets, "hunter2")
 	assert.ErrorContains(t, r.Assign(cluster("quoted"), nil)[0].Problem, "error calling fail: ***")
 }
 
 func TestAGeneratorGetsAnEncryptedFilesOwnTextOrNothing(t *testing.T) {
 	generate := func(field, name string) *revision.Revision {
-		data, err := os.ReadFile("internal/sops/testdata/" + name)
-		require.NoError(t, err)
-		keys, err := os.ReadFile("internal/sops/testdata/keys.txt")
-		require.NoError(t, err)
-		files := repo{name: string(data), "kustomization.yaml": "configMapGenerator: [{name: a, " + field + ": [" + name + "]}]"}
-		return build(t, files, everywhere(), revision.Env{AgeKeys: []string{string(keys)}})
+		files := repo{name: sopsFixture(t, name), "kustomization.yaml": "configMapGenerator: [{name: a, " + field + ": [" + name + "]}]"}
+		return build(t, files, everywhere(), revision.Env{AgeKeys: []string{sopsFixture(t, "keys.txt")}})
 	}
 	got := only(t, generate("envs", "settings.whole.env"), dev)
 	assert.Contains(t, string(got.content.Manifests), "PASSWORD: hunter2")
@@ -242,11 +240,6 @@ func TestAGeneratorGetsAnEncryptedFilesOwnTextOrNothing(t *testing.T) {
 }
 
 func TestWhatAReplacementCutsFromASecretIsASecret(t *testing.T) {
-	fixture := func(name string) string {
-		data, err := os.ReadFile("internal/sops/testdata/" + name)
-		require.NoError(t, err)
-		return string(data)
-	}
 	const (
 		head = "resources: [a.yaml]\nconfigMapGenerator: [{name: all, envs: [settings.env]}]\n"
 		// These take "nter2" from "hunter2", and then "ter2" from that.
@@ -264,8 +257,8 @@ func TestWhatAReplacementCutsFromASecretIsASecret(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			files["a.yaml"], files["settings.env"] = configMap("a"), fixture("settings.whole.env")
-			got := only(t, build(t, files, everywhere(), revision.Env{AgeKeys: []string{fixture("keys.txt")}}), dev)
+			files["a.yaml"], files["settings.env"] = configMap("a"), sopsFixture(t, "settings.whole.env")
+			got := only(t, build(t, files, everywhere(), revision.Env{AgeKeys: []string{sopsFixture(t, "keys.txt")}}), dev)
 			require.Contains(t, string(got.content.Manifests), "two: ter2")
 			assert.Subset(t, got.spec.Secrets, []string{"hunter2", "nter2", "ter2"})
 			assert.NotContains(t, got.spec.Secrets, "h", "no replacement takes the first piece")

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/slipway-cd/slipway/internal/protocol/wire"
-
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 func (q *Queries) blob(workspace string, d digest.Digest, data *[]byte) sealed {

@@ -53,15 +53,11 @@ func (q *Queries) MembersThatAre(ctx context.Context, w rollout.WaveID, outcome 
 
 // SetsInTransit counts, over all rollouts under way, the members at work whose clusters have yet to report their sets.
 func (q *Queries) SetsInTransit(ctx context.Context) (int, error) {
-	counts, err := collect(ctx, q, func(n *int) []any { return []any{n} }, `SELECT COUNT(*) FROM members m
+	return first(collect(ctx, q, column[int], `SELECT COUNT(*) FROM members m
 		JOIN records a ON a.cluster_id = m.cluster_id AND a.source = m.source
 		LEFT JOIN reports b ON b.cluster_id = m.cluster_id AND b.source = m.source
 		WHERE (m.workspace, m.source, m.number) IN (SELECT workspace, source, number FROM rollouts WHERE ended_at = 0)
-		AND m.outcome = $1 AND COALESCE(b.generation, 0) < a.generation`, rollout.OutcomeRunning)
-	if err != nil {
-		return 0, err
-	}
-	return counts[0], nil
+		AND m.outcome = $1 AND COALESCE(b.generation, 0) < a.generation`, rollout.OutcomeRunning))
 }
 
 // ReadyButTroubled returns a wave's ready members whose clusters have reported trouble with the source since ForgetTrouble.

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/slipway-cd/slipway/internal/hub/status"
-
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/status"
 	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 )
 

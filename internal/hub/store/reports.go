@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/slipway-cd/slipway/internal/hub/status"
-
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/hub/status"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
