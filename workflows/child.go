@@ -47,17 +47,19 @@ func (d *dispatcher) start(ctx workflow.Context, queued flow.Queued) {
 	future := workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, options), flow.WorkflowRollout, c.id)
 	d.follow(ctx, c, func(ctx workflow.Context) (terminated bool) {
 		err := future.GetChildWorkflowExecution().Get(ctx, nil)
-		if c.started = true; err == nil {
-			return temporal.IsTerminatedError(future.Get(ctx, nil))
+		if _, c.adopted = errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); c.adopted {
+			// Nobody has told it of what has changed. That comes first, since a run that continues as new may drop its signals.
+			c.wake(ctx)
+			// A newer rollout may be waiting to take over.
+			c.started, d.changed = true, true
+			return c.awaitEnd(ctx, d.timing)
 		}
-		if _, running := errors.AsType[*temporal.ChildWorkflowExecutionAlreadyStartedError](err); !running {
+		c.started = true
+		if err != nil {
 			_ = workflow.Sleep(ctx, time.Second) // It stays in the queue, and is started again.
 			return false
 		}
-		// Nobody has told it of what has changed, and a newer rollout may be waiting to take over.
-		c.adopted, d.changed = true, true
-		c.wake(ctx)
-		return c.awaitEnd(ctx, d.timing)
+		return temporal.IsTerminatedError(future.Get(ctx, nil))
 	})
 }
 

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -218,4 +219,21 @@ func TestASourceThatIsNeverIdleShedsItsHistory(t *testing.T) {
 		r.Expect(r.Ship(bundles{"web": "v3"}, checkIn), api.RolloutAwaitingApproval, "wave prod")
 		require.Greater(r.t, r.temporal.continued.Load(), before)
 	})
+}
+
+// The source's next workflow finds the rollout running, and must wake it before it continues as new. The seed decides which comes first.
+func TestAnApprovalReachesARolloutThatHasLostItsSource(t *testing.T) {
+	for seed := range uint64(20) {
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			seeded(t, seed, canaryThenProd, func(r *rig) {
+				r.Start(bundles{"web": "v1"})
+				waiting := r.Ship(bundles{"web": "v2"}, checkIn)
+				r.Terminate(sourceWorkflow)
+				r.temporal.longHistories = true
+				require.NoError(r.t, r.Approve(waiting))
+				r.Advance(checkIn)
+				require.Equal(r.t, "v2", r.Runs("prod", "web"))
+			})
+		})
+	}
 }
