@@ -3,6 +3,7 @@ package operators
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -18,16 +19,21 @@ func (a *API) setCredential(ctx context.Context, r request, c credential.Credent
 		return none{}, bad("%v", err)
 	}
 	return none{}, a.Store.Update(ctx, func(tx *store.Tx) error {
-		return withoutFallback(ctx, tx, r.workspace, c.Name, func() error {
-			_, err := putCredential(ctx, tx, r.workspace, c)
-			return err
-		})
+		_, err := putCredential(ctx, tx, r.workspace, c)
+		return err
 	})
 }
 
 // withoutFallback changes one credential, and fails if a source that it covered would then send gitcredential instead.
 // A deployer may have chosen that source's host while another credential stood before it.
 func withoutFallback(ctx context.Context, tx *store.Tx, workspace, name string, change func() error) error {
+	// Only a credential with a URL covers a source that does not name it.
+	switch old, err := store.Credentials.Get(ctx, &tx.Queries, workspace, name); {
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return err
+	case old.URL == "":
+		return change()
+	}
 	before, err := store.Credentials.List(ctx, &tx.Queries, workspace)
 	if err != nil {
 		return err
@@ -55,8 +61,11 @@ func withoutFallback(ctx context.Context, tx *store.Tx, workspace, name string, 
 }
 
 // putCredential stores a credential. If that is news, a source that has failed may have lacked just this.
-func putCredential(ctx context.Context, tx *store.Tx, workspace string, c credential.Credential) (api.ApplyResult, error) {
-	result, err := put(ctx, tx, store.Credentials, workspace, c.Name, c)
+func putCredential(ctx context.Context, tx *store.Tx, workspace string, c credential.Credential) (result api.ApplyResult, err error) {
+	err = withoutFallback(ctx, tx, workspace, c.Name, func() (err error) {
+		result, err = put(ctx, tx, store.Credentials, workspace, c.Name, c)
+		return err
+	})
 	if err != nil || result == api.Unchanged {
 		return result, err
 	}

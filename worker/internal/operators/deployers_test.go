@@ -161,6 +161,7 @@ func TestACredentialDoesNotHandItsSourcesToGitcredential(t *testing.T) {
 	const refusal = "the source web would then send the credential gitcredential to https://team.invalid"
 	h.expect(remove(), http.StatusConflict, refusal)
 	h.expect(set("https://team.invalid/other"), http.StatusConflict, refusal)
+	h.expect(h.apply(h.root, api.Object{Workspace: home, Credential: &credential.Credential{Name: "team", Token: "hunter4"}}), http.StatusConflict, refusal)
 	h.expect(h.call(h.root, api.ListCredentials, nil, home), http.StatusOK, `"https://team.invalid"`)
 	h.ok(set("https://team.invalid/acme"))
 
