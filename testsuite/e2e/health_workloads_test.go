@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,9 +113,10 @@ func TestHealthOfJobsThatExpire(t *testing.T) {
 			good, bad := newStaged(t, fleet, name+"-good"), newStaged(t, fleet, name+"-bad")
 			finish := edge.Hold(harness.Namespace, good.name)
 			edge.Hold(harness.Namespace, bad.name)
+			var rollout string
 			for _, s := range []staged{good, bad} {
 				push(s, options)
-				s.start("")
+				rollout = s.start("")
 				awaitHeld(s, edge, "has not completed", "")
 			}
 			restart(t, func() {
@@ -129,9 +131,13 @@ func TestHealthOfJobsThatExpire(t *testing.T) {
 				awaitHeld(bad, edge, "it failed, and has since been deleted", "")
 				return
 			}
-			// A rollout that was waiting delivers again. If the agent has judged the Job by then, that runs it once more.
+			// The rollout that was waiting delivers again, and that must not run the Job once more.
+			bad.watch(1, rollout)
 			edge.AwaitReported(bad.name, wire.StateFailed, wire.ReasonUnhealthy)
 			assert.Empty(t, edge.Message(bad.name+"-user"))
+			assert.Len(t, slices.DeleteFunc(edge.Writes(), func(r cluster.Request) bool {
+				return r.Verb != "create" || r.Resource != "jobs" || r.Name != bad.name
+			}), 1)
 		})
 	}
 

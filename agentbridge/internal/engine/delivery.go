@@ -68,7 +68,7 @@ func (e *Engine) Apply(ctx context.Context, id string, d wire.Delivery) (wire.Re
 func (e *Engine) deliver(ctx context.Context, id string, d wire.Delivery) error {
 	e.ledgerMu.Lock()
 	defer e.ledgerMu.Unlock()
-	entry := staging.Entry{Generation: d.Generation, Set: d.Set, Limits: d.Limits, Approved: d.Approved, Undone: d.Undone, Unproven: d.Unproven}
+	entry := staging.Entry{Generation: d.Generation, Set: d.Set, Request: id, Limits: d.Limits, Approved: d.Approved, Undone: d.Undone, Unproven: d.Unproven}
 	e.mu.Lock()
 	src := e.source(d.Source)
 	err, before, staged := src.admits(d.Generation), src.Entry, src.staged
@@ -79,7 +79,8 @@ func (e *Engine) deliver(ctx context.Context, id string, d wire.Delivery) error 
 	}
 
 	set, err := e.store.ReadSet(ctx, d.Source, d.Set)
-	if err == nil && !entry.Equal(before) {
+	// A request that brings nothing new matters after a restart only if it runs a failed Job again.
+	if err == nil && (!entry.Equal(before) || len(e.ledger.Halts) > 0) {
 		err = e.writeLedger(ctx, e.ledger.With(d.Source, entry, e.releasesAfter(set)))
 	}
 	if err := e.noteStaging(d.Source, err); err != nil {

@@ -17,6 +17,7 @@ type goal struct {
 
 	source           string
 	generation       int64
+	request          string
 	limits           *wire.DeletionLimits
 	bounds           []assignment.Bound
 	approved         []string
@@ -35,6 +36,7 @@ func newGoal(entry staging.Entry, set assignment.Set, a assignment.Assignment, p
 		Assignment: a,
 		source:     set.Source,
 		generation: entry.Generation,
+		request:    entry.Request,
 		limits:     entry.Limits,
 		bounds:     set.Bounds,
 		approved:   entry.Approved,

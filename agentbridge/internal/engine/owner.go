@@ -221,7 +221,7 @@ func (o *owner) begin(interrupt context.CancelFunc) *goal {
 		o.pursued, o.from, o.previewed = g, time.Now(), false
 		o.previewFailure, o.valuesFailure, o.applyFailure, o.attempted, o.objects = nil, nil, nil, "", nil
 		o.tidyings, o.tidyAt, o.takeBack = 0, time.Time{}, takeBackNone
-		if restarted {
+		if restarted || o.halt.Request == g.request {
 			o.recallHalt(g)
 		}
 	}

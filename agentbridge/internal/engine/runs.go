@@ -35,7 +35,7 @@ func (l ledgerRuns) SaveRuns(ctx context.Context, name assignment.Release, runs 
 func (o *owner) noteHalt(ctx context.Context, g *goal, failed kube.Ref) {
 	var halt staging.Halt
 	if failed != (kube.Ref{}) {
-		halt = staging.Halt{Generation: g.generation, Hash: o.attempted, Object: failed}
+		halt = staging.Halt{Generation: g.generation, Request: g.request, Hash: o.attempted, Object: failed}
 	}
 	if halt == o.halt {
 		return
@@ -50,7 +50,7 @@ func (o *owner) noteHalt(ctx context.Context, g *goal, failed kube.Ref) {
 	o.halt = halt
 }
 
-// recallHalt keeps a restart from running a failed Job again. A delivery does, and so do new values.
+// recallHalt keeps a restart, and the retry of a request that it cut short, from running a failed Job again. A new request does, and so do new values.
 func (o *owner) recallHalt(g *goal) {
 	if o.halt.Generation != g.generation {
 		return

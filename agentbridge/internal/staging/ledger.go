@@ -45,6 +45,8 @@ type Ledger struct {
 type Entry struct {
 	Generation int64         `json:"generation"`
 	Set        digest.Digest `json:"set"`
+	// Request names the activity that delivered it. Temporal's retries keep that name.
+	Request string `json:"request,omitempty"`
 	// The rest is as in wire.Delivery.
 	Limits   *wire.DeletionLimits `json:"limits,omitempty"`
 	Approved []string             `json:"approved,omitempty"`
@@ -65,13 +67,14 @@ type Run struct {
 
 // Halt is a Helm run that a failed Job or Pod ended. Running Helm again would run that again.
 type Halt struct {
-	// Generation and Hash are those that Helm ran with.
+	// Generation, Request and Hash are those that Helm ran with.
 	Generation int64         `json:"generation"`
+	Request    string        `json:"request,omitempty"`
 	Hash       digest.Digest `json:"hash"`
 	Object     kube.Ref      `json:"object"`
 }
 
-// Equal reports whether two entries say the same.
+// Equal reports whether two entries say the same, whichever requests brought them.
 func (e Entry) Equal(other Entry) bool {
 	return e.Generation == other.Generation && e.Set == other.Set && reflect.DeepEqual(e.Limits, other.Limits) &&
 		slices.Equal(e.Approved, other.Approved) && slices.Equal(e.Undone, other.Undone) && slices.Equal(e.Unproven, other.Unproven)
