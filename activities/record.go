@@ -73,17 +73,17 @@ type seat struct {
 }
 
 func (h *hub) seats(ctx context.Context, in flow.Turns) ([]seat, error) {
+	members, err := h.store.MembersAt(ctx, in.Rollout, in.Members)
+	if err != nil {
+		return nil, fmt.Errorf("read the members of %s: %w", in.Rollout, err)
+	}
 	seats := make([]seat, len(in.Members))
 	for i, index := range in.Members {
-		m, err := h.store.Member(ctx, rollout.MemberID{Rollout: in.Rollout, Index: index})
-		if err != nil {
-			return nil, fmt.Errorf("read member %d of %s: %w", index, in.Rollout, err)
-		}
-		c, err := h.clusterOf(ctx, m)
+		c, err := h.clusterOf(ctx, members[index])
 		if err != nil {
 			return nil, err
 		}
-		seats[i] = seat{m, c}
+		seats[i] = seat{members[index], c}
 	}
 	return seats, nil
 }

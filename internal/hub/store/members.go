@@ -35,11 +35,6 @@ func (q *Queries) MembersAt(ctx context.Context, r rollout.ID, indexes []int) (m
 	return byIndex, err
 }
 
-// Member returns one member.
-func (q *Queries) Member(ctx context.Context, p rollout.MemberID) (rollout.Member, error) {
-	return members.get(ctx, q, ofRollout+`AND place = $4`, p.Rollout.Workspace, p.Rollout.Name, p.Rollout.Number, p.Index)
-}
-
 // Members returns a rollout's members in order.
 func (q *Queries) Members(ctx context.Context, r rollout.ID) ([]rollout.Member, error) {
 	return members.list(ctx, q, ofRollout+`ORDER BY place`, r.Workspace, r.Name, r.Number)

@@ -194,7 +194,7 @@ func TestQueriesOfRollouts(t *testing.T) {
 	assert.Equal(t, []int{3, 1}, pluck(got(f.LatestRollouts(ctx, shop, 5)), number))
 	assert.Equal(t, []int{2, 3}, pluck(got(f.RolloutsUnderWay(ctx, shop)), number))
 
-	assert.Equal(t, "b", got(f.Member(ctx, rollout.MemberID{Rollout: one, Index: 1})).Cluster)
+	assert.Equal(t, "b", got(f.MembersAt(ctx, one, []int{1}))[1].Cluster)
 	assert.Equal(t, []string{"a", "b"}, pluck(got(f.Members(ctx, one)), cluster))
 	assert.Equal(t, []string{"b"}, pluck(got(f.MembersThatAre(ctx, rollout.WaveID{Rollout: one, Wave: 1}, rollout.OutcomeStopped, 5)), cluster))
 	planned := rollout.Rollout{ID: one, Plan: &rollout.Plan{Waves: make([]rollout.Wave, 3)}}

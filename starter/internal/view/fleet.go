@@ -100,10 +100,12 @@ type fleet struct {
 	all       census
 	byCluster map[string]census
 	byBundle  map[bundleID]census
+	// namesakes counts the sources that have a bundle of each name.
+	namesakes map[string]int
 }
 
 func arrange(clusters []api.ClusterStatus) fleet {
-	f := fleet{clusters: slices.Clone(clusters), all: census{}, byCluster: map[string]census{}, byBundle: map[bundleID]census{}}
+	f := fleet{clusters: slices.Clone(clusters), all: census{}, byCluster: map[string]census{}, byBundle: map[bundleID]census{}, namesakes: map[string]int{}}
 	worst := map[string]int{}
 	for _, c := range clusters {
 		f.byCluster[c.Name] = census{}
@@ -112,6 +114,7 @@ func arrange(clusters []api.ClusterStatus) fleet {
 			if f.byBundle[id] == nil {
 				f.byBundle[id] = census{}
 				f.bundles = append(f.bundles, id)
+				f.namesakes[id.bundle]++
 			}
 			f.all[r.State]++
 			f.byCluster[c.Name][r.State]++
@@ -169,8 +172,7 @@ func (f fleet) overview(l screen.Look) string {
 
 // title names a bundle, and its source too if another source has a bundle of that name.
 func (f fleet) title(id bundleID) string {
-	shared := slices.ContainsFunc(f.bundles, func(other bundleID) bool { return other.bundle == id.bundle && other.source != id.source })
-	return id.bundle + when(shared, " ("+id.source+")")
+	return id.bundle + when(f.namesakes[id.bundle] > 1, " ("+id.source+")")
 }
 
 func (f fleet) grid(l screen.Look, cell func(screen.Look, wire.State) string, title func(int) string) string {
