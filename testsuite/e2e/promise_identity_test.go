@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -145,6 +146,37 @@ func TestDeletionNeverFollowsARestoredOrWipedHub(t *testing.T) {
 	s.repo.Delete("Retire later", "later")
 	s.deploy(0)
 	assert.Equal(t, []string{"db", "web"}, s.releases(edge))
+}
+
+func TestARestoredHubDoesNotBringBackWhatWasRolledBack(t *testing.T) {
+	t.Parallel()
+	fleet := harness.NewWithOwnHub(t)
+	edge := fleet.Join("edge")
+	s := newStaged(t, fleet, "shop")
+	good := s.say("good")
+	s.follow("pollingInterval: 1s")
+	s.watchCommit(0, good)
+	backup := filepath.Join(t.TempDir(), "backup")
+	require.NoError(t, s.Hub.Stop())
+	require.NoError(t, os.CopyFS(backup, os.DirFS(s.Hub.Data)))
+	backedUp := time.Now()
+	s.StartHub()
+	bad := s.say("bad")
+	s.watchCommit(0, bad)
+	s.exits(0, "rollback", s.name, "--to", good, "--reason", "it is bad")
+
+	s.Await("the backup is older than a cluster may be silent", func() bool { return time.Since(backedUp) > 3*harness.CheckIn })
+	s.Hub.Kill()
+	require.NoError(t, os.RemoveAll(s.Hub.Data))
+	require.NoError(t, os.CopyFS(s.Hub.Data, os.DirFS(backup)))
+	s.StartHub()
+	s.watchCommit(1, bad)
+	assert.Equal(t, "good", edge.Message(s.name))
+
+	// A revert gives the very set that runs, which the hub adopts by itself.
+	s.watchCommit(0, s.say("good"))
+	s.watchCommit(0, s.say("mended"))
+	assert.Equal(t, "mended", edge.Message(s.name))
 }
 
 func TestDeletionIsNotRiskedOnADifferentClusterOfTheSameName(t *testing.T) {

@@ -106,3 +106,27 @@ func TestDeletionByAnUpgradeWaitsForApproval(t *testing.T) {
 	s.deploy(0, "--rollout="+s.file("{onFailure: undo, removals: {maxStateful: 1}}"))
 	assert.False(t, runs(late, "db"))
 }
+
+func TestDeletionOfAReleaseThatMayHoldDataWaitsForApproval(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	database := func(name, config string) remotes.Files {
+		return s.chart(name, config, fmt.Sprintf(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: %[1]s}, spec: {selector: {matchLabels: {app: %[1]s}},
+  template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: main, image: "db:1"}]}}}}`, name))
+	}
+	s.commit(s.workload("web", "one"), s.workload("api", "one"), s.workload("plain", "one"), database("kept", "keepResources: true"), database("db", ""))
+	s.deploy(0)
+
+	s.repo.Delete("Retire two that lose nothing", "plain", "kept")
+	s.deploy(0)
+	s.repo.Delete("Retire the database", "db")
+	waiting := s.deploy(3)
+	assert.Contains(t, waiting.Step, "removing db from edge, where it may hold data")
+	assert.Equal(t, []string{"api", "db", "web"}, s.releases(edge))
+
+	s.Must("rollout", "approve", waiting.Name())
+	s.Must("rollout", "watch", waiting.Name())
+	assert.Equal(t, []string{"api", "web"}, s.releases(edge))
+	assert.Equal(t, "kept", s.get(edge, "statefulset/kept", ".metadata.name"))
+}

@@ -26,10 +26,10 @@ func ShownImages(images []string, secret func(image string) bool) []string {
 	return shown
 }
 
-// softwareOf returns the chart and the images of an open record that has these objects.
+// softwareOf returns the software of an open record that has these objects.
 func (c *call) softwareOf(r *record.Record, objects []*unstructured.Unstructured) *wire.Software {
 	doubtful, remembered := c.mayHideSecrets(r), mask.Of(r.Ledger.Secrets...)
-	return software(r.Release.Chart, objects, func(image string) bool { return doubtful || c.secrets.In(image) || remembered.In(image) })
+	return software(r, objects, func(image string) bool { return doubtful || c.secrets.In(image) || remembered.In(image) })
 }
 
 // storedSoftware is softwareOf for a record whose manifest is yet to be parsed. It is nil if that fails, or r is nil.
@@ -46,15 +46,21 @@ func (c *call) storedSoftware(r *record.Record) *wire.Software {
 
 // draftSoftware hides what the draft's diff does.
 func (c *call) draftSoftware(d *draft) *wire.Software {
-	return software(d.record.Release.Chart, desiredOf(d.objects), func(image string) bool {
+	return software(d.record, desiredOf(d.objects), func(image string) bool {
 		return c.secrets.In(image) || c.traced.doubtful[strings.TrimSpace(image)]
 	})
 }
 
-func software(c *chart.Chart, objects []*unstructured.Unstructured, secret func(string) bool) *wire.Software {
+func software(r *record.Record, objects []*unstructured.Unstructured, secret func(string) bool) *wire.Software {
 	found := &wire.Software{Images: ShownImages(kube.Images(objects...), secret)}
-	if isRealChart(c) {
+	if c := r.Release.Chart; isRealChart(c) {
 		found.Chart, found.ChartVersion = c.Metadata.Name, c.Metadata.Version
+	}
+	for _, o := range objects {
+		ref, keep := kube.RefOf(o), r.Ledger.Keep
+		if statefulKind(ref) && !keep.Resources && !keptByKind(ref, keep) && !keptByPolicy(o) {
+			found.Stateful++
+		}
 	}
 	return found
 }

@@ -52,13 +52,8 @@ func (d *Draft) add(ctx context.Context, c *Change, free func(assignment.Release
 		m.Removals = append(m.Removals, step.Release)
 		d.drop(c, step)
 	}
-	if len(m.Removals) > 0 {
-		approved, err := d.job.planner.Store.ApprovedRemovals(ctx, m.ClusterID, d.job.Source.Name)
-		if err != nil {
-			return fmt.Errorf("read the approved removals of the cluster %s: %w", m.Cluster, err)
-		}
-		unapproved := slices.DeleteFunc(slices.Clone(m.Removals), func(r assignment.Release) bool { return free(r) || slices.Contains(approved, r) })
-		d.guard.Add(m.Cluster, len(unapproved), c.Among(unapproved))
+	if err := d.guardRemovals(ctx, c, slices.DeleteFunc(slices.Clone(m.Removals), free)); err != nil {
+		return fmt.Errorf("judge the removals from the cluster %s: %w", m.Cluster, err)
 	}
 	d.refuse(c)
 	c.Count(&d.Plan.Changes)
@@ -67,6 +62,30 @@ func (d *Draft) add(ctx context.Context, c *Change, free func(assignment.Release
 		d.warn(wanted.Warnings...)
 	}
 	return nil
+}
+
+// guardRemovals counts those of a cluster's removals that are not approved. Only its report says which may hold data.
+func (d *Draft) guardRemovals(ctx context.Context, c *Change, removals []assignment.Release) error {
+	if len(removals) == 0 {
+		return nil
+	}
+	db, src := d.job.planner.Store, d.job.Source
+	approved, err := db.ApprovedRemovals(ctx, c.Cluster.ID, src.Name)
+	if err != nil {
+		return err
+	}
+	removals = slices.DeleteFunc(removals, func(r assignment.Release) bool { return slices.Contains(approved, r) })
+	d.guard.Add(c.Cluster.Name, len(removals), c.Among(removals))
+	if src.Spec.Keep().Resources {
+		return nil
+	}
+	report, err := db.Report(ctx, c.Cluster.ID, src.Name)
+	for _, status := range report.Body.Releases {
+		if status.Software != nil && slices.Contains(removals, status.Release) {
+			d.guard.AddStateful(rollout.Removal{Cluster: c.Cluster.Name, Bundle: status.Bundle, Release: status.Release}, status.Software.Stateful)
+		}
+	}
+	return err
 }
 
 func noneFree(assignment.Release) bool { return false }

@@ -26,8 +26,9 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 	should := j.should(h)
 	facts := status.Facts{
 		Assigned: assigned, Report: report.Body, Online: j.planner.Online(c, j.Workspace.Now), LastSeen: c.LastSeen,
-		Ahead: j.history().Ahead(assigned.Standing, report.Summary, assigned.Standing.At), Paused: c.Paused || j.Source.Spec.Paused,
-		Heirs: map[assignment.Release]string{},
+		Ahead:  j.history().Ahead(assigned.Standing, report.Summary, assigned.Standing.At) || j.history().Lost(assigned.Standing, report.Summary),
+		Paused: c.Paused || j.Source.Spec.Paused,
+		Heirs:  map[assignment.Release]string{},
 	}
 	if should.Revision != 0 && !c.Leaving && !j.history().Current(assigned.Standing, should) {
 		want, err := j.want(ctx, h, should)

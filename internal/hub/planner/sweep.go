@@ -128,7 +128,7 @@ func (s *sweep) need(ctx context.Context, c store.Cluster, standing rollout.Stan
 	}
 	need := history.Behind(w.Target(c), standing, reported, should, w.Now)
 	if need == rollout.NeedFetch || need == rollout.NeedNothing {
-		s.ahead = s.ahead || need == rollout.NeedFetch
+		s.ahead = s.ahead || (need == rollout.NeedFetch && !s.refetchedFor(standing, reported))
 		return to, false, nil
 	}
 	closed, err := s.closedTo(ctx, c, should)
@@ -138,6 +138,12 @@ func (s *sweep) need(ctx context.Context, c store.Cluster, standing rollout.Stan
 	// What an undo has recorded is delivered as it is, whatever the window.
 	unfinished := standing.Undelivered(reported) || (standing.Retiring && reported.Ready)
 	return to, standing.Urgent && unfinished && !w.Now.Before(standing.RetryAt) && !s.claimed(c, standing, to), nil
+}
+
+// refetchedFor reports whether a cluster is Lost though the source has been fetched for its sake. Another fetch would end alike.
+func (s *sweep) refetchedFor(standing rollout.Standing, reported rollout.Reported) bool {
+	since := min(s.Source.Refetched.UnixMilli(), s.history().Latest.Fetched)
+	return s.history().Lost(standing, reported) && since >= reported.Generation
 }
 
 func (s *sweep) claimed(c store.Cluster, standing rollout.Standing, should rollout.Position) bool {
@@ -156,6 +162,9 @@ func (s *sweep) mend(ctx context.Context, change *Change) error {
 	next, err := change.Next(ctx)
 	if err != nil {
 		return err
+	}
+	if !change.Cluster.Leaving && change.replacesLost(next) {
+		return nil
 	}
 	if err := s.holdRemovals(ctx, change, next); err != nil {
 		return err

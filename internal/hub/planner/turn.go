@@ -53,11 +53,6 @@ func (j *Job) Turn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn
 		m.Outcome = rollout.OutcomeStopped
 		return Turn{Member: m}, nil
 	}
-	if j.ahead(h, m, to) {
-		m.Outcome = rollout.OutcomeFailed
-		m.Causes = []rollout.Cause{{Failed: true, Reason: wire.ReasonSuperseded, Message: rollout.AheadMessage}}
-		return Turn{Member: m}, nil
-	}
 
 	change, err := j.change(ctx, h, to)
 	if err != nil {
@@ -66,6 +61,11 @@ func (j *Job) Turn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn
 	next, err := change.Next(ctx)
 	if err != nil {
 		return Turn{}, err
+	}
+	if change.outrun(m, next) {
+		m.Outcome = rollout.OutcomeFailed
+		m.Causes = []rollout.Cause{{Failed: true, Reason: wire.ReasonSuperseded, Message: rollout.AheadMessage}}
+		return Turn{Member: m}, nil
 	}
 	from := h.From.Record
 	if next.Record.Set != from.Set || h.Reported.Generation > from.Generation {
@@ -126,11 +126,23 @@ func (j *Job) give(h Holding, next *Next) rollout.Position {
 	return had
 }
 
-// ahead is History.Ahead, except that a fresh fetch answers whatever the cluster
-// had reported when it was planned, even if the hub's clock has gone back.
-func (j *Job) ahead(h Holding, m rollout.Member, to rollout.Position) bool {
-	answered := j.Rollout.Traits().Fetches && h.Reported.Generation <= m.Seen.Reported
-	return !h.Cluster.Leaving && !j.Rollout.Forget && !answered && j.history().Ahead(h.From.Standing, h.Reported, to)
+// outrun reports whether the cluster is Ahead or Lost, and so must be left as it is. A fresh
+// fetch answers whatever it had reported when it was planned, even if the hub's clock has gone back.
+func (c *Change) outrun(m rollout.Member, next Next) bool {
+	r := c.job.Rollout
+	answered := r.Traits().Fetches && c.Reported.Generation <= m.Seen.Reported
+	switch {
+	case c.Cluster.Leaving, r.Forget, answered && r.By != rollout.Automatic:
+		return false
+	case c.replacesLost(next):
+		return true
+	default:
+		return !answered && c.job.history().Ahead(c.From.Standing, c.Reported, c.to)
+	}
+}
+
+func (c *Change) replacesLost(next Next) bool {
+	return next.Record.Set != c.Reported.Set && c.job.history().Lost(c.From.Standing, c.Reported)
 }
 
 // availability is Running if a member's cluster may be worked on now, and otherwise says why not.

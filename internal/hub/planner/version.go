@@ -45,6 +45,9 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	src.Reviewed = store.Reviewed{Stamp: v.fleet.changed.Stamp, PinChanges: src.History.PinChanges}
 	if v.fetched != nil {
 		src.Poll = store.Poll{Seen: v.fetched.Head()}
+		if asked && r.By != rollout.Automatic {
+			src.History.Asked = v.fetched.Revision.Fetched
+		}
 	} else if slices.ContainsFunc(underWay, func(older rollout.Rollout) bool { return older.ID.Number < r.ID.Number && unfetched(older) }) {
 		// That rollout ends below, so the next poll must find its commit again.
 		src.Poll.Seen = ""

@@ -23,6 +23,8 @@ type History struct {
 	Floor int `json:"floor,omitempty"`
 	// Latest is what the last fetch found. No version brings it if it changes no assignment.
 	Latest Revision `json:"latest,omitzero"`
+	// Asked is the Fetched of the last fetch that a person asked for.
+	Asked int64 `json:"asked,omitempty"`
 }
 
 // Clone returns a copy that can be changed, to work out what would be.

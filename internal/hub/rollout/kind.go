@@ -76,7 +76,9 @@ func traitsOf(kind Kind, narrowed bool) Traits {
 		return Traits{Gated: !narrowed, Reach: ReachAny}
 	case KindCatchUp:
 		return Traits{Background: true}
-	case KindUndo, KindRollback, KindPin, KindRemove:
+	case KindUndo, KindRollback:
+		return Traits{Urgent: true, Reach: ReachAny}
+	case KindPin, KindRemove:
 		return Traits{Urgent: true}
 	default:
 		return Traits{}

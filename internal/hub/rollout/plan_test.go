@@ -77,7 +77,9 @@ func TestARolloutThatMadeNoClusterReady(t *testing.T) {
 		{rollout.KindDeploy, rollout.Failed, rollout.Succeeded},
 		{rollout.KindRetry, rollout.Failed, rollout.Failed},
 		{rollout.KindInputs, rollout.Succeeded, rollout.Succeeded},
-		{rollout.KindUndo, rollout.Succeeded, rollout.Succeeded},
+		{rollout.KindUndo, rollout.Failed, rollout.Failed},
+		{rollout.KindRollback, rollout.Failed, rollout.Failed},
+		{rollout.KindRemove, rollout.Succeeded, rollout.Succeeded},
 	} {
 		reach := rollout.Rollout{Kind: tc.kind}.Traits().Reach
 		assert.Equal(t, tc.offline, rollout.Plan{}.Conclude(reach, offline, offline).State, tc.kind)

@@ -34,6 +34,8 @@ type RemovalGuard struct {
 	// worst is the cluster that loses the largest share of its releases.
 	worst         string
 	removed, held int
+	// stateful is the first removal that is beyond MaxStateful.
+	stateful Removal
 }
 
 // Add counts removals from a cluster that holds so many releases.
@@ -41,6 +43,13 @@ func (g *RemovalGuard) Add(cluster string, removed, held int) {
 	g.total += removed
 	if removed > 0 && (g.worst == "" || removed*g.held > g.removed*held) {
 		g.worst, g.removed, g.held = cluster, removed, held
+	}
+}
+
+// AddStateful takes note of a removal that deletes so many StatefulSets and claims.
+func (g *RemovalGuard) AddStateful(removal Removal, objects int) {
+	if objects > g.Limits.MaxStateful && g.stateful.Cluster == "" {
+		g.stateful = removal
 	}
 }
 
@@ -58,6 +67,8 @@ func (g *RemovalGuard) Objection() string {
 		return fmt.Sprintf("removing %d releases (the limit is %d)", g.total, maxTotal)
 	case 100*g.removed > maxPercent*g.held:
 		return fmt.Sprintf("removing %d of the source's %d releases on %s (the limit is %d%%)", g.removed, g.held, g.worst, maxPercent)
+	case g.stateful.Cluster != "":
+		return fmt.Sprintf("removing %s from %s, where it may hold data", g.stateful.Bundle, g.stateful.Cluster)
 	default:
 		return ""
 	}

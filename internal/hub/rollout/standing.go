@@ -88,13 +88,19 @@ func (s Standing) Arrived(r Reported) Standing {
 // Runs reports whether the cluster Holds its set, and is ready.
 func (r Reported) Runs(s Standing) bool { return r.Holds(s) && r.Ready }
 
-// AheadMessage explains Ahead.
-const AheadMessage = "the cluster runs a generation that this hub never issued, as after a restore: deploy or sync the source, so that it is fetched afresh"
+// AheadMessage explains Ahead and Lost.
+const AheadMessage = "the cluster runs a generation that this hub never issued, as after a restore: revert any commit that was rolled back since the backup, and then deploy or sync the source"
 
 // Ahead reports whether the cluster runs a generation that this hub never issued, from after
 // a position's revision was fetched. The hub was then restored or wiped, and what it would plan may be old.
 func (h History) Ahead(s Standing, r Reported, at Position) bool {
 	return r.Generation > s.Generation && r.Generation > h.Version(at.Revision).Revision.Fetched
+}
+
+// Lost reports whether the hub has lost a set that it gave the cluster, and no person has had the source fetched since.
+// That set may have been a rollback's, whose pin is lost with it. So the hub may adopt the set, but not replace it.
+func (h History) Lost(s Standing, r Reported) bool {
+	return s.Generation != 0 && r.Generation > max(s.Generation, h.Asked)
 }
 
 // Current reports whether a record was planned from where its cluster belongs, under the present pins.

@@ -23,7 +23,7 @@ type Facts struct {
 
 	Online   bool
 	LastSeen time.Time
-	// Ahead is as in rollout.History. Paused means that the cluster or the source
+	// Ahead means Ahead or Lost, as in rollout.History. Paused means that the cluster or the source
 	// is, and Closed that the cluster is outside its window or its schedule.
 	Ahead, Paused, Closed bool
 }

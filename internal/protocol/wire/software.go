@@ -1,6 +1,6 @@
 package wire
 
-// Software is a release's chart and images.
+// Software is what a release consists of.
 type Software struct {
 	// Chart and ChartVersion are empty for a bundle that is only manifests.
 	Chart        string `json:"chart,omitempty"`
@@ -8,4 +8,6 @@ type Software struct {
 	// Images are those that its objects name, sorted. Hooks are not among its
 	// objects. One entry "***" stands for all that may be made from a secret.
 	Images []string `json:"images,omitempty"`
+	// Stateful counts the StatefulSets and claims that uninstalling it would delete.
+	Stateful int `json:"stateful,omitempty"`
 }

@@ -48,6 +48,8 @@ type quirks struct {
 	Adopts string
 	// Recovering means that its releases are not ready, and within their grace.
 	Recovering bool
+	// Stateful is a bundle that has a StatefulSet.
+	Stateful string
 	// Slow is added to the time that a set takes.
 	Slow time.Duration
 	// Says, if set, replaces the result of Apply.
@@ -158,6 +160,9 @@ func (a *agent) report() wire.Report {
 			status.State = wire.StateUnassigned
 		case !a.healthy(r), a.quirks.Recovering:
 			status.State, status.Reason, status.Recovering = wire.StateNotReady, wire.ReasonUnhealthy, a.healthy(r)
+		}
+		if bundle == a.quirks.Stateful {
+			status.Software = &wire.Software{Stateful: 1}
 		}
 		report.Releases = append(report.Releases, status)
 	}

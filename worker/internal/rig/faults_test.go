@@ -1,11 +1,13 @@
 package rig
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/prune"
 )
 
@@ -23,11 +25,12 @@ func (r *rig) Quirks(name string, q quirks) {
 }
 
 // RunAhead has a cluster report a generation that the hub never issued, as after a restore. It returns that generation.
-func (r *rig) RunAhead(name string) int64 {
+// Unless the set is given, it is one that the hub does not know either.
+func (r *rig) RunAhead(name string, set digest.Digest) int64 {
 	r.step("%s runs ahead", name)
 	r.Unjudged()
 	a := r.agents[name]
-	a.generation, a.set = time.Now().UnixMilli(), "unknown"
+	a.generation, a.set = time.Now().UnixMilli(), cmp.Or(set, "unknown")
 	a.checkIn()
 	return a.generation
 }

@@ -98,7 +98,7 @@ func TestARestoredHubChangesNothingUntilItHasFetchedAfresh(t *testing.T) {
 		r.spec.Follow = false
 		r.Start(bundles{"web": "v1"})
 		old := r.Ship(bundles{"web": "v2"}, checkIn)
-		generation := r.RunAhead("prod")
+		generation := r.RunAhead("prod", "")
 		r.SetValue("prod", "a1")
 		r.Settle()
 		r.must(r.Undo(old, api.Scope{}))
@@ -110,20 +110,55 @@ func TestARestoredHubChangesNothingUntilItHasFetchedAfresh(t *testing.T) {
 	})
 }
 
-func TestASourceThatFollowsFetchesAfreshForAClusterThatIsAhead(t *testing.T) {
+func TestARestoredHubAdoptsAClusterThatRunsWhatItFetches(t *testing.T) {
 	scenario(t, policy{}, func(r *rig) {
 		r.Start(bundles{"web": "v1"})
-		generation := r.RunAhead("prod")
+		generation := r.RunAhead("prod", r.agents["prod"].set)
 		r.Settle()
 		require.Greater(r.t, r.agents["prod"].generation, generation)
 	})
+}
+
+// The set that the hub has lost may be a rollback of the very commit that it fetches.
+func TestOnlyAPersonReplacesASetThatARestoredHubHasLost(t *testing.T) {
+	for name, tc := range map[string]struct{ pushed, away bool }{
+		"no commit since the backup":                     {},
+		"a commit since the backup":                      {pushed: true},
+		"a commit that passes while the cluster is away": {pushed: true, away: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, policy{}, func(r *rig) {
+				r.Join("other", "")
+				r.Start(bundles{"web": "v1"})
+				if tc.away {
+					r.Offline("prod")
+					r.Advance(4 * checkIn)
+				}
+				generation := r.RunAhead("prod", "")
+				if tc.pushed {
+					r.Commit(bundles{"web": "v2"})
+					r.Advance(4 * checkIn)
+				}
+				r.Online("prod")
+				r.Advance(5 * time.Minute)
+				rollouts := r.Newest()
+				r.Advance(10 * time.Minute)
+				require.Equal(r.t, generation, r.agents["prod"].generation)
+				require.Equal(r.t, rollouts, r.Newest(), "the hub keeps trying")
+
+				r.must(r.Sync())
+				r.Settle()
+				require.Greater(r.t, r.agents["prod"].generation, generation)
+			})
+		})
+	}
 }
 
 func TestAClusterThatIsAheadCanLeave(t *testing.T) {
 	scenario(t, policy{}, func(r *rig) {
 		r.spec.Follow = false
 		r.Start(bundles{"web": "v1"})
-		r.RunAhead("prod")
+		r.RunAhead("prod", "")
 		require.NoError(r.t, r.call(api.RemoveCluster, "", api.Remove{Uninstall: true}, nil, "prod"))
 		r.Settle()
 		require.Empty(r.t, r.Fleet("web"))

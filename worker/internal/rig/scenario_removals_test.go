@@ -144,3 +144,18 @@ func TestASourcesRemovalUninstallsOnlyIfAsked(t *testing.T) {
 		})
 	}
 }
+
+func TestRemovingAReleaseThatMayHoldDataWaits(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1", "cache": "v1", "db": "v1"})
+		r.Quirks("prod", quirks{Stateful: "db"})
+		r.Expect(r.Ship(bundles{"cache": absent}, 2*checkIn), api.RolloutSucceeded, "")
+
+		waiting := r.Ship(bundles{"db": absent}, 2*checkIn)
+		r.Expect(waiting, api.RolloutAwaitingApproval, "removing db from prod, where it may hold data")
+		require.Equal(r.t, "v1", r.Runs("prod", "db"))
+		require.NoError(r.t, r.Approve(waiting))
+		r.Settle()
+		require.Equal(r.t, absent, r.Runs("prod", "db"))
+	})
+}

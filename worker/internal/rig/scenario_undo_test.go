@@ -188,3 +188,27 @@ func TestAnUndoneSecretStaysFromAWaveThatHadNothingYet(t *testing.T) {
 		require.Equal(r.t, "secret-1", r.Content("prod", "db")[inSecret])
 	})
 }
+
+func TestGoingBackFailsIfItReachesNoCluster(t *testing.T) {
+	for name, goBack := range map[string]func(r *rig, bad int) (int, error){
+		"undo":     func(r *rig, bad int) (int, error) { return r.Undo(bad, api.Scope{}) },
+		"rollback": func(r *rig, bad int) (int, error) { return r.RollBack(api.Rollback{Rollout: bad - 1}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, policy{}, func(r *rig) {
+				r.Unjudged()
+				r.Start(bundles{"web": "v1"})
+				bad := r.Ship(bundles{"web": "v2"}, 2*checkIn)
+				r.PauseCluster("prod", true)
+				back := r.must(goBack(r, bad))
+				r.Settle()
+				r.Expect(back, api.RolloutFailed, "1 paused")
+				require.Equal(r.t, "v2", r.Runs("prod", "web"))
+
+				r.PauseCluster("prod", false)
+				r.Settle()
+				require.Equal(r.t, "v1", r.Runs("prod", "web"))
+			})
+		})
+	}
+}
