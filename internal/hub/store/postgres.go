@@ -41,6 +41,7 @@ func openPostgres(ctx context.Context, location string, keys *seal.Keys) (*Store
 		return nil, unreachable(err)
 	}
 	s := &Store{Queries: Queries{dialect: postgresDialect}, begin: beginPostgres}
+	s.callers.Spacing = callerSpacing
 	s.readers, s.writer = connect(config, &s.missed), connect(config, &s.missed)
 	s.writer.SetMaxOpenConns(postgresWriters)
 	s.writer.SetMaxIdleConns(postgresWriters)

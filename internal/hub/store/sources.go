@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
@@ -98,14 +97,6 @@ func (q *Queries) Sources(ctx context.Context, workspace string) ([]Source, erro
 // SourcesDue returns the sources of all workspaces whose poll is due, the longest overdue first.
 func (q *Queries) SourcesDue(ctx context.Context, now time.Time, limit int) ([]Source, error) {
 	return sources.list(ctx, q, `WHERE poll_at > 0 AND poll_at <= $1 ORDER BY poll_at LIMIT $2`, now.UnixMilli(), limit)
-}
-
-// PausedSources returns the paused sources that a cluster has a record for.
-func (q *Queries) PausedSources(ctx context.Context, clusterID string) ([]string, error) {
-	names, err := collect(ctx, q, column[string], `SELECT s.name FROM records r JOIN sources s ON s.workspace = r.workspace AND s.name = r.source
-		WHERE r.cluster_id = $1 AND s.paused`, clusterID)
-	slices.Sort(names)
-	return names, err
 }
 
 // PutSource creates or replaces a source.

@@ -16,6 +16,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/base/gather"
 	"github.com/slipway-cd/slipway/internal/hub/seal"
 )
 
@@ -27,8 +29,9 @@ type Store struct {
 	Queries
 	readers, writer *sql.DB
 	// begin starts a transaction once no other that could disturb it is open, in any process.
-	begin func(ctx context.Context, writer *sql.DB, of scope) (*sql.Tx, error)
-	turns turns
+	begin   func(ctx context.Context, writer *sql.DB, of scope) (*sql.Tx, error)
+	turns   turns
+	callers gather.Reader[digest.Digest, Caller]
 	// missed is what Missed returns, in Unix milliseconds.
 	missed atomic.Int64
 }
@@ -52,7 +55,7 @@ func Open(ctx context.Context, location string, keys *seal.Keys) (*Store, error)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", Describe(location), err)
 	}
-	s.db, s.keys = s.readers, keys
+	s.db, s.keys, s.callers.Read = s.readers, keys, s.readCallers
 	s.readers.SetMaxOpenConns(8)
 	s.readers.SetMaxIdleConns(8)
 	return s, nil

@@ -52,7 +52,7 @@ func New(p *planner.Planner, g *gateway.Gateway, ca *identity.CA, sweep func(wor
 func (a *API) Route(mux *web.Mux) {
 	mux.Handle("POST "+wire.PathJoin, web.Within(joinLimits, a.join))
 	mux.Handle("POST "+wire.PathRenew, web.Within(joinLimits, a.renew))
-	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.authenticated(a.checkIn)))
+	mux.Handle("POST "+wire.PathCheckIn, web.Within(reportLimits, a.checkIn))
 	mux.Handle("POST "+wire.PathDiffs+"{id}", web.Within(reportLimits, a.authenticated(a.diff)))
 	mux.Handle("GET "+wire.PathBlobs+"{digest}", web.Within(blobLimits, a.authenticated(a.blob)))
 	mux.Handle("POST "+wire.PathBatch, web.Within(batchLimits, a.authenticated(a.batch)))
@@ -74,14 +74,19 @@ func checkFields(fields map[string]string) error {
 var errRevoked = web.Refuse(http.StatusUnauthorized,
 	"the hub does not know this agent's credential: restart the agent with --join and a token from `slipway cluster token NAME`")
 
+// orRevoked words the failure to find a credential's cluster.
+func orRevoked(err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return errRevoked
+	}
+	return err
+}
+
 func (a *API) authenticated(h func(http.ResponseWriter, *http.Request, store.Cluster) error) web.Handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		c, err := a.store.ClusterByCredential(r.Context(), web.Bearer(r))
-		if errors.Is(err, store.ErrNotFound) {
-			return errRevoked
-		}
 		if err != nil {
-			return err
+			return orRevoked(err)
 		}
 		return h(w, r, c)
 	}

@@ -2,7 +2,6 @@ package agents
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -14,8 +13,13 @@ import (
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
-func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) error {
-	ctx, now := r.Context(), time.Now()
+func (a *API) checkIn(w http.ResponseWriter, r *http.Request) error {
+	ctx := r.Context()
+	caller, err := a.store.Caller(ctx, web.Bearer(r))
+	if err != nil {
+		return orRevoked(err)
+	}
+	c, now := caller.Cluster, time.Now()
 	var in wire.CheckIn
 	if err := web.Decode(r, &in, false); err != nil {
 		return err
@@ -38,20 +42,20 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 	switch {
 	case in.Report == nil && in.ReportDigest != c.Agent.ReportDigest:
 		// It does not count as online until the hub knows what it runs.
-		return a.welcome(ctx, w, c, true)
+		return a.welcome(w, caller, true)
 	case agent == c.Agent && !back:
 		a.mu.Lock()
 		a.seen[c.CredentialHash] = now
 		a.mu.Unlock()
-		return a.welcome(ctx, w, c, false)
+		return a.welcome(w, caller, false)
 	}
 
-	err := a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
+	err = a.store.UpdateCluster(ctx, c.ID, func(tx *store.Tx) error {
 		c, err := tx.ClusterByCredential(ctx, web.Bearer(r))
-		if errors.Is(err, store.ErrNotFound) {
-			return errRevoked
+		if err != nil {
+			return orRevoked(err)
 		}
-		if err == nil && in.Report != nil {
+		if in.Report != nil {
 			err = tx.PutReport(ctx, c, *in.Report)
 		}
 		if err == nil && back {
@@ -69,16 +73,12 @@ func (a *API) checkIn(w http.ResponseWriter, r *http.Request, c store.Cluster) e
 	if back {
 		a.sweep(c.Workspace)
 	}
-	return a.welcome(ctx, w, c, false)
+	return a.welcome(w, caller, false)
 }
 
-func (a *API) welcome(ctx context.Context, w http.ResponseWriter, c store.Cluster, resend bool) error {
-	paused, err := a.store.PausedSources(ctx, c.ID)
-	if err != nil {
-		return err
-	}
+func (a *API) welcome(w http.ResponseWriter, c store.Caller, resend bool) error {
 	return web.Encode(w, wire.Welcome{
-		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: paused,
+		Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Resend: resend, Paused: c.Paused, PausedSources: c.PausedSources,
 		CA: a.ca.Pin(), Renew: time.Since(c.CredentialIssued) > renewAfter,
 	})
 }

@@ -89,7 +89,11 @@ func (a *API) join(w http.ResponseWriter, r *http.Request) error {
 		return web.Encode(w, wire.Welcome{Workspace: c.Workspace, Cluster: c.Name, Timing: a.planner.Timing, Claim: v.claim, CA: a.ca.Pin()})
 	}
 	a.log.Info("A cluster joined", append(who, zap.String("enrolledWith", c.EnrolledWith))...)
-	return a.welcome(ctx, w, c, true)
+	paused, err := a.store.PausedSources(ctx, c.ID)
+	if err != nil {
+		return err
+	}
+	return a.welcome(w, store.Caller{Cluster: c, PausedSources: paused[c.ID]}, true)
 }
 
 // admit judges a join. With a refusal comes the cluster that it was about, if that is known.
