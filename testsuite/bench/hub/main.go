@@ -24,7 +24,7 @@ type options struct {
 	runs, clusters, bundles   int
 	planClusters, planBundles int
 	workerCount, sources      int
-	catchUps                  int
+	catchUps, rollouts        int
 	rest, checkIn             time.Duration
 	programs, memory          string
 	profiles                  string
@@ -45,10 +45,11 @@ func main() {
 	flag.IntVar(&o.planBundles, "plan-bundles", 50, "bundles in each plan")
 	flag.StringVar(&o.programs, "programs", "", "folder with slipway, slipway-worker and simulator (default: build them)")
 	flag.StringVar(&o.memory, "memory", "", "measure only the memory of these cases: data,source,index,rollouts")
+	flag.IntVar(&o.rollouts, "rollouts", 1000, "rollouts in the memory case of that name")
 	flag.StringVar(&o.profiles, "profiles", "", "folder in which to save the first worker's profiles of each step")
 	flag.BoolVar(&o.console, "console", false, "measure only the console's pages")
 	flag.Parse()
-	if flag.NArg() > 0 || min(o.runs, o.bundles, o.planBundles) < 1 || o.rest <= 0 || min(o.clusters, o.workerCount, o.sources, o.catchUps) < 0 || (o.planClusters != 0 && o.planClusters < 10) {
+	if flag.NArg() > 0 || min(o.runs, o.bundles, o.planBundles, o.rollouts) < 1 || o.rest <= 0 || min(o.clusters, o.workerCount, o.sources, o.catchUps) < 0 || (o.planClusters != 0 && o.planClusters < 10) {
 		fmt.Fprintln(os.Stderr, "bench: it takes no arguments; --plan-clusters must be 0 or at least 10, --clusters at least 0, and other numbers above 0")
 		os.Exit(2)
 	}

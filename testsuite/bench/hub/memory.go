@@ -152,11 +152,11 @@ func (t *trial) largeIndex(ctx context.Context) error {
 	})
 }
 
-// manyRollouts changes all of a source of 500 KB 1,000 times.
+// manyRollouts changes all of a source of 500 KB again and again.
 func (t *trial) manyRollouts(ctx context.Context) error {
-	const rollouts, step = 1000, 100
+	const step = 100
 	var most float64
-	for i := 1; i <= rollouts; i++ {
+	for i := 1; i <= t.rollouts; i++ {
 		if _, err := t.deployFiles(ctx, largeCharts(2, 250_000, i), "--path", "*"); err != nil {
 			return err
 		}
@@ -169,6 +169,9 @@ func (t *trial) manyRollouts(ctx context.Context) error {
 		if i%step == 0 {
 			t.add(measure{fmt.Sprintf("Most after one of the rollouts %d to %d", i-step+1, i), mebibytes, largeInputTarget}, most)
 			most = 0
+			if err := t.saveHeap(ctx, fmt.Sprint("rollouts-", i)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

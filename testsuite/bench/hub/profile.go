@@ -38,7 +38,7 @@ func (t *trial) profile(ctx context.Context, step string) (stop func()) {
 		for i := 0; ; i++ {
 			select {
 			case <-stopping:
-				_ = errors.Join(t.saveProfile(ctx, "heap?debug=1", name+"-heap"), t.saveProfile(ctx, "goroutine", name+"-goroutines"))
+				_ = errors.Join(t.saveHeap(ctx, name), t.saveProfile(ctx, "goroutine", name+"-goroutines"))
 				return
 			default:
 			}
@@ -48,6 +48,14 @@ func (t *trial) profile(ctx context.Context, step string) (stop func()) {
 		}
 	}()
 	return func() { close(stopping); <-stopped }
+}
+
+// saveHeap saves what is live after a collection, if profiles are wanted. The runtime's totals are at the file's end.
+func (t *trial) saveHeap(ctx context.Context, name string) error {
+	if t.profiles == "" {
+		return nil
+	}
+	return t.saveProfile(ctx, "heap?debug=1&gc=1", name+"-heap")
 }
 
 func (t *trial) saveProfile(ctx context.Context, path, name string) error {

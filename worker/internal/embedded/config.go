@@ -57,8 +57,9 @@ func settings() dynamicconfig.StaticClient {
 		dynamicconfig.TransferProcessorSchedulerWorkerCount.Key(): 8,
 		// A batch's clusters can all answer during one workflow task. Past this limit Temporal fails the task, and the batch is replayed.
 		dynamicconfig.MaximumBufferedEventsBatch.Key(): 1000,
-		// It holds every activity that a large rollout has scheduled, which is otherwise read back when an agent takes it.
-		dynamicconfig.EventsCacheMaxSizeBytes.Key(): 16 << 20,
+		// It holds the activities that are on their way to clusters, which are otherwise read back when an agent takes them.
+		// Every rollout adds to it until it is full, and an event takes some five times the size that is counted.
+		dynamicconfig.EventsCacheMaxSizeBytes.Key(): 2 << 20,
 		// Workflows that have ended would stay in this cache until it is full, at some 30 KB each.
 		dynamicconfig.HistoryCacheHostLevelMaxSize.Key(): 8192,
 		dynamicconfig.HistoryCacheTTL.Key():              time.Minute,
