@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -73,14 +74,15 @@ func (e *Engine) deliver(ctx context.Context, id string, d wire.Delivery) error 
 	src := e.source(d.Source)
 	err, before, staged := src.admits(d.Generation), src.Entry, src.staged
 	attached := src.readable && src.delivery == id && before.Equal(entry)
+	// A request that tries a release again may run a Job, so a restarted agent must know it.
+	retries := slices.ContainsFunc(slices.Collect(maps.Values(src.owners)), func(o *owner) bool { return !o.status.State.Ready() })
 	e.mu.Unlock()
 	if err != nil || attached {
 		return err
 	}
 
 	set, err := e.store.ReadSet(ctx, d.Source, d.Set)
-	// A request that brings nothing new matters after a restart only if it runs a failed Job again.
-	if err == nil && (!entry.Equal(before) || len(e.ledger.Halts) > 0) {
+	if err == nil && (retries || !entry.Equal(before)) {
 		err = e.writeLedger(ctx, e.ledger.With(d.Source, entry, e.releasesAfter(set)))
 	}
 	if err := e.noteStaging(d.Source, err); err != nil {

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -35,6 +36,11 @@ func End(ctx context.Context, tx *store.Tx, id rollout.ID, end rollout.End) (end
 			}
 			if !end.Undo {
 				return nil
+			}
+			// After a restore, what the clusters "had before" is the backup's, and may be older than anything that they ran.
+			members, err := tx.Members(ctx, id)
+			if err != nil || slices.ContainsFunc(members, rollout.Member.Outrun) {
+				return err
 			}
 			undo, err := addUndo(ctx, tx, src, r, rollout.Automatic, rollout.Scope{})
 			r.Step += "; undoing it as " + undo.ID.String()

@@ -36,9 +36,9 @@ func Promote(ctx context.Context, tx *store.Tx, src store.Source, of rollout.Rol
 	}
 	src.Promoting = rollout.Promotion{Source: of.ID.Name, Version: of.ID.Number}
 	src.NewestPromoted = max(src.NewestPromoted, of.ID.Number)
-	r := rollout.Rollout{Kind: rollout.KindPromote, By: terms.By, Terms: terms, Promotes: src.Promoting, Commit: of.Commit, Insists: rollout.IfIdle}
-	if terms.By == rollout.Automatic {
-		r.Insists = rollout.IfChanged
+	r := rollout.Rollout{Kind: rollout.KindPromote, By: terms.By, Terms: terms, Promotes: src.Promoting, Commit: of.Commit}
+	if terms.By != rollout.Automatic {
+		r.Insists, r.Asked = rollout.IfIdle, true
 	}
 	return request(ctx, tx, &src, r)
 }

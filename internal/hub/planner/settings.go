@@ -14,7 +14,7 @@ import (
 
 // Deploy gives a source new settings, and adds the rollout of what they fetch.
 func Deploy(ctx context.Context, tx *store.Tx, src store.Source, spec source.Spec, by string) (rollout.Rollout, error) {
-	r := rollout.Rollout{Kind: rollout.KindDeploy, By: by, Insists: rollout.IfIdle}
+	r := rollout.Rollout{Kind: rollout.KindDeploy, By: by, Insists: rollout.IfIdle, Asked: true}
 	if !alike(src.Spec.Rollout, spec.Rollout) {
 		r.Insists = rollout.Always
 	}
@@ -58,7 +58,7 @@ func Sync(ctx context.Context, tx *store.Tx, src store.Source, by string) (rollo
 	if src.Spec.Paused {
 		return rollout.Rollout{}, RefusePaused(src.ID)
 	}
-	return request(ctx, tx, &src, rollout.Rollout{Kind: rollout.KindFollow, By: by, Insists: rollout.IfUnfinished})
+	return request(ctx, tx, &src, rollout.Rollout{Kind: rollout.KindFollow, By: by, Insists: rollout.IfUnfinished, Asked: true})
 }
 
 // request adds a rollout that a person asks for. One that fetches stands in for
@@ -72,7 +72,7 @@ func request(ctx context.Context, tx *store.Tx, src *store.Source, r rollout.Rol
 		if !r.Traits().Fetches || !older.Traits().Fetches || !older.AwaitsVersion() {
 			continue
 		}
-		r.Insists = r.Insists.OrStronger(older.Insists)
+		r.Insists, r.Asked = r.Insists.OrStronger(older.Insists), r.Asked || older.Asked
 		if older.Begun {
 			// Its fetch goes on until this one's has succeeded.
 			continue

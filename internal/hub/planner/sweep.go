@@ -143,7 +143,7 @@ func (s *sweep) need(ctx context.Context, c store.Cluster, standing rollout.Stan
 // refetchedFor reports whether a cluster is Lost though the source has been fetched for its sake. Another fetch would end alike.
 func (s *sweep) refetchedFor(standing rollout.Standing, reported rollout.Reported) bool {
 	since := min(s.Source.Refetched.UnixMilli(), s.history().Latest.Fetched)
-	return s.history().Lost(standing, reported) && since >= reported.Generation
+	return s.history().Lost(rollout.Record{Generation: standing.Generation}, reported) && since >= reported.Generation
 }
 
 func (s *sweep) claimed(c store.Cluster, standing rollout.Standing, should rollout.Position) bool {

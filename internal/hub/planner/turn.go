@@ -69,7 +69,7 @@ func (j *Job) Turn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn
 	}
 	from := h.From.Record
 	if next.Record.Set != from.Set || h.Reported.Generation > from.Generation {
-		next.Record.Stamp(rollout.NextGeneration(from.Generation, h.Reported.Generation, time.Now()))
+		next.Record.Stamp(h.Reported.Generation, time.Now())
 		next.Standing.Attempts, next.Standing.RetryAt = 0, time.Time{}
 	} else if m.Outcome == rollout.OutcomeRunning && traits.Trusts && h.Reported.Runs(h.From.Standing) && len(next.Record.Problems) == 0 {
 		m.Outcome = rollout.OutcomeReady
@@ -132,7 +132,7 @@ func (c *Change) outrun(m rollout.Member, next Next) bool {
 	r := c.job.Rollout
 	answered := r.Traits().Fetches && c.Reported.Generation <= m.Seen.Reported
 	switch {
-	case c.Cluster.Leaving, r.Forget, answered && r.By != rollout.Automatic:
+	case c.Cluster.Leaving, r.Forget, answered && r.Asked:
 		return false
 	case c.replacesLost(next):
 		return true
@@ -142,7 +142,7 @@ func (c *Change) outrun(m rollout.Member, next Next) bool {
 }
 
 func (c *Change) replacesLost(next Next) bool {
-	return next.Record.Set != c.Reported.Set && c.job.history().Lost(c.From.Standing, c.Reported)
+	return next.Record.Set != c.Reported.Set && c.job.history().Lost(c.From.Record, c.Reported)
 }
 
 // availability is Running if a member's cluster may be worked on now, and otherwise says why not.

@@ -45,7 +45,7 @@ func (v *review) commit(ctx context.Context, tx *store.Tx, found finding) (rollo
 	src.Reviewed = store.Reviewed{Stamp: v.fleet.changed.Stamp, PinChanges: src.History.PinChanges}
 	if v.fetched != nil {
 		src.Poll = store.Poll{Seen: v.fetched.Head()}
-		if asked && r.By != rollout.Automatic {
+		if r.Asked {
 			src.History.Asked = v.fetched.Revision.Fetched
 		}
 	} else if slices.ContainsFunc(underWay, func(older rollout.Rollout) bool { return older.ID.Number < r.ID.Number && unfetched(older) }) {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -68,7 +69,7 @@ func (c cluster) after(t *testing.T, intent rollout.Intent) (cluster, []string) 
 	require.NoError(t, err)
 	set, err := assignment.DecodeSet(data, record.Set)
 	require.NoError(t, err)
-	record.Stamp(record.Generation + 1)
+	record.Stamp(0, time.Time{})
 
 	steps := []string{}
 	for _, step := range change.Steps {

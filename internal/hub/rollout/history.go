@@ -23,7 +23,7 @@ type History struct {
 	Floor int `json:"floor,omitempty"`
 	// Latest is what the last fetch found. No version brings it if it changes no assignment.
 	Latest Revision `json:"latest,omitzero"`
-	// Asked is the Fetched of the last fetch that a person asked for.
+	// Asked is the Fetched of the last rollout that was Asked.
 	Asked int64 `json:"asked,omitempty"`
 }
 

@@ -43,6 +43,11 @@ type Seen struct {
 // Reached reports whether the rollout has written the cluster's record.
 func (m Member) Reached() bool { return m.Generation != 0 }
 
+// Outrun reports whether the cluster was left alone because it is Ahead or Lost.
+func (m Member) Outrun() bool {
+	return slices.ContainsFunc(m.Causes, func(c Cause) bool { return c.Message == AheadMessage })
+}
+
 // RemovalsDue returns the removals that are both in the member's plan and still
 // pending, unless the cluster has been given another set since.
 func (m Member) RemovalsDue(record Record) []assignment.Removal {

@@ -16,6 +16,8 @@ import (
 type Record struct {
 	Generation int64         `json:"generation"`
 	Set        digest.Digest `json:"set"`
+	// Follows is the highest generation that the hub knew of before this one.
+	Follows int64 `json:"follows,omitempty"`
 	// Entries index the set, so that planning need not read it.
 	Entries []Entry `json:"entries,omitempty"`
 	// Problems say why the set's broken bundles are broken.
@@ -139,10 +141,12 @@ func (r Record) Held() []string {
 }
 
 // Stamp gives the record a new generation, from which the releases that it newly assigns date.
-func (r *Record) Stamp(generation int64) {
-	r.Generation = generation
+// It is after every one that the hub has issued or the cluster has reported. The clock keeps that true of a store that was restored.
+func (r *Record) Stamp(reported int64, now time.Time) {
+	r.Follows = max(r.Generation, reported)
+	r.Generation = max(r.Follows+1, now.UnixMilli())
 	for i := range r.Entries {
-		r.Entries[i].Since = cmp.Or(r.Entries[i].Since, generation)
+		r.Entries[i].Since = cmp.Or(r.Entries[i].Since, r.Generation)
 	}
 }
 
@@ -168,12 +172,6 @@ func (r Record) Timeout() time.Duration {
 	return total
 }
 
-// NextGeneration orders a new set after every one that the hub has issued or
-// the cluster has seen. The clock keeps that true of a store that was restored.
-func NextGeneration(recorded, reported int64, now time.Time) int64 {
-	return max(recorded+1, reported+1, now.UnixMilli())
-}
-
 // NeedsSet reports whether Record reads the recorded set.
 func (c *Change) NeedsSet() bool { return len(c.kept)+len(c.dropped) > 0 }
 
@@ -181,7 +179,7 @@ func (c *Change) NeedsSet() bool { return len(c.kept)+len(c.dropped) > 0 }
 // that it names. It keeps the old generation: the caller calls Stamp if
 // the set differs.
 func (c *Change) Record(source string, recorded assignment.Set) (Record, []byte, error) {
-	next := Record{Generation: c.from.Generation, Entries: slices.Clone(c.kept), Joined: c.from.Joined, WayBack: c.from.WayBack}
+	next := Record{Generation: c.from.Generation, Follows: c.from.Follows, Entries: slices.Clone(c.kept), Joined: c.from.Joined, WayBack: c.from.WayBack}
 	set := assignment.Set{Source: source, Broken: c.broken, Paused: slices.Clone(c.paused)}
 	for _, bundle := range recorded.Paused {
 		if c.spared(bundle) {

@@ -72,6 +72,8 @@ type Rollout struct {
 	// Source is the source as it was when the rollout was asked for.
 	Source  source.Source `json:"source"`
 	Insists Insistence    `json:"insists,omitempty"`
+	// Asked means that somebody has asked for its very fetch, by a deploy, a sync or a promotion. See History.Lost.
+	Asked bool `json:"asked,omitempty"`
 	// Of is what a retry or an undo is of, or a rollback returns to. Scope narrows those, and a pin.
 	Of    int   `json:"of,omitempty"`
 	Scope Scope `json:"scope,omitzero"`

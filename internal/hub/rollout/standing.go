@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
@@ -99,8 +100,10 @@ func (h History) Ahead(s Standing, r Reported, at Position) bool {
 
 // Lost reports whether the hub has lost a set that it gave the cluster, and no person has had the source fetched since.
 // That set may have been a rollback's, whose pin is lost with it. So the hub may adopt the set, but not replace it.
-func (h History) Lost(s Standing, r Reported) bool {
-	return s.Generation != 0 && r.Generation > max(s.Generation, h.Asked)
+func (h History) Lost(record Record, r Reported) bool {
+	// An undo writes the record of a cluster that is away, so the lost set may be the older of the two.
+	known := cmp.Or(record.Follows, record.Generation)
+	return known != 0 && r.Generation != record.Generation && r.Generation > max(known, h.Asked)
 }
 
 // Current reports whether a record was planned from where its cluster belongs, under the present pins.

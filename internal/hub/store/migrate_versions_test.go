@@ -282,7 +282,7 @@ func TestMigratedRolloutsCanBeUndone(t *testing.T) {
 		}
 	}
 	// The agent spares a release that is older than the rollout which added it.
-	added := must(u.Store.Member(t.Context(), rollout.MemberID{Rollout: named("gate").Rollout(2)}))(t)
+	added := must(u.Store.Members(t.Context(), named("gate").Rollout(2)))(t)[0]
 	retiring := u.record("gate", "canary").Record.Retiring
 	require.Len(t, retiring, 1)
 	assert.Equal(t, "gate-new", retiring[0].Bundle)

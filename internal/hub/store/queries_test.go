@@ -125,13 +125,11 @@ func TestQueriesOfSources(t *testing.T) {
 	assert.Equal(t, []string{"overdue", "due"}, pluck(got(f.SourcesDue(ctx, moment, 5)), name))
 
 	other := f.cluster("b")
-	c.CredentialHash, other.CredentialHash = Hash("a's"), Hash("b's")
-	f.update(func(tx *Tx) error { return errors.Join(tx.PutCluster(ctx, c), tx.PutCluster(ctx, other)) })
 	together := got(f.readCallers(ctx, []digest.Digest{other.CredentialHash, Hash("nobody's"), c.CredentialHash}))
 	assert.Len(t, together, 2)
 	assert.Equal(t, []string{"shop"}, together[c.CredentialHash].PausedSources)
 	assert.Empty(t, together[other.CredentialHash].PausedSources)
-	assert.Equal(t, together[c.CredentialHash], got(f.Caller(ctx, "a's")))
+	assert.Equal(t, together[c.CredentialHash], got(f.Caller(ctx, "secret-a")))
 	_, err := f.Caller(ctx, "nobody's")
 	assert.ErrorIs(t, err, ErrNotFound)
 }

@@ -55,7 +55,8 @@ func Problem(p problem.Problem) string {
 // MayMend reports whether a rollout failed on clusters, or for want of any, so that it no longer matters once they are
 // ready on its commit. A failed check, or a stop short of some clusters, is something that no release's state tells of.
 func MayMend(r api.Rollout) bool {
-	onClusters := len(r.Causes)+len(r.Offline) > 0
+	paused := slices.ContainsFunc(r.Waves, func(w api.Wave) bool { return w.Clusters[api.OutcomePaused] > 0 })
+	onClusters := paused || len(r.Causes)+len(r.Offline) > 0
 	atCheck := slices.ContainsFunc(r.Causes, func(c api.Cause) bool { return c.Reason == wire.ReasonCheckFailed })
 	stoppedShort := slices.ContainsFunc(r.Waves, func(w api.Wave) bool { return w.Clusters[api.OutcomePending] > 0 })
 	return r.State == api.RolloutFailed && r.UndoneBy == 0 && onClusters && !atCheck && !stoppedShort

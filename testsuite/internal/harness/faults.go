@@ -66,7 +66,7 @@ func (m *Member) AssignAsANewerHub(source, bundle string, edit func(spec string)
 	data, record.Set, err = set.Encode()
 	require.NoError(t, err)
 	record.Entries[i].Digest = a.Digest
-	record.Generation = rollout.NextGeneration(record.Generation, 0, time.Now())
+	record.Stamp(0, time.Now())
 	// A record at no position is delivered as it is, and none is planned again while no version clears its cluster.
 	assigned.Standing.At, assigned.Standing.Urgent = rollout.Position{}, true
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 )
 
 func TestAnUndoGoesBackPastAVersionThatNeverPassed(t *testing.T) {
@@ -204,6 +205,7 @@ func TestGoingBackFailsIfItReachesNoCluster(t *testing.T) {
 				r.Settle()
 				r.Expect(back, api.RolloutFailed, "1 paused")
 				require.Equal(r.t, "v2", r.Runs("prod", "web"))
+				require.True(r.t, words.MayMend(r.Rollout(back)), "status would show the failure for ever")
 
 				r.PauseCluster("prod", false)
 				r.Settle()

@@ -1,0 +1,132 @@
+package rig
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/spec/source"
+)
+
+func TestARestoredHubChangesNothingUntilItHasFetchedAfresh(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.spec.Follow = false
+		r.Start(bundles{"web": "v1"})
+		old := r.Ship(bundles{"web": "v2"}, checkIn)
+		generation := r.RunAhead("prod", "")
+		r.SetValue("prod", "a1")
+		r.Settle()
+		r.must(r.Undo(old, api.Scope{}))
+		r.Settle()
+		require.Equal(r.t, generation, r.agents["prod"].generation)
+
+		r.Ship(bundles{"web": "v3"}, checkIn)
+		require.Equal(r.t, "v3", r.Runs("prod", "web"))
+	})
+}
+
+func TestARestoredHubAdoptsAClusterThatRunsWhatItFetches(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		generation := r.RunAhead("prod", r.agents["prod"].set)
+		r.Settle()
+		require.Greater(r.t, r.agents["prod"].generation, generation)
+	})
+}
+
+// The set that the hub has lost may be a rollback of the very commit that it fetches.
+func TestOnlyAPersonReplacesASetThatARestoredHubHasLost(t *testing.T) {
+	for name, tc := range map[string]struct{ pushed, away bool }{
+		"no commit since the backup":                     {},
+		"a commit since the backup":                      {pushed: true},
+		"a commit that passes while the cluster is away": {pushed: true, away: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, policy{}, func(r *rig) {
+				r.Join("other", "")
+				r.Start(bundles{"web": "v1"})
+				if tc.away {
+					r.Offline("prod")
+					r.Advance(4 * checkIn)
+				}
+				generation := r.RunAhead("prod", "")
+				if tc.pushed {
+					r.Commit(bundles{"web": "v2"})
+					r.Advance(4 * checkIn)
+				}
+				r.Online("prod")
+				r.Advance(5 * time.Minute)
+				rollouts := r.Newest()
+				r.Advance(10 * time.Minute)
+				require.Equal(r.t, generation, r.agents["prod"].generation)
+				require.Equal(r.t, rollouts, r.Newest(), "the hub keeps trying")
+
+				r.must(r.Sync())
+				r.Settle()
+				require.Greater(r.t, r.agents["prod"].generation, generation)
+			})
+		})
+	}
+}
+
+func TestAClusterThatIsAheadCanLeave(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.spec.Follow = false
+		r.Start(bundles{"web": "v1"})
+		r.RunAhead("prod", "")
+		require.NoError(r.t, r.call(api.RemoveCluster, "", api.Remove{Uninstall: true}, nil, "prod"))
+		r.Settle()
+		require.Empty(r.t, r.Fleet("web"))
+		require.Empty(r.t, r.Status().Clusters)
+	})
+}
+
+func TestALostSetStartsNoUndo(t *testing.T) {
+	scenario(t, policy{Undo: true}, func(r *rig) {
+		r.Join("other", "")
+		r.Start(bundles{"web": "v1"})
+		r.RunAhead("prod", "")
+		r.Commit(bundles{"web": "v2"})
+		r.Advance(time.Minute)
+		require.Equal(r.t, map[string]string{"other": "v2", "prod": "v1"}, r.Fleet("web"))
+
+		r.must(r.Sync())
+		r.Finish()
+		require.Equal(r.t, "v2", r.Runs("prod", "web"))
+	})
+}
+
+func TestAnUndoReplacesNoLostSetOfAClusterThatIsAway(t *testing.T) {
+	scenario(t, policy{Undo: true, Waves: []wave{{Name: "prod", Soak: 3 * time.Minute}}}, func(r *rig) {
+		r.Join("other", "prod")
+		r.Start(bundles{"web": "v1"})
+		r.Ship(bundles{"web": "v2"}, 2*checkIn)
+		r.Offline("prod")
+		r.Advance(8 * checkIn)
+		lost := r.RunAhead("prod", "")
+		r.Sicken("other", true)
+		r.Advance(4 * time.Minute)
+		require.Equal(r.t, "v1", r.Runs("other", "web"))
+		r.Online("prod")
+		r.Advance(2 * time.Minute)
+		require.Equal(r.t, lost, r.agents["prod"].generation)
+
+		r.must(r.Sync())
+		r.Advance(time.Minute)
+		require.Equal(r.t, "v1", r.Runs("prod", "web"))
+	})
+}
+
+// A managing source applies settings too, with nobody looking.
+func TestAppliedSettingsReplaceNoLostSet(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		lost := r.RunAhead("prod", "")
+		r.Commit(bundles{"web": "v2"})
+		r.Apply(func(spec *source.Spec) { spec.KeepResources = true })
+		r.Advance(time.Minute)
+		require.Equal(r.t, lost, r.agents["prod"].generation)
+	})
+}
