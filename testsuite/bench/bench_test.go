@@ -144,13 +144,17 @@ func TestATinyRunOfEveryContenderLeavesOnlyTheLogsItKeeps(t *testing.T) {
 	assert.NoFileExists(t, l.members[0].Kubeconfig)
 }
 
-func TestATinyGraphGetsItsSuppliersValues(t *testing.T) {
+func TestATinyGraphGetsItsSuppliersValuesAndACrashedAgentDeploys(t *testing.T) {
 	l := &lab{options: options{clusters: 1, runs: 1, linked: 12}, progress: io.Discard}
 	defer l.stop()
 	require.NoError(t, l.start(t.Context()))
 	r := &report{out: io.Discard}
 	require.NoError(t, graph(t.Context(), l, r))
 	assert.Len(t, r.targets, 4)
+
+	l.bundles = 2
+	require.NoError(t, crash(t.Context(), l, r))
+	assert.Len(t, r.targets, 5)
 
 	j := l.newJob(linked, nil, 12)
 	supplier, dependency := j.links("app-00011")

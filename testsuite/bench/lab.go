@@ -107,7 +107,13 @@ func (l *lab) join(ctx context.Context, name string, c *cluster.Cluster) (err er
 	if err != nil {
 		return err
 	}
+	// It stands for the pod's own folder.
+	run := filepath.Join(l.dir, name)
+	if err := os.Mkdir(run, 0o700); err != nil {
+		return err
+	}
 	m.agent = l.hub.NewAgent(strings.TrimSpace(token), m.users[slipwayName].Kubeconfig, filepath.Join(l.dir, name+".log"))
+	m.agent.Args = append(m.agent.Args, "--run-dir", run)
 	l.members, l.stops = append(l.members, m), append(l.stops, m.agent.Kill)
 	return m.agent.Start()
 }

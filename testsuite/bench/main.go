@@ -67,7 +67,7 @@ func parse(args []string, usage io.Writer) (options, error) {
 	}
 	set := flag.NewFlagSet("bench", flag.ContinueOnError)
 	set.SetOutput(usage)
-	chosen := set.String("workloads", "fleet,crowded,graph,realistic", "the workloads to run")
+	chosen := set.String("workloads", "fleet,crowded,graph,crash,realistic", "the workloads to run")
 	charts := set.String("charts", "", "a `folder` of charts, as for make compare; it changes the default to -workloads public")
 	only := set.String("only", "", "install only the charts whose names match this `regexp`")
 	set.BoolVar(&o.large, "large", false, "change the defaults to -workloads fleet -clusters 50 -helm-bundles 0")

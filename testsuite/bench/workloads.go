@@ -16,6 +16,7 @@ var workloads = []struct {
 	{"fleet", fleet},
 	{"crowded", crowded},
 	{"graph", graph},
+	{"crash", crash},
 	{publicName, publicCharts},
 	{"realistic", realisticCharts},
 }

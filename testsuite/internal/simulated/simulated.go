@@ -118,6 +118,7 @@ func (f *Fleet) AwaitCheckIns(ctx context.Context, since time.Time) error {
 	method, path := api.ListClusters.With(f.workspace)
 	return f.Process().WaitReady(ctx, func(ctx context.Context) error {
 		var clusters []api.Cluster
+		began := time.Now()
 		if err := f.admin.Call(ctx, method, path, nil, &clusters); err != nil {
 			return err
 		}
@@ -125,7 +126,7 @@ func (f *Fleet) AwaitCheckIns(ctx context.Context, since time.Time) error {
 		if len(silent) == 0 {
 			return nil
 		}
-		time.Sleep(tick) // Listing a large fleet takes the hub's time.
+		time.Sleep(max(tick, 2*time.Since(began))) // Listing a large fleet takes the hub's time.
 		return fmt.Errorf("%d clusters have not checked in, such as %s", len(silent), silent[0].Name)
 	})
 }
