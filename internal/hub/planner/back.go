@@ -97,11 +97,7 @@ func (j *Job) planBack(ctx context.Context, f *Fleet) (*Draft, error) {
 }
 
 func (j *Job) changeInPlace(ctx context.Context, c store.Cluster, areas []rollout.Area) (*Change, error) {
-	report, err := j.planner.Store.Report(ctx, c.ID, j.Source.Name)
-	if err != nil {
-		return nil, fmt.Errorf("read the report of the cluster %s: %w", c.Name, err)
-	}
-	h, err := j.holding(ctx, c, report.Summary)
+	h, err := j.holdingNow(ctx, c)
 	if err != nil {
 		return nil, err
 	}

@@ -94,6 +94,15 @@ func (j *Job) holding(ctx context.Context, c store.Cluster, reported rollout.Rep
 	return j.Workspace.holding(c, from, reported), nil
 }
 
+// holdingNow reads a cluster's report too. That comes first, so that no report is newer than its record.
+func (j *Job) holdingNow(ctx context.Context, c store.Cluster) (Holding, error) {
+	report, err := j.planner.Store.Report(ctx, c.ID, j.Source.Name)
+	if err != nil {
+		return Holding{}, fmt.Errorf("read the report of the cluster %s: %w", c.Name, err)
+	}
+	return j.holding(ctx, c, report.Summary)
+}
+
 func (w Workspace) holding(c store.Cluster, from rollout.Assigned, reported rollout.Reported) Holding {
 	seen := rollout.Cluster{ID: c.ID, Cluster: w.Target(c), Joined: from.Record.Joined}
 	if from.Standing.At == (rollout.Position{}) {

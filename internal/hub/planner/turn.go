@@ -3,7 +3,6 @@ package planner
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -40,11 +39,7 @@ func (j *Job) Turn(ctx context.Context, c store.Cluster, m rollout.Member) (Turn
 	if m.Outcome == rollout.OutcomeStopped || (m.Outcome != rollout.OutcomeRunning && !traits.Urgent) {
 		return Turn{Member: m}, nil
 	}
-	report, err := j.planner.Store.Report(ctx, c.ID, j.Source.Name)
-	if err != nil {
-		return Turn{}, fmt.Errorf("read its report: %w", err)
-	}
-	h, err := j.holding(ctx, c, report.Summary)
+	h, err := j.holdingNow(ctx, c)
 	if err != nil {
 		return Turn{}, err
 	}
