@@ -29,7 +29,7 @@ func (q *Queries) MembersAt(ctx context.Context, r rollout.ID, indexes []int) (m
 	for _, m := range found {
 		byIndex[m.ID.Index] = m
 	}
-	if err == nil && slices.ContainsFunc(indexes, func(i int) bool { return byIndex[i].ClusterID == "" }) {
+	if err == nil && slices.ContainsFunc(indexes, func(i int) bool { _, found := byIndex[i]; return !found }) {
 		err = ErrNotFound
 	}
 	return byIndex, err
