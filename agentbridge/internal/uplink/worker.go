@@ -2,6 +2,7 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -26,6 +27,8 @@ const (
 	// stopGrace is how long a stopping worker has to tell the hub of its activities.
 	stopGrace = 2 * time.Second
 )
+
+var errOffline = errors.New("the last check-in has failed")
 
 // Left alone, the SDK reads the whole program at start to compute this.
 func init() { worker.SetBinaryChecksum(version.String()) } //nolint:gochecknoinits // The setting is global.
@@ -110,6 +113,10 @@ func (l *Link) clientOptions() client.Options {
 			DialOptions: []grpc.DialOption{
 				grpc.WithNoProxy(),
 				grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+					// The worker is replaced when check-ins recover, so this handshake would only add to the hub's load.
+					if !l.Online() {
+						return nil, errOffline
+					}
 					return l.client.Load().Dial(ctx, wire.PathGateway)
 				}),
 				grpc.WithConnectParams(grpc.ConnectParams{
