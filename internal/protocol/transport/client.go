@@ -24,7 +24,10 @@ import (
 
 const (
 	connectTimeout = 5 * time.Second
-	maxErrorBytes  = 1 << 20
+	// idleTimeout is under the minute after which many balancers drop a connection.
+	// An agent with a longer check-in interval pays for a handshake each time.
+	idleTimeout   = 55 * time.Second
+	maxErrorBytes = 1 << 20
 )
 
 // NewSecret returns a random token of at least 128 bits.
@@ -92,7 +95,7 @@ func (c *Client) transport(trust Trust) *http.Transport {
 		TLSClientConfig:     trust.config(c.host),
 		TLSHandshakeTimeout: 2 * connectTimeout,
 		MaxIdleConnsPerHost: 4,
-		IdleConnTimeout:     30 * time.Second,
+		IdleConnTimeout:     idleTimeout,
 	}
 }
 

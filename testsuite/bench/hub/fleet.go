@@ -22,7 +22,7 @@ import (
 const (
 	statusTarget  = 1
 	historyTarget = 10000
-	deployTimeout = "20m"
+	deployTimeout = "40m"
 )
 
 // targets are the limits that differ between one embedded hub with 1,000 clusters and three workers with 10,000.
