@@ -56,6 +56,10 @@ func (l *Link) keepCheckingIn(ctx context.Context, engine Engine) {
 // swamped with handshakes, as after its restart. A fleet that then tried again at once would keep it so.
 func retryDelay(failures int, took, interval time.Duration) time.Duration {
 	quick := backoff.Policy{First: reconnect.First, Max: min(reconnect.Max, interval)}
+	if failures == 1 {
+		// One dead connection must not keep the cluster silent until it counts as offline.
+		return quick.Delay(failures)
+	}
 	return max(quick.Delay(failures), rand.N(2*min(took, interval)+1)) //nolint:gosec // Jitter needs no secrecy.
 }
 

@@ -19,6 +19,7 @@ func TestOnlyASlowFailureSpreadsAFleetOverTwoIntervals(t *testing.T) {
 		return all
 	}
 	assert.LessOrEqual(t, delays(0)[fleet-1], reconnect.Max)
+	assert.LessOrEqual(t, retryDelay(1, interval, interval), reconnect.First)
 	for _, took := range []time.Duration{interval, time.Hour} {
 		slow := delays(took)
 		assert.InDelta(t, interval, slow[fleet/2], float64(interval/10))
