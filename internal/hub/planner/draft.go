@@ -76,7 +76,7 @@ func (d *Draft) guardRemovals(ctx context.Context, c *Change, removals []assignm
 	}
 	removals = slices.DeleteFunc(removals, func(r assignment.Release) bool { return slices.Contains(approved, r) })
 	d.guard.Add(c.Cluster.Name, len(removals), c.Among(removals))
-	if src.Spec.Keep().Resources {
+	if len(removals) == 0 || src.Spec.Keep().Resources {
 		return nil
 	}
 	report, err := db.Report(ctx, c.Cluster.ID, src.Name)
