@@ -23,17 +23,17 @@ const minCheckInTimeout = 5 * time.Second
 func (l *Link) keepCheckingIn(ctx context.Context, engine Engine) {
 	var due time.Time
 	var pause time.Duration
-	for failures := 0; ctx.Err() == nil; {
+	var retry retries
+	for ctx.Err() == nil {
 		changed := engine.Changed()
 		began := time.Now()
 		isDue := !began.Before(due)
 		if err := l.checkIn(ctx, engine, isDue); err != nil {
-			failures++
 			due = time.Time{}
-			backoff.Sleep(ctx, max(retryDelay(failures, time.Since(began), l.interval()), transport.RetryAfter(err)))
+			backoff.Sleep(ctx, max(retry.failed(time.Since(began), l.interval()), transport.RetryAfter(err)))
 			continue
 		}
-		failures = 0
+		retry = retries{}
 		sent := time.Now()
 		switch {
 		case due.IsZero():
@@ -50,17 +50,6 @@ func (l *Link) keepCheckingIn(ctx context.Context, engine Engine) {
 			backoff.Sleep(ctx, pause)
 		}
 	}
-}
-
-// retryDelay is the pause after failed check-ins, of which the last took so long. A slow failure may mean that the hub is
-// swamped with handshakes, as after its restart. A fleet that then tried again at once would keep it so.
-func retryDelay(failures int, took, interval time.Duration) time.Duration {
-	quick := backoff.Policy{First: reconnect.First, Max: min(reconnect.Max, interval)}
-	if failures == 1 {
-		// One dead connection must not keep the cluster silent until it counts as offline.
-		return quick.Delay(failures)
-	}
-	return max(quick.Delay(failures), rand.N(2*min(took, interval)+1)) //nolint:gosec // Jitter needs no secrecy.
 }
 
 // gather returns how long to let changes gather, after a quiet spell. Each report

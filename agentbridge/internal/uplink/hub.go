@@ -10,12 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/slipway-cd/slipway/agentbridge/internal/backoff"
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
-
-var reconnect = backoff.Policy{First: 250 * time.Millisecond, Max: 4 * time.Second}
 
 // Engine is what the link drives. A simulated cluster can stand in for the real one.
 type Engine interface {

@@ -22,8 +22,9 @@ import (
 const (
 	// An Apply holds its slot while it waits, so there are enough for many sources at once.
 	activitySlots = 256
-	// keepalive is the shortest interval that gRPC allows.
-	keepalive = 10 * time.Second
+	// minKeepalive is the shortest interval that gRPC allows, and maxKeepalive keeps balancers from dropping a quiet link.
+	minKeepalive = 10 * time.Second
+	maxKeepalive = 30 * time.Second
 	// stopGrace is how long a stopping worker has to tell the hub of its activities.
 	stopGrace = 2 * time.Second
 )
@@ -43,23 +44,24 @@ func (l *Link) keepWorking(ctx context.Context, engine Engine) {
 	}
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	for failures := 0; ctx.Err() == nil; {
+	var retry retries
+	for ctx.Err() == nil {
+		began := time.Now()
 		session, stop := context.WithCancel(ctx)
 		failed := make(chan error, 1)
 		workers.Go(func() { failed <- l.work(session, engine) })
 		select {
 		case <-ctx.Done():
 		case <-l.recovered:
-			failures = 0
+			retry = retries{}
 		case err := <-failed:
-			failures++
 			if ctx.Err() == nil {
 				l.log.Warn("the Temporal worker stopped: starting another", zap.Error(err))
 			}
 			select {
 			case <-ctx.Done():
 			case <-l.recovered:
-			case <-time.After(min(reconnect.Delay(failures), l.interval())):
+			case <-time.After(retry.failed(time.Since(began), l.interval())):
 			}
 		}
 		stop()
@@ -102,14 +104,18 @@ func (l *Link) work(ctx context.Context, engine Engine) error {
 }
 
 func (l *Link) clientOptions() client.Options {
+	// Pings follow the check-in interval, as a large fleet lengthens that to spare its hub.
+	keepalive := min(max(l.interval(), minKeepalive), maxKeepalive)
 	return client.Options{
 		HostPort:                "passthrough:///hub",
 		Identity:                l.agent.Instance,
 		WorkerHeartbeatInterval: -1,
 		// There is no TLS here, as the WebSocket around it has it.
 		ConnectionOptions: client.ConnectionOptions{
-			KeepAliveTime:    keepalive,
-			KeepAliveTimeout: keepalive,
+			// The SDK would give up on a handshake that a busy hub is about to finish.
+			GetSystemInfoTimeout: 2 * keepalive,
+			KeepAliveTime:        keepalive,
+			KeepAliveTimeout:     keepalive,
 			DialOptions: []grpc.DialOption{
 				grpc.WithNoProxy(),
 				grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
@@ -120,7 +126,7 @@ func (l *Link) clientOptions() client.Options {
 					return l.client.Load().Dial(ctx, wire.PathGateway)
 				}),
 				grpc.WithConnectParams(grpc.ConnectParams{
-					Backoff:           grpcbackoff.Config{BaseDelay: reconnect.First, Multiplier: 1.6, Jitter: 0.2, MaxDelay: reconnect.Max},
+					Backoff:           grpcbackoff.Config{BaseDelay: reconnect.First, Multiplier: 1.6, Jitter: 0.2, MaxDelay: max(reconnect.Max, l.interval())},
 					MinConnectTimeout: keepalive,
 				}),
 			},

@@ -26,8 +26,9 @@ import (
 const Program = "simulator"
 
 const (
-	patience = 5 * time.Minute
-	tick     = 250 * time.Millisecond
+	patience    = 5 * time.Minute
+	tick        = 250 * time.Millisecond
+	slowestTick = 5 * time.Second
 )
 
 // Build puts the simulator in dir.
@@ -126,7 +127,7 @@ func (f *Fleet) AwaitCheckIns(ctx context.Context, since time.Time) error {
 		if len(silent) == 0 {
 			return nil
 		}
-		time.Sleep(max(tick, 2*time.Since(began))) // Listing a large fleet takes the hub's time.
+		time.Sleep(min(max(tick, 10*time.Since(began)), slowestTick)) // Listing a large fleet takes the hub's time.
 		return fmt.Errorf("%d clusters have not checked in, such as %s", len(silent), silent[0].Name)
 	})
 }

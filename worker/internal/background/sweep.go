@@ -19,8 +19,6 @@ const sweepTimeout = 5 * time.Minute
 func (l *Loops) sweepLoop(ctx context.Context) {
 	ticker := time.NewTicker(l.planner.Timing.CheckIn.Std())
 	defer ticker.Stop()
-	// The rest between sweeps lets agents that come back together share a catch-up.
-	rest := l.planner.Timing.CheckIn.Std() / 50
 	for all := true; ; {
 		l.mu.Lock()
 		workspaces := slices.Collect(maps.Keys(l.asked))
@@ -36,10 +34,9 @@ func (l *Loops) sweepLoop(ctx context.Context) {
 			l.report(ctx, "Cannot sweep a workspace", rollout.SourceID{Workspace: workspace}, l.sweep(ctx, workspace))
 		}
 
-		// Resting as long as it worked keeps sweeping from taking more than half a core.
 		select {
 		case <-ctx.Done():
-		case <-time.After(max(rest, time.Since(began))):
+		case <-time.After(restAfter(time.Since(began), l.planner.Timing.CheckIn.Std())):
 		}
 		select {
 		case <-ctx.Done():
@@ -50,6 +47,13 @@ func (l *Loops) sweepLoop(ctx context.Context) {
 			all = false
 		}
 	}
+}
+
+// restAfter is the pause after a sweep that took so long. It lets agents that come back together share
+// a catch-up. Each of them asks for a sweep, so a large fleet's return would otherwise keep the worker sweeping.
+func restAfter(took, interval time.Duration) time.Duration {
+	share := min(20*took, interval)
+	return max(share, took, interval/50)
 }
 
 func (l *Loops) sweep(ctx context.Context, workspace string) error {
