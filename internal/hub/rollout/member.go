@@ -43,9 +43,9 @@ type Seen struct {
 // Reached reports whether the rollout has written the cluster's record.
 func (m Member) Reached() bool { return m.Generation != 0 }
 
-// Outrun reports whether the cluster was left alone because it is Ahead or Lost.
+// Outrun reports whether the cluster was left alone because it is Ahead or Lost, by the hub's judgement or its agent's.
 func (m Member) Outrun() bool {
-	return slices.ContainsFunc(m.Causes, func(c Cause) bool { return c.Message == AheadMessage })
+	return slices.ContainsFunc(m.Causes, func(c Cause) bool { return c.Bundle == "" && c.Reason == wire.ReasonSuperseded })
 }
 
 // RemovalsDue returns the removals that are both in the member's plan and still
