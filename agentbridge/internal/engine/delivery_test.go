@@ -226,13 +226,39 @@ func TestAnAtomicUpgradeIsUndoneOnce(t *testing.T) {
 	assert.NotEmpty(t, w.status("web").Objects)
 }
 
+func failingJob() bundle {
+	job := bundle{name: "job", template: `{apiVersion: batch/v1, kind: Job, metadata: {name: job},
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: broken}]}}}}`}
+	return job.with(func(s *assignment.Spec) { s.Helm.WaitForJobs = true })
+}
+
 func TestAFailedJobFailsAtOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
-	job := bundle{name: "job", template: `{apiVersion: batch/v1, kind: Job, metadata: {name: job},
-  spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: broken}]}}}}`}
-	result := w.deliver(w.set(job.with(func(s *assignment.Spec) { s.Helm.WaitForJobs = true })))
-	assert.Equal(t, wire.Result{Failed: failures("job", wire.ReasonUnhealthy)}, result)
+	assert.Equal(t, wire.Result{Failed: failures("job", wire.ReasonUnhealthy)}, w.deliver(w.set(failingJob())))
+}
+
+func TestARestartRunsNoJobAgainThatASecondRequestRan(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	api := server.Client.CoreV1().ConfigMaps(w.namespace)
+	_, err := api.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "app"}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	delivery := w.stage(w.set(failingJob().and(settings("app", ""))))
+	fails := func(request string, reason wire.Reason) {
+		result, err := w.Apply(t.Context(), request, delivery)
+		require.NoError(t, err)
+		assert.Equal(t, wire.Result{Failed: failures("job", reason)}, result)
+	}
+	fails("first", wire.ReasonNotOwned)
+	require.NoError(t, api.Delete(t.Context(), "app", metav1.DeleteOptions{}))
+	fails("second", wire.ReasonUnhealthy)
+
+	afterRestart := w.requestsDuring(func() {
+		w.restart()
+		fails("second", wire.ReasonUnhealthy)
+	})
+	assert.Empty(t, mentioning("job", writes(afterRestart)))
 }
 
 func TestPassingErrorsAreRetriedAfterTheDeliveryEnds(t *testing.T) {
