@@ -66,7 +66,7 @@ bench-console:
 	go run ./testsuite/bench/hub -console $(ARGS)
 
 bench-workers:
-	go run ./testsuite/bench/hub -runs 1 -workers 3 -clusters 3000 -plan-clusters 0 $(ARGS)
+	go run ./testsuite/bench/hub -runs 1 -workers 3 -clusters 10000 -check-in-interval 30s -plan-clusters 0 $(ARGS)
 
 bench-memory:
 	go run ./testsuite/bench/hub -runs 1 -memory data,source,index,rollouts
