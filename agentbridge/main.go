@@ -82,6 +82,7 @@ func run(ctx context.Context, args []string, stderr io.Writer) int {
 		},
 	}
 	f.register(cmd)
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return program.Usage(err) })
 	cmd.SetArgs(args)
 	if err := cmd.ExecuteContext(ctx); err != nil {
 		_, _ = fmt.Fprintln(stderr, "slipway-agent:", err)

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/slipway-cd/slipway/internal/base/program"
 	"github.com/slipway-cd/slipway/internal/base/version"
 	"github.com/slipway-cd/slipway/starter/internal/screen"
 )
@@ -65,7 +66,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !parsed {
-		err = usagef("%w\nSee `%s --help`.", err, cmd.CommandPath())
+		err = usagef("%w\nSee `%s --help`.", program.Usage(err), cmd.CommandPath())
 	}
 	if err == nil {
 		err = a.out.Err()

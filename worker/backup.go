@@ -81,6 +81,9 @@ func (o *options) backUp(ctx context.Context, dir string) error {
 
 // draftBackup puts a backup's files in a new folder, named as by [os.MkdirTemp]. A failure leaves none.
 func (o *options) draftBackup(ctx context.Context, parent, prefix string) (string, error) {
+	if err := o.refuseCopied(); err != nil {
+		return "", err
+	}
 	if o.database != "" {
 		return "", errors.New("the store is in PostgreSQL: back it up with pg_dump, and keep the key file too")
 	}

@@ -28,8 +28,20 @@ func (o *options) runE(run func(*cobra.Command, []string) error) func(*cobra.Com
 	}
 }
 
+type storeCommand func(*cobra.Command, *store.Store, *seal.Keys) error
+
 // withStore is runE for a command that works on the store of a hub that has run.
-func (o *options) withStore(run func(*cobra.Command, *store.Store, *seal.Keys) error) func(*cobra.Command, []string) error {
+func (o *options) withStore(run storeCommand) func(*cobra.Command, []string) error {
+	return o.withAnyStore(func(cmd *cobra.Command, s *store.Store, keys *seal.Keys) error {
+		if err := o.refuseCopied(); err != nil {
+			return err
+		}
+		return run(cmd, s, keys)
+	})
+}
+
+// withAnyStore also opens a built-in store that has been copied.
+func (o *options) withAnyStore(run storeCommand) func(*cobra.Command, []string) error {
 	return o.runE(func(cmd *cobra.Command, _ []string) error {
 		// Opening a store that is not there would make one.
 		if exists, err := store.Exists(cmd.Context(), o.storeLocation()); err != nil || !exists {

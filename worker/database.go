@@ -48,7 +48,7 @@ func (o *options) openStore(ctx context.Context) (*store.Store, *seal.Keys, erro
 // awaitStore is openStore for a worker, which may have started before PostgreSQL.
 func (h *hub) awaitStore(ctx context.Context) error {
 	unused := filepath.Join(h.options.data, storeFile)
-	if _, err := os.Stat(unused); err == nil && h.options.database != "" {
+	if _, err := os.Stat(unused); err == nil && h.options.database != "" && !h.options.copied() {
 		h.log.Warn("The data folder holds a store, which is neither used nor copied: --database names another", zap.String("file", unused))
 	}
 	down := func(err error) bool { return errors.Is(err, store.ErrUnreachable) }

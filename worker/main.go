@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,11 +50,12 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "slipway-worker:", err)
-	if o.checked {
-		return 1
+	code := 1
+	if !o.checked {
+		code, err = 2, program.Usage(err)
 	}
-	return 2
+	fmt.Fprintln(os.Stderr, "slipway-worker:", err)
+	return code
 }
 
 func (o *options) rootCommand() *cobra.Command {
@@ -111,6 +113,9 @@ func (o *options) complete() error {
 	if o.data == "" {
 		dir, err := api.DefaultDataDir()
 		o.data, errs = dir, append(errs, err)
+	}
+	if strings.Contains(o.data, "://") {
+		errs = append(errs, errors.New("--data is a folder: give a URL with --database"))
 	}
 	if _, _, err := net.SplitHostPort(o.listen); err != nil {
 		errs = append(errs, fmt.Errorf("--listen %q is not HOST:PORT", o.listen))

@@ -66,7 +66,7 @@ func run(ctx context.Context, o options, log *zap.Logger) error {
 	}
 	defer unlock()
 	h.options.data = data
-	if err := refuseHalfRestored(data); err != nil {
+	if err := cmp.Or(refuseHalfRestored(data), h.options.refuseCopied()); err != nil {
 		return err
 	}
 

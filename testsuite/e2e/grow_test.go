@@ -45,8 +45,21 @@ func TestAHubIsCopiedToPostgreSQLAndCarriesOn(t *testing.T) {
 		require.NoError(t, db.QueryRow(t.Context(), "SELECT count(*) FROM "+from).Scan(&n))
 		return n
 	}
+	exec("CREATE TABLE orders ()")
+	assert.Contains(t, fleet.Maintain("copy", "--to", database).Stderr, `not a hub's, such as "orders"`)
+	exec("DROP TABLE orders")
+	assert.Contains(t, fleet.Maintain("copy", "--database", database).Stderr, "name the new database with --to")
+	for _, mistake := range [][]string{{"copy"}, {"copy", "--data"}} {
+		refused := fleet.Maintain(append(mistake, "postgres://slipway:hunter2@db.invalid/slipway")...)
+		assert.Equal(t, 2, refused.Code)
+		assert.NotContains(t, refused.Stdout+refused.Stderr, "hunter2")
+	}
 	fleet.MustMaintain("copy", "--to", database)
 	assert.Contains(t, fleet.Maintain("copy", "--to", database).Stderr, "already holds a hub")
+	for _, onTheOldStore := range [][]string{{"--listen", fleet.Hub.Address, "--ui", "127.0.0.1:0"}, {"key", "prune"}, {"backup", "-"}} {
+		assert.Contains(t, fleet.Maintain(onTheOldStore...).Stderr, "has been copied to PostgreSQL")
+	}
+	fleet.MustMaintain("copy", "--abandon")
 
 	// With the tables emptied again, a copy is killed while it waits for one of the last.
 	exec(`DO $$ DECLARE t text; BEGIN FOR t IN SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'goose_db_version'

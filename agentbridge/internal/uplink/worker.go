@@ -25,6 +25,8 @@ const (
 	// minKeepalive is the shortest interval that gRPC allows, and maxKeepalive keeps balancers from dropping a quiet link.
 	minKeepalive = 10 * time.Second
 	maxKeepalive = 30 * time.Second
+	// settledAfter is longer than any start takes, so a worker that fails later had been working.
+	settledAfter = 5 * time.Minute
 	// stopGrace is how long a stopping worker has to tell the hub of its activities.
 	stopGrace = 2 * time.Second
 )
@@ -55,13 +57,17 @@ func (l *Link) keepWorking(ctx context.Context, engine Engine) {
 		case <-l.recovered:
 			retry = retries{}
 		case err := <-failed:
+			took := time.Since(began)
+			if took > settledAfter {
+				retry, took = retries{}, 0
+			}
 			if ctx.Err() == nil {
 				l.log.Warn("the Temporal worker stopped: starting another", zap.Error(err))
 			}
 			select {
 			case <-ctx.Done():
 			case <-l.recovered:
-			case <-time.After(retry.failed(time.Since(began), l.interval())):
+			case <-time.After(retry.failed(took, l.interval())):
 			}
 		}
 		stop()
@@ -126,7 +132,7 @@ func (l *Link) clientOptions() client.Options {
 					return l.client.Load().Dial(ctx, wire.PathGateway)
 				}),
 				grpc.WithConnectParams(grpc.ConnectParams{
-					Backoff:           grpcbackoff.Config{BaseDelay: reconnect.First, Multiplier: 1.6, Jitter: 0.2, MaxDelay: max(reconnect.Max, l.interval())},
+					Backoff:           grpcbackoff.Config{BaseDelay: reconnect.First, Multiplier: 1.6, Jitter: 0.2, MaxDelay: keepalive},
 					MinConnectTimeout: keepalive,
 				}),
 			},

@@ -31,7 +31,7 @@ func obey(order string, ask Ask) (int, error) {
 	case "grow at once":
 		hoard = append(hoard, strings.Repeat("x", 1<<30))
 	case "grow past the machine":
-		hoard = append(hoard, strings.Repeat("x", 1<<46))
+		hoard = append(hoard, strings.Repeat("x", 1<<36))
 	case "litter":
 		for range 500 {
 			hoard = []string{strings.Repeat("x", 1<<20)}

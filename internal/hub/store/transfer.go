@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -49,13 +50,20 @@ func (s *Store) Transfer(ctx context.Context, url string) (rows int64, err error
 	return rows, err
 }
 
-// checkVacant looks for a key in use, which the first write to a store chooses.
+// checkVacant accepts the empty tables that a copy leaves if it is cut short. It
+// knows a hub by a key in use, which the first write to a store chooses.
 func checkVacant(ctx context.Context, conn *pgx.Conn) error {
-	var hasTables, used bool
-	err := conn.QueryRow(ctx, `SELECT to_regclass('hub_keys') IS NOT NULL`).Scan(&hasTables)
-	if err == nil && hasTables {
-		err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM hub_keys)`).Scan(&used)
+	var tables []string
+	err := conn.QueryRow(ctx, `SELECT array(SELECT tablename::text FROM pg_tables
+		WHERE schemaname = current_schema() AND tablename <> 'goose_db_version' ORDER BY 1)`).Scan(&tables)
+	if err != nil || len(tables) == 0 {
+		return err
 	}
+	if !slices.Contains(tables, "hub_keys") {
+		return fmt.Errorf("it holds tables that are not a hub's, such as %q: name an empty database", tables[0])
+	}
+	var used bool
+	err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM hub_keys)`).Scan(&used)
 	if used {
 		return ErrOccupied
 	}
