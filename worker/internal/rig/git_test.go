@@ -130,6 +130,7 @@ func (g *repository) Head(context.Context, git.Request) (string, error) {
 }
 
 func (g *repository) Fetch(ctx context.Context, _ git.Request) (*git.Checkout, error) {
+	woke()
 	if g.slow > 0 && !sleep(ctx, g.slow) {
 		return nil, ctx.Err()
 	}

@@ -275,6 +275,7 @@ func (r *rig) call(route api.Route, query string, in, out any, args ...any) erro
 
 // RoundTrip answers the hub's checks and notifications.
 func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
+	woke()
 	if r.silent[req.URL.Host] {
 		<-req.Context().Done()
 		return nil, req.Context().Err()

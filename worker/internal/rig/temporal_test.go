@@ -178,6 +178,7 @@ func latency(random *rand.Rand) time.Duration {
 
 // sleep reports whether d passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {
+	defer woke()
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

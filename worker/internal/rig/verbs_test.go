@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -33,8 +32,7 @@ func (r *rig) must(number int, err error) int {
 
 // step begins a verb at a moment of its own.
 func (r *rig) step(format string, args ...any) {
-	time.Sleep(2 * time.Millisecond)
-	synctest.Wait()
+	pass(2 * time.Millisecond)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.lines = append(r.lines, stamp(time.Now())+" STEP "+fmt.Sprintf(format, args...))
@@ -53,8 +51,7 @@ func missing(err error) bool { return transport.StatusOf(err) == http.StatusNotF
 
 // Advance lets time pass, and then checks the rules.
 func (r *rig) Advance(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
+	pass(d)
 	r.history.judge()
 }
 
