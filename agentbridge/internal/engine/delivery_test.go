@@ -238,7 +238,7 @@ func TestAFailedJobFailsAtOnce(t *testing.T) {
 	assert.Equal(t, wire.Result{Failed: failures("job", wire.ReasonUnhealthy)}, w.deliver(w.set(failingJob())))
 }
 
-func TestARestartRunsNoJobAgainThatASecondRequestRan(t *testing.T) {
+func TestTheRetryOfASecondRequestRunsNoJobAgainAfterARestart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	api := server.Client.CoreV1().ConfigMaps(w.namespace)
@@ -251,14 +251,16 @@ func TestARestartRunsNoJobAgainThatASecondRequestRan(t *testing.T) {
 		assert.Equal(t, wire.Result{Failed: failures("job", reason)}, result)
 	}
 	fails("first", wire.ReasonNotOwned)
+	fails("second", wire.ReasonNotOwned)
 	require.NoError(t, api.Delete(t.Context(), "app", metav1.DeleteOptions{}))
-	fails("second", wire.ReasonUnhealthy)
+	w.restart()
+	w.until("the Job has failed", func() bool { return w.status("job").Reason == wire.ReasonUnhealthy })
+	w.ledgerMu.Lock()
+	assert.Equal(t, "second", w.ledger.Sources[delivery.Source].Request, "a restarted agent knows the retry by this name")
+	w.ledgerMu.Unlock()
 
-	afterRestart := w.requestsDuring(func() {
-		w.restart()
-		fails("second", wire.ReasonUnhealthy)
-	})
-	assert.Empty(t, mentioning("job", writes(afterRestart)))
+	retried := w.requestsDuring(func() { fails("second", wire.ReasonUnhealthy) })
+	assert.Empty(t, mentioning("job", writes(retried)))
 }
 
 func TestPassingErrorsAreRetriedAfterTheDeliveryEnds(t *testing.T) {
