@@ -42,7 +42,7 @@ func TestRandomSequencesKeepTheRules(t *testing.T) {
 
 // Each of these seeds takes a path that about one sequence in ten thousand does.
 func TestRareSequencesKeepTheRules(t *testing.T) {
-	for _, seed := range []uint64{103912, 105911, 106701, 106758, 107389, 107525, 107678, 107725, 107967, 108730, 109050, 109470, 109900} {
+	for _, seed := range []uint64{103912, 105911, 106701, 106758, 107389, 107525, 107678, 107725, 107967, 108730, 109050, 109470, 109900, 500014} {
 		runSequence(t, seed)
 	}
 }

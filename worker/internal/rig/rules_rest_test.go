@@ -18,7 +18,7 @@ func (h *history) unsettled() string {
 		}
 		stopped = stopped || r.State == api.RolloutAborted || r.State == api.RolloutFailed && (!r.planned.IsZero() || r.BadInput) || r.Kind == api.KindUndo
 	}
-	if newest != nil && !stopped && newest.State != api.RolloutSucceeded {
+	if newest != nil && !stopped && newest.State != api.RolloutSucceeded && !h.gaveWayToAnEmptyPlan(newest) {
 		return fmt.Sprintf("%s was superseded by nothing", newest)
 	}
 	for name, c := range h.clusters {
@@ -36,6 +36,13 @@ func (h *history) unsettled() string {
 		}
 	}
 	return ""
+}
+
+// gaveWayToAnEmptyPlan reports whether a rollout was superseded by one that concerns no cluster, and so never counts as planned.
+func (h *history) gaveWayToAnEmptyPlan(r *rollout) bool {
+	return slices.ContainsFunc(h.rollouts[r.Number+1:], func(later *rollout) bool {
+		return r.Step == "superseded by "+later.Name() && later.State == api.RolloutSucceeded && len(later.Clusters) == 0
+	})
 }
 
 // skipped names a newest version or input that a cluster lacks, though nothing stopped or undid it.

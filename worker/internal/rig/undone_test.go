@@ -201,3 +201,8 @@ func (h *history) undoneAgain(r *rollout) bool {
 		return undo.Kind == api.KindUndo && undo.Of == r.Number && !undo.BadInput
 	})
 }
+
+// askedToUndo is undoneAgain, with the undos that were refused. Those too stop their rollout, so no newer version takes it over.
+func (h *history) askedToUndo(r *rollout) bool {
+	return slices.ContainsFunc(h.rollouts[r.Number:], func(undo *rollout) bool { return undo.Kind == api.KindUndo && undo.Of == r.Number })
+}
