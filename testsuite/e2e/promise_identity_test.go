@@ -203,3 +203,25 @@ func TestDeletionIsNotRiskedOnADifferentClusterOfTheSameName(t *testing.T) {
 	assert.Equal(t, "two", rebuilt.Message("web"))
 	unchanged("its replacement")
 }
+
+func TestIdentityOutlivesAnotherClustersToken(t *testing.T) {
+	t.Parallel()
+	fleet := harness.New(t)
+	eu := fleet.Join("eu", "region=eu")
+	repo := fleet.Repo("site", remotes.Files{
+		"fleet.yaml": "defaultNamespace: " + harness.Namespace,
+		"map.yaml":   "{apiVersion: v1, kind: ConfigMap, metadata: {name: site}}",
+	})
+	require.NoError(t, eu.Agent.Stop())
+	eu.Rejoin(fleet.Must("cluster", "add", "us", "--label", "region=us").Stdout)
+	assert.Equal(t, 1, eu.TimesLogged("this cluster has joined as eu"))
+	fleet.Must("deploy", repo.URL, "--selector", "region=eu", "--require-all")
+	uid := uidOf(t, eu, "site")
+
+	fleet.Must("cluster", "remove", "eu")
+	require.NoError(t, eu.Agent.Stop())
+	eu.Name = "us"
+	eu.Rejoin(fleet.Must("cluster", "token", "us").Stdout)
+	fleet.Must("deploy", repo.URL, "--selector", "region=us", "--require-all", "--yes")
+	assert.Equal(t, uid, uidOf(t, eu, "site"))
+}

@@ -142,6 +142,9 @@ func (j Joiner) await(ctx context.Context, ring keyring) (wire.Welcome, error) {
 func (j Joiner) send(ctx context.Context, client *transport.Client, ring keyring) (welcome wire.Welcome, failure error) {
 	joining, last := ring.Joining, false
 	join := wire.Join{Secret: joining.JoinSecret, Credential: joining.Bearer, ClusterUID: j.ClusterUID, Name: j.Name, Waiting: joining.Claimed != ""}
+	if ring.Joined != nil {
+		join.Holds = wire.Hash(ring.Joined.Bearer)
+	}
 	err := j.retry(ctx, "join", func(bounded context.Context) error {
 		err := client.Call(bounded, http.MethodPost, wire.PathJoin, join, &welcome)
 		if err == nil || refused(err) || last {

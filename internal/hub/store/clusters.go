@@ -111,7 +111,12 @@ func (q *Queries) ClusterByID(ctx context.Context, id string) (Cluster, error) {
 
 // ClusterByCredential returns the cluster whose agent holds this credential.
 func (q *Queries) ClusterByCredential(ctx context.Context, secret string) (Cluster, error) {
-	return clusters.get(ctx, q, `WHERE credential_hash = $1`, Hash(secret))
+	return q.ClusterByCredentialHash(ctx, Hash(secret))
+}
+
+// ClusterByCredentialHash is ClusterByCredential, given the credential's hash.
+func (q *Queries) ClusterByCredentialHash(ctx context.Context, hash digest.Digest) (Cluster, error) {
+	return clusters.get(ctx, q, `WHERE credential_hash = $1`, hash)
 }
 
 // ClusterByJoinSecret returns the cluster that an unspent join token is for.

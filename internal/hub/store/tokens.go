@@ -8,6 +8,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
@@ -49,7 +50,7 @@ func (t Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.
 
 // Hash is all that is stored of a token or an agent's credential. They are
 // random and long, so no slower hash is needed.
-func Hash(secret string) digest.Digest { return digest.Of([]byte("slipway/secret/1\n" + secret)) }
+func Hash(secret string) digest.Digest { return wire.Hash(secret) }
 
 var tokens = table[Token]{
 	name: "tokens", key: "name", rest: "hash, body",

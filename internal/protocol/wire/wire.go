@@ -57,7 +57,12 @@ type Join struct {
 	Name string `json:"name,omitempty"`
 	// Waiting means that this join was told to wait, and so must not make a new cluster.
 	Waiting bool `json:"waiting,omitempty"`
+	// Holds is the [Hash] of the credential that the agent has now, if any. It may be another hub's, so only its hash is sent.
+	Holds digest.Digest `json:"holds,omitempty"`
 }
+
+// Hash is all that a hub keeps of a secret.
+func Hash(secret string) digest.Digest { return digest.Of([]byte("slipway/secret/1\n" + secret)) }
 
 // MaxFormer is how many of its former credentials an agent keeps.
 const MaxFormer = 12

@@ -27,12 +27,17 @@ func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 	added := imported("added")
 	added.JoinHash, added.JoinExpires = store.Hash("own"), time.Now().Add(time.Hour)
 	h.put(added)
-	_, err := h.join(joinAs("joined", "edge"))
+	joined := joinAs("joined", "edge")
+	_, err := h.join(joined)
 	require.NoError(t, err)
 	before, err := h.store.Clusters(t.Context(), "default")
 	require.NoError(t, err)
 	orphan := joinAs("removed", "edge")
 	orphan.Waiting = true
+	again := func(join wire.Join) wire.Join {
+		join.Holds = wire.Hash(joined.Credential)
+		return join
+	}
 
 	for what, tc := range map[string]struct {
 		join wire.Join
@@ -46,6 +51,9 @@ func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 		"an expired token":                   {joinAs("new", "expired"), "has expired"},
 		"a claim with an expired token":      {joinAs("added", "expired"), "has expired"},
 		"a joined name, with the right UID":  {joinAs("joined", "edge"), "has an agent already"},
+		"a joined agent, another's token":    {again(joinAs("", "own")), "has joined as joined"},
+		"a joined agent, a new name":         {again(joinAs("new", "edge")), "has joined as joined"},
+		"a joined agent, a claim":            {again(joinAs("added", "edge")), "has joined as joined"},
 		"a claim to a cluster since removed": {orphan, "was removed while"},
 	} {
 		_, err := h.join(tc.join)

@@ -54,7 +54,7 @@ func (a *API) join(w http.ResponseWriter, r *http.Request) error {
 	if len(in.Credential) < minCredential || in.ClusterUID == "" {
 		return web.Refuse(http.StatusBadRequest, "a join needs a random credential and the cluster's UID")
 	}
-	if err := checkFields(map[string]string{"secret": in.Secret, "credential": in.Credential, "clusterUID": in.ClusterUID, "name": in.Name}); err != nil {
+	if err := checkFields(map[string]string{"secret": in.Secret, "credential": in.Credential, "clusterUID": in.ClusterUID, "name": in.Name, "holds": string(in.Holds)}); err != nil {
 		return err
 	}
 	// Tried on a reader first, so that neither a stranger nor a claim that waits holds the store's writer.
@@ -98,6 +98,24 @@ func (a *API) join(w http.ResponseWriter, r *http.Request) error {
 
 // admit judges a join. With a refusal comes the cluster that it was about, if that is known.
 func admit(ctx context.Context, q *store.Queries, in applicant) (verdict, error) {
+	v, err := admitByToken(ctx, q, in)
+	if err != nil || !v.changed || in.Holds == "" {
+		return v, err
+	}
+	// A token that was given to the wrong cluster would bring it another's releases and secrets.
+	known, err := q.ClusterByCredentialHash(ctx, in.Holds)
+	switch {
+	case errors.Is(err, store.ErrNotFound), err == nil && known.ID == v.cluster.ID:
+		return v, nil
+	case err != nil:
+		return v, err
+	default:
+		return v, web.Refuse(http.StatusConflict, "this cluster has joined as %s, in the workspace %s: "+
+			"to make it %s instead, run `slipway cluster remove %[1]s` there, and give the agent a new token", known.Name, known.Workspace, v.cluster.Name)
+	}
+}
+
+func admitByToken(ctx context.Context, q *store.Queries, in applicant) (verdict, error) {
 	// An answer was lost, or a claim has been approved. The token no longer matters.
 	if c, err := q.ClusterByCredential(ctx, in.Credential); !errors.Is(err, store.ErrNotFound) {
 		return verdict{cluster: c}, cmp.Or(err, sameCluster(c, in.ClusterUID))
