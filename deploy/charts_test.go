@@ -73,6 +73,8 @@ func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 		{worker + ",advertise=", "advertise is not set"},
 		{worker + ",advertise=hub.example.com", "advertise"},
 		{worker + ",service.externalTrafficPolicy=Local", "needs service.type"},
+		{worker + ",service.nodePort=30443", "service.nodePort needs service.type"},
+		{worker + ",service.type=NodePort,service.loadBalancerSourceRanges={10.0.0.0/8}", "needs service.type LoadBalancer"},
 		{worker + ",replicas=2", "only one worker can use SQLite or the embedded Temporal"},
 		{outside + ",temporal.address=", "needs temporal.address"},
 		{outside + ",keySecret=", "needs keySecret"},

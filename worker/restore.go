@@ -110,7 +110,8 @@ func swapIn(draft, data string) error {
 		return err
 	}
 	// SQLite would apply its log to the wrong store, and Temporal go on with rollouts that the store does not know.
-	for _, name := range []string{storeFile + "-wal", storeFile + "-shm", embedded.DatabaseFile, copyMark} {
+	temporal := embedded.DatabaseFile
+	for _, name := range []string{storeFile + "-wal", storeFile + "-shm", temporal, temporal + "-wal", temporal + "-shm", copyMark} {
 		if err := os.Remove(filepath.Join(data, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

@@ -60,6 +60,9 @@ func readTar(in io.Reader, draft string) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		if errors.Is(err, tar.ErrHeader) {
+			return errors.New("stdin is not a plain tar: if the backup was compressed or encrypted, undo that first")
+		}
 		if err != nil {
 			return fmt.Errorf("read the tar: %w", err)
 		}

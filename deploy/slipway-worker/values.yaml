@@ -59,6 +59,10 @@ service:
   port: 443
   # Local keeps callers' own addresses, for the audit log and the rate limits. Not for ClusterIP.
   externalTrafficPolicy: ""
+  # The CIDRs that a LoadBalancer admits. With none, it admits all.
+  loadBalancerSourceRanges: []
+  # A fixed port on each node. Not for ClusterIP.
+  nodePort: 0
   annotations: {}
 
 # For the host of advertise. The controller must speak HTTPS to the worker, pass

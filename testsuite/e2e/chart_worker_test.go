@@ -257,6 +257,9 @@ func TestTheThreeImagesDeployAndOutliveACrash(t *testing.T) {
 	assert.NoError(t, process.Get(browser, h.Hub.URL()+"/readyz")(t.Context()))
 	require.NoError(t, worker.Stop())
 
+	h.upgrade("service.type=LoadBalancer,service.loadBalancerSourceRanges={10.0.0.0/8},service.nodePort=30443")
+	assert.Equal(t, "10.0.0.0/8 30443", h.edge.Kubectl("get", "service", hubRelease, "-n", hubHome,
+		"-o", "jsonpath={.spec.loadBalancerSourceRanges[0]} {.spec.ports[0].nodePort}"))
 	h.upgrade("advertise=https://hub.example.com:8443,ingress.enabled=true,ingress.tlsSecret=own")
 	assert.Equal(t, "hub.example.com "+hubRelease, h.edge.Kubectl("get", "ingress", hubRelease, "-n", hubHome,
 		"-o", "jsonpath={.spec.rules[0].host} {.spec.rules[0].http.paths[0].backend.service.name}"))

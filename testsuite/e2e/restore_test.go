@@ -46,7 +46,7 @@ func TestARestoreChangesNothingUnlessItCanBeWhole(t *testing.T) {
 	for _, tt := range []struct{ from, stdin, want string }{
 		{from: "-", want: "give kubectl or docker -i"},
 		{from: "-", stdin: tar[:len(tar)/2], want: "copy slipway.db: unexpected EOF"},
-		{from: "-", stdin: strings.Repeat("no tar ", 200), want: "read the tar"},
+		{from: "-", stdin: strings.Repeat("no tar ", 200), want: "not a plain tar"},
 		{from: with("slipway.db", store[:len(store)/2]), want: "the store is damaged"},
 		{from: with("slipway.db", ""), want: "read the store's format"},
 		{from: with("slipway.db-wal", "a log"), want: `"slipway.db-wal" is not a file of a backup`},

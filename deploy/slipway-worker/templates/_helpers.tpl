@@ -72,8 +72,13 @@ temporal-api-key: {secret: {{ quote . }}, files: {SLIPWAY_TEMPORAL_API_KEY_FILE:
 {{- if and .ingress.enabled (regexMatch "^[0-9.]+$|:" (include "slipway-worker.host" $)) }}
   {{- fail "an Ingress cannot route by IP address: give advertise a host name" }}
 {{- end }}
-{{- if and .service.externalTrafficPolicy (eq .service.type "ClusterIP") }}
-  {{- fail "service.externalTrafficPolicy needs service.type NodePort or LoadBalancer: set one, or leave it out" }}
+{{- range $key, $value := pick .service "externalTrafficPolicy" "nodePort" }}
+  {{- if and $value (eq $.Values.service.type "ClusterIP") }}
+    {{- fail (printf "service.%s needs service.type NodePort or LoadBalancer: set one, or leave it out" $key) }}
+  {{- end }}
+{{- end }}
+{{- if and .service.loadBalancerSourceRanges (ne .service.type "LoadBalancer") }}
+  {{- fail "service.loadBalancerSourceRanges needs service.type LoadBalancer: set that, or leave it out" }}
 {{- end }}
 {{- if pick .podLabels "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
   {{- fail "podLabels sets app.kubernetes.io/name or instance, which select the pods: use other labels" }}

@@ -12,7 +12,16 @@ spec:
   {{- with .Values.service.externalTrafficPolicy }}
   externalTrafficPolicy: {{ . }}
   {{- end }}
+  {{- with .Values.service.loadBalancerSourceRanges }}
+  loadBalancerSourceRanges: {{ toJson . }}
+  {{- end }}
   selector:
     {{- include "slipway-worker.labels" . | nindent 4 }}
   ports:
-    - {name: https, appProtocol: https, port: {{ .Values.service.port }}, targetPort: https}
+    - name: https
+      appProtocol: https
+      port: {{ .Values.service.port }}
+      targetPort: https
+      {{- with .Values.service.nodePort }}
+      nodePort: {{ . }}
+      {{- end }}
