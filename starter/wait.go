@@ -186,8 +186,16 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 		w.suggest("Put what is missing back with", "repair", r.Causes[drifted].Clusters[0], r.Causes[drifted].Bundle)
 	case r.State == api.RolloutFailed && r.UndoneBy == 0 && len(r.Causes) > 0 && bringsVersion(r):
 		w.suggest("Deploy a fix, or try again with", "rollout", "retry", r.Name())
-		w.suggest("Go back with", "rollout", "undo", r.Name())
+		w.suggestUndo(r)
 	}
+}
+
+func (w *waiter) suggestUndo(r api.Rollout) {
+	if c := r.Changes; c.Install+c.Upgrade+c.Remove == 0 {
+		w.suggest("It changed nothing. Find the rollout to undo with", "rollout", "list", r.Source)
+		return
+	}
+	w.suggest("Go back with", "rollout", "undo", r.Name())
 }
 
 // bringsVersion reports whether a rollout is of a kind that can be retried and undone.

@@ -82,7 +82,7 @@ func openGuide(t *testing.T, fleet *harness.Fleet, page string) *reader {
 	r := newReader(t, page, home, local.Environment(
 		"PATH="+path, "HOME="+home, "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "GIT_CONFIG_NOSYSTEM=1",
 		"SLIPWAY_CONFIG="+fleet.Hub.Config(), "SLIPWAY_WORKSPACE="+fleet.Workspace))
-	r.moved = []string{"https://git.example.com", fleet.Git.URL, "https://hub.example.com:7443", fleet.Hub.URL()}
+	r.moved = []string{"https://git.example.com", fleet.Git.URL, "https://hub.example.com", fleet.Hub.URL()}
 	return r
 }
 

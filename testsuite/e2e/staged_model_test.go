@@ -289,3 +289,47 @@ func TestDeletionWaitsForTheSourceThatABundleMovesTo(t *testing.T) {
 	assert.Equal(t, uid, string(moved.UID))
 	assert.Equal(t, "b-b-moves", moved.Annotations["meta.helm.sh/release-name"])
 }
+
+func TestDeletionWaitsWhileTheNewSourceCannotBeRead(t *testing.T) {
+	t.Parallel()
+	for typo, args := range map[string]func(url string) []string{
+		"path":       func(url string) []string { return []string{url, "--path", "mvoes"} },
+		"repository": func(url string) []string { return []string{url + "x", "--path", "moves"} },
+	} {
+		t.Run(typo, func(t *testing.T) {
+			t.Parallel()
+			fleet := harness.New(t)
+			edge := fleet.Join("edge")
+			files := remotes.Files{}
+			for _, name := range []string{"stays", "moves"} {
+				files[name+"/fleet.yaml"] = "defaultNamespace: " + harness.Namespace
+				files[name+"/map.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}"
+			}
+			repo := fleet.Repo("shop", files)
+			deploy := func(source string, args ...string) harness.Result {
+				return fleet.Run(append([]string{"deploy", "--name", source, "--all", "--yes"}, args...)...)
+			}
+			require.Zero(t, deploy("old", repo.URL).Code)
+			uid := uidOf(t, edge, "moves")
+
+			require.NotZero(t, deploy("new", args(repo.URL)...).Code)
+			narrowed := deploy("old", repo.URL, "--path", "stays")
+			require.Equal(t, 3, narrowed.Code, narrowed.Stderr)
+			assert.Contains(t, narrowed.Output(), "the source new, which cannot be read")
+			assert.Equal(t, uid, uidOf(t, edge, "moves"))
+
+			// The mended source has yet to reach the cluster when the removal is approved.
+			fleet.Must("apply", "--yes", "-f", fleet.Documents(fmt.Sprintf(`{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: new},
+  spec: {repo: %q, paths: [moves], targets: [{clusterSelector: {}}], rollout: {waves: [{name: edge, clusterName: edge, approval: true}]}}}`, repo.URL)))
+			require.Equal(t, 3, fleet.Run("rollout", "watch", "new").Code)
+			fleet.Must("rollout", "approve", "old/2")
+			fleet.Must("rollout", "watch", "old")
+			assert.Equal(t, uid, uidOf(t, edge, "moves"))
+
+			fleet.Must("rollout", "approve", "new/2")
+			fleet.Await("the old release is gone", func() bool { return edge.Deployed(harness.Namespace)["old-moves"] == 0 })
+			assert.Equal(t, 1, edge.Deployed(harness.Namespace)["new-moves"])
+			assert.Equal(t, uid, uidOf(t, edge, "moves"))
+		})
+	}
+}

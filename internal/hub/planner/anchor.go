@@ -12,22 +12,7 @@ import (
 
 // planAnchor drafts a rollback or a pin. Like an undo, it changes the history, and then delivers what that makes of each cluster's present position.
 func (j *Job) planAnchor(ctx context.Context, f *Fleet) (*Draft, error) {
-	if err := j.findBringing(ctx); err != nil {
-		return nil, err
-	}
-	anchor := j.newAnchor(f)
-	holdings, err := j.holdingsIn(ctx, f, anchor.Area)
-	if err != nil {
-		return nil, err
-	}
-	if j.Rollout.Kind == rollout.KindPin {
-		for _, h := range holdings {
-			if at := j.inPlace(h); at.Revision != 0 && j.history().Keeps(at) {
-				anchor.Keep(h.Cluster.ID, at)
-			}
-		}
-	}
-	moves, err := j.movesBy(ctx, anchor, holdings)
+	anchor, moves, err := j.tryAnchor(ctx, f)
 	if err != nil {
 		return nil, err
 	}
@@ -45,12 +30,47 @@ func (j *Job) planAnchor(ctx context.Context, f *Fleet) (*Draft, error) {
 		moves = nil
 	}
 	if j.Rollout.Kind == rollout.KindRollback {
+		d.warn(j.outranked(anchor)...)
 		j.history().RollBackTo(anchor.Version)
 	}
 	for _, a := range append([]rollout.Anchor{anchor}, renewals.Anchors()...) {
 		j.history().AddAnchor(a)
 	}
 	return d, j.deliverMoves(ctx, d, moves, anchor.Area)
+}
+
+// tryAnchor returns the job's anchor, and what it would do to each cluster in scope.
+func (j *Job) tryAnchor(ctx context.Context, f *Fleet) (rollout.Anchor, []move, error) {
+	if err := j.findBringing(ctx); err != nil {
+		return rollout.Anchor{}, nil, err
+	}
+	anchor := j.newAnchor(f)
+	holdings, err := j.holdingsIn(ctx, f, anchor.Area)
+	if err != nil {
+		return anchor, nil, err
+	}
+	if j.Rollout.Kind == rollout.KindPin {
+		for _, h := range holdings {
+			if at := j.inPlace(h); at.Revision != 0 && j.history().Keeps(at) {
+				anchor.Keep(h.Cluster.ID, at)
+			}
+		}
+	}
+	moves, err := j.movesBy(ctx, anchor, holdings)
+	return anchor, moves, err
+}
+
+// outranked warns of the older anchors that a rollback overrides. They may be someone else's.
+func (j *Job) outranked(rollback rollout.Anchor) (warnings []problem.Problem) {
+	for _, older := range j.history().Anchors {
+		if older.HoldsIn(rollback.Area) {
+			warnings = append(warnings, problem.Problem{
+				Severity: problem.Warning,
+				Message:  fmt.Sprintf("it outranks the pin of %s, and an `unpin` of the same releases ends both", j.Source.ID.Rollout(older.Rollout)),
+			})
+		}
+	}
+	return warnings
 }
 
 func (j *Job) newAnchor(f *Fleet) rollout.Anchor {

@@ -26,7 +26,7 @@ const searchedRollouts = 1000
 func Rollback(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, scope rollout.Scope, terms rollout.Terms) (rollout.Rollout, error) {
 	r := rollout.Rollout{Kind: rollout.KindRollback, By: terms.By, Scope: scope, Terms: terms}
 	var err error
-	if r.Version, r.AsOf, err = resolve(ctx, tx, src, goal, scope); err != nil {
+	if r.Version, r.AsOf, err = resolve(ctx, &tx.Queries, src, goal, scope); err != nil {
 		return r, err
 	}
 	r.Of, r.Commit = r.Version, src.History.Version(src.History.HeadAt(r.Version).Revision).Revision.Commit
@@ -56,8 +56,33 @@ func Rollback(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, sc
 	return r, nil
 }
 
+// CheckBundles refuses a rollback of a bundle that no cluster in scope has. Its plan
+// would too, but only after [Rollback] had ended the rollouts under way.
+func (p *Planner) CheckBundles(ctx context.Context, src store.Source, goal Goal, scope rollout.Scope) (err error) {
+	if len(scope.Bundles) == 0 {
+		return nil
+	}
+	r := rollout.Rollout{ID: src.ID.Rollout(src.LastRollout + 1), Kind: rollout.KindRollback, Source: src.Source, Scope: scope}
+	if r.Version, r.AsOf, err = resolve(ctx, &p.Store.Queries, src, goal, scope); err != nil {
+		return err
+	}
+	f, err := p.Fleet(ctx, src.ID.Workspace)
+	if err != nil {
+		return err
+	}
+	j := p.job(r, src, f.Workspace)
+	_, moves, err := j.tryAnchor(ctx, f)
+	if err != nil {
+		return fmt.Errorf("look for the bundles of %s: %w", src.Name, err)
+	}
+	if unknown := j.unknownBundles(moves); len(unknown) > 0 {
+		return UnknownName{unknown[0]}
+	}
+	return nil
+}
+
 // resolve returns a goal's version, and the last rollout that counts as done in it.
-func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, scope rollout.Scope) (version, asOf int, err error) {
+func resolve(ctx context.Context, q *store.Queries, src store.Source, goal Goal, scope rollout.Scope) (version, asOf int, err error) {
 	history, what := src.History, "that commit"
 	switch {
 	case goal.IsCommit != nil:
@@ -66,7 +91,7 @@ func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, sco
 		version, what = history.Version(goal.Rollout).Number, src.ID.Rollout(goal.Rollout).String()
 	default:
 		what = "that time"
-		if version, asOf, err = resolveTime(ctx, tx, src, scope, goal.Time); err != nil {
+		if version, asOf, err = resolveTime(ctx, q, src, scope, goal.Time); err != nil {
 			return 0, 0, err
 		}
 	}
@@ -78,8 +103,8 @@ func resolve(ctx context.Context, tx *store.Tx, src store.Source, goal Goal, sco
 
 // resolveTime returns the version that some releases had at a time, and the last undo that counted then.
 // That is the last version that had succeeded, unless a rollback had gone back from it.
-func resolveTime(ctx context.Context, tx *store.Tx, src store.Source, scope rollout.Scope, at time.Time) (version, undo int, err error) {
-	rollouts, err := tx.LatestRollouts(ctx, src.ID, searchedRollouts)
+func resolveTime(ctx context.Context, q *store.Queries, src store.Source, scope rollout.Scope, at time.Time) (version, undo int, err error) {
+	rollouts, err := q.LatestRollouts(ctx, src.ID, searchedRollouts)
 	if err != nil {
 		return 0, 0, fmt.Errorf("read the rollouts of %s: %w", src.Name, err)
 	}

@@ -92,6 +92,12 @@ func (j *Job) planBack(ctx context.Context, f *Fleet) (*Draft, error) {
 			Message:  fmt.Sprintf("no release in scope runs what %s brought", of.rollout.ID),
 			Fix:      "see `slipway status` for what runs, and `slipway rollout list` for a later rollout that changed it",
 		})
+	} else if first, idle := j.history().IdleUndo(j.Rollout.ID.Number); idle {
+		d.Problems = append(d.Problems, problem.Problem{
+			Severity: problem.Error,
+			Message:  fmt.Sprintf("%s only repeated %s, so it has nothing to take back", of.rollout.ID, j.Source.ID.Rollout(first)),
+			Fix:      fmt.Sprintf("run `slipway rollout undo %s`", j.Source.ID.Rollout(first)),
+		})
 	}
 	return d, nil
 }

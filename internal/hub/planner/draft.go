@@ -116,9 +116,8 @@ func (d *Draft) warn(warnings ...problem.Problem) {
 // arrange gives the draft its waves and gates, and numbers the members in their order.
 func (d *Draft) arrange(waves rollout.Plan) {
 	waves.Changes, waves.Removals, waves.Dropped = d.Plan.Changes, d.Plan.Removals, d.Plan.Dropped
-	waves.Objection = d.guard.Objection()
 	d.Plan = waves
-	d.Plan.PlaceGates(d.job.Rollout.Traits())
+	d.placeGates()
 	for i, wave := range d.Plan.Waves {
 		for _, name := range wave.Clusters {
 			m := d.byName[name]
@@ -126,6 +125,11 @@ func (d *Draft) arrange(waves rollout.Plan) {
 			d.Members = append(d.Members, m)
 		}
 	}
+}
+
+func (d *Draft) placeGates() {
+	d.Plan.Objection = d.guard.Objection()
+	d.Plan.PlaceGates(d.job.Rollout.Traits())
 }
 
 // Refused reports whether a problem rules the whole plan out.

@@ -13,8 +13,12 @@ import (
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
-// heirFetch bounds the fetch of another source, in which a plan looks for heirs.
-const heirFetch = time.Minute
+const (
+	// heirFetch bounds the fetch of another source, in which a plan looks for heirs.
+	heirFetch = time.Minute
+	// heirRollouts bounds the search for that source's last fetch.
+	heirRollouts = 10
+)
 
 // dropped is a release that a plan removes.
 type dropped struct {
@@ -40,9 +44,12 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 		if other.Removed || other.ID == j.Source.ID {
 			continue
 		}
-		coming, err := j.coming(ctx, other)
+		coming, unread, err := j.coming(ctx, other)
 		if err != nil {
 			return err
+		}
+		if unread && j.version().HasRevision() {
+			d.doubtHeirs(other)
 		}
 		if coming.Digest == "" {
 			continue
@@ -54,7 +61,7 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 		j.Source.Heirs = append(j.Source.Heirs, heirs...)
 	}
 	for _, h := range j.Source.Heirs {
-		if moved := d.dropped[h.Of]; moved != nil {
+		if moved := d.dropped[h.Of]; moved != nil && h.Bundle != "" {
 			d.warn(problem.Problem{
 				Severity: problem.Warning, Bundle: moved.entry.Bundle,
 				Message: fmt.Sprintf("it has moved to the source %s, and stays on each cluster until that source has brought %s there", h.Source, h.Bundle),
@@ -64,29 +71,46 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 	return nil
 }
 
-// coming returns the newest revision of another source, or zero if it has none.
-func (j *Job) coming(ctx context.Context, other store.Source) (rollout.Revision, error) {
-	underWay, err := j.planner.Store.RolloutsUnderWay(ctx, other.ID)
+// doubtHeirs has a person approve the removals, since any of them may be a move to a source that cannot be read.
+// They are approved and not held, so that one team's broken source cannot keep another's releases running.
+func (d *Draft) doubtHeirs(unread store.Source) {
+	for release := range d.dropped {
+		d.job.Source.Heirs = append(d.job.Source.Heirs, rollout.Heir{Of: release, Source: unread.Name})
+	}
+	d.guard.Unread = unread.Name
+	d.placeGates()
+}
+
+// coming returns the newest revision of another source, or zero if it has none. Unread
+// means that the source cannot be fetched, and is one that a bundle may be moving to.
+func (j *Job) coming(ctx context.Context, other store.Source) (revision rollout.Revision, unread bool, err error) {
+	recent, err := j.planner.Store.LatestRollouts(ctx, other.ID, heirRollouts)
 	if err != nil {
-		return rollout.Revision{}, fmt.Errorf("read the rollouts of %s: %w", other.Name, err)
+		return revision, false, fmt.Errorf("read the rollouts of %s: %w", other.Name, err)
+	}
+	var last rollout.Rollout
+	if i := slices.IndexFunc(recent, func(r rollout.Rollout) bool { return r.Traits().Fetches }); i >= 0 {
+		last = recent[i]
 	}
 	latest := other.History.Latest
-	outdated := j.sharesRepo(other) && latest.Commit != j.history().Latest.Commit
-	if !outdated && !slices.ContainsFunc(underWay, rollout.Rollout.AwaitsVersion) {
-		return latest, nil
+	// A source that is promoted to has nothing until its upstream has, and that is no failure.
+	likely := j.sharesRepo(other) || (latest.Digest == "" && other.Spec.From == nil)
+	failed := last.State == rollout.Failed && last.Version == 0
+	outdated := failed || latest.Commit != j.history().Latest.Commit
+	if !last.AwaitsVersion() && (!likely || !outdated) {
+		return latest, false, nil
 	}
 	bounded, cancel := context.WithTimeout(ctx, heirFetch)
 	defer cancel()
 	got, err := j.planner.Fetch(bounded, other, other.Source)
 	if err != nil {
-		// A source that cannot be fetched cannot be rolled out either, and must not hold up another's removals.
-		return latest, ctx.Err()
+		return latest, likely, ctx.Err()
 	}
-	return got.Revision, nil
+	return got.Revision, false, nil
 }
 
 func (j *Job) sharesRepo(other store.Source) bool {
-	return other.Spec.Repo != "" && other.Spec.Repo == j.Rollout.Source.Spec.Repo
+	return other.Spec.Repo != "" && other.Spec.Repo == j.Source.Spec.Repo
 }
 
 func (d *Draft) heirsIn(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision) ([]rollout.Heir, error) {
@@ -115,7 +139,7 @@ func (d *Draft) heirsIn(ctx context.Context, f *Fleet, other store.Source, comin
 				if !wanted.Succeeds(moved.entry, d.job.sharesRepo(other)) || slices.Contains(heirs, heir) {
 					continue
 				}
-				there, err := d.job.arrived(ctx, c, heir)
+				there, err := d.job.arrived(ctx, c, heir.Source, heir.Bundle)
 				if err != nil {
 					return nil, err
 				}
@@ -128,10 +152,10 @@ func (d *Draft) heirsIn(ctx context.Context, f *Fleet, other store.Source, comin
 	return heirs, nil
 }
 
-// arrived reports whether a cluster's agent has the heir's assignment.
-func (j *Job) arrived(ctx context.Context, c store.Cluster, heir rollout.Heir) (bool, error) {
-	report, err := j.planner.Store.Report(ctx, c.ID, heir.Source)
-	return slices.ContainsFunc(report.Body.Releases, func(s wire.ReleaseStatus) bool { return s.Bundle == heir.Bundle && s.Digest != "" }), err
+// arrived reports whether a cluster's agent has the assignment of a source's bundle.
+func (j *Job) arrived(ctx context.Context, c store.Cluster, source, bundle string) (bool, error) {
+	report, err := j.planner.Store.Report(ctx, c.ID, source)
+	return slices.ContainsFunc(report.Body.Releases, func(s wire.ReleaseStatus) bool { return s.Bundle == bundle && s.Digest != "" }), err
 }
 
 // awaitedHeir returns the source whose bundle must come to a cluster before a release may be removed there, if any must.
@@ -142,7 +166,7 @@ func (j *Job) awaitedHeir(ctx context.Context, c store.Cluster, release assignme
 		}
 		awaited, err := j.awaits(ctx, c, heir)
 		if err != nil {
-			return "", fmt.Errorf("see whether %s has reached the cluster %s: %w", heir.Bundle, c.Name, err)
+			return "", fmt.Errorf("see whether the source %s has reached the cluster %s: %w", heir.Source, c.Name, err)
 		}
 		if awaited {
 			return heir.Source, nil
@@ -152,9 +176,6 @@ func (j *Job) awaitedHeir(ctx context.Context, c store.Cluster, release assignme
 }
 
 func (j *Job) awaits(ctx context.Context, c store.Cluster, heir rollout.Heir) (bool, error) {
-	if there, err := j.arrived(ctx, c, heir); err != nil || there {
-		return false, err
-	}
 	other, err := j.planner.Store.Source(ctx, rollout.SourceID{Workspace: j.Workspace.Name, Name: heir.Source})
 	if err != nil || other.Removed {
 		return false, err
@@ -163,8 +184,26 @@ func (j *Job) awaits(ctx context.Context, c store.Cluster, heir rollout.Heir) (b
 	if latest := other.History.Latest; latest.Fetched > coming.Fetched {
 		coming = latest
 	}
+	if coming.Digest == "" {
+		return false, nil
+	}
 	bundles, err := j.library.within(ctx).Assign(coming.Digest, j.Workspace.Target(c), nil)
-	return slices.ContainsFunc(bundles, func(w rollout.Wanted) bool { return w.Bundle == heir.Bundle }), err
+	if err != nil {
+		return false, err
+	}
+	own, err := j.planner.Store.Assigned(ctx, c.ID, j.Source.ID)
+	if err != nil {
+		return false, err
+	}
+	for _, wanted := range bundles {
+		if !heir.Is(wanted, own.Record.Entry(heir.Of), j.sharesRepo(other)) {
+			continue
+		}
+		if there, err := j.arrived(ctx, c, heir.Source, wanted.Bundle); err != nil || !there {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 // withoutAwaited returns the releases whose removal from a cluster waits for no heir.

@@ -115,7 +115,8 @@ func (j *Job) planRemoval(ctx context.Context, f *Fleet) (*Draft, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !change.Concerns() {
+		// A cluster may run a set of which the hub has no record, as after a restore.
+		if !change.Concerns() && change.Reported.Generation <= change.From.Record.Generation {
 			continue
 		}
 		if err := d.add(ctx, change, allFree); err != nil {

@@ -112,18 +112,25 @@ func (t Terms) outlasts(other Terms) bool {
 	return t.Until.IsZero() || (!other.Until.IsZero() && !t.Until.Before(other.Until))
 }
 
-// covers reports whether the anchor has all of another's releases, for at least as long.
-func (a Anchor) covers(other Anchor) bool {
+// replaces reports whether the anchor leaves another nothing to say. One for only some of its releases stays while it is
+// in force, so that whoever lifts the wider one can see what else that would end.
+func (a Anchor) replaces(other Anchor) bool {
+	sameArea := a.Area.includes(other.Area) && other.Area.includes(a.Area)
+	spent := a.Area.includes(other.Area) && !other.InForce()
+	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) && (spent || (sameArea && a.outlasts(other.Terms)))
+}
+
+// includes reports whether an anchor's area has all of another's releases.
+func (a Area) includes(other Area) bool {
 	within := func(inner, outer []string, has func(string) bool) bool {
 		return len(outer) == 0 || (len(inner) > 0 && !slices.ContainsFunc(inner, func(name string) bool { return !has(name) }))
 	}
-	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) && (a.outlasts(other.Terms) || !other.InForce()) &&
-		within(other.Area.Clusters, a.Area.Clusters, a.Area.HasCluster) && within(other.Area.Bundles, a.Area.Bundles, a.Area.HasBundle)
+	return within(other.Clusters, a.Clusters, a.HasCluster) && within(other.Bundles, a.Bundles, a.HasBundle)
 }
 
-// AddAnchor makes an anchor hold at once. It replaces the older ones that it covers, and outranks the others.
+// AddAnchor makes an anchor hold at once. It outranks the older ones that it does not replace.
 func (h *History) AddAnchor(a Anchor) {
-	h.Anchors = append(slices.DeleteFunc(h.Anchors, a.covers), a)
+	h.Anchors = append(slices.DeleteFunc(h.Anchors, a.replaces), a)
 	h.PinChanges++
 }
 

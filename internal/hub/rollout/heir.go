@@ -11,9 +11,18 @@ import (
 type Heir struct {
 	Of     assignment.Release `json:"of"`
 	Source string             `json:"source"`
-	Bundle string             `json:"bundle"`
+	// Bundle is empty if the source could not be read. Any bundle that it turns out to have may then be the heir.
+	Bundle string `json:"bundle"`
 	// Revision is the one of that source in which the bundle was found.
 	Revision Revision `json:"revision"`
+}
+
+// Is reports whether a bundle of the heir's source is the heir.
+func (h Heir) Is(w Wanted, dropped Entry, sameRepo bool) bool {
+	if h.Bundle == "" {
+		return w.Succeeds(dropped, sameRepo)
+	}
+	return w.Bundle == h.Bundle
 }
 
 // Succeeds reports whether a bundle that is new to its source looks like a dropped one that has moved. It does if it has

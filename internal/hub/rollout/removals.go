@@ -29,6 +29,8 @@ func DeletionLimits(set source.RemovalLimits) *wire.DeletionLimits {
 // RemovalGuard adds up a plan's removals, and says whether a person must see them first.
 type RemovalGuard struct {
 	Limits source.RemovalLimits
+	// Unread names a source that cannot be read, and that the releases may be moving to.
+	Unread string
 
 	total int
 	// worst is the cluster that loses the largest share of its releases.
@@ -69,6 +71,8 @@ func (g *RemovalGuard) Objection() string {
 		return fmt.Sprintf("removing %d of the source's %d releases on %s (the limit is %d%%)", g.removed, g.held, g.worst, maxPercent)
 	case g.stateful.Cluster != "":
 		return fmt.Sprintf("removing %s from %s, where it may hold data", g.stateful.Bundle, g.stateful.Cluster)
+	case g.Unread != "" && g.total > 0:
+		return fmt.Sprintf("removing %s that may be moving to the source %s, which cannot be read", Count(g.total, "release"), g.Unread)
 	default:
 		return ""
 	}

@@ -22,15 +22,26 @@ func (a *API) rollBack(ctx context.Context, r request, in api.Rollback) (api.Rol
 	if in.Time.After(time.Now()) {
 		return api.Rollout{}, bad("%s is in the future: give a time that has passed, with its zone", stamp(in.Time))
 	}
+	src, scope, err := scopeOf(ctx, &a.Store.Queries, r, in.Releases)
+	if err == nil {
+		err = a.Planner.CheckBundles(ctx, src, goalOf(src, in), scope)
+	}
+	if err != nil {
+		return api.Rollout{}, orRefused(err)
+	}
 	return a.startOn(ctx, r, in.Releases, func(tx *store.Tx, src store.Source, scope rollout.Scope) (rollout.Rollout, error) {
-		goal := planner.Goal{Rollout: in.Rollout, Time: in.Time}
-		if in.Commit != "" {
-			goal.IsCommit = func(commit string) bool {
-				return names(src, in.Commit, commit) && (len(in.Commit) >= shortestCommit || len(src.Spec.Chart) > 0)
-			}
-		}
-		return planner.Rollback(ctx, tx, src, goal, scope, rollout.Terms{By: r.by, Reason: r.reason()})
+		return planner.Rollback(ctx, tx, src, goalOf(src, in), scope, rollout.Terms{By: r.by, Reason: r.reason()})
 	})
+}
+
+func goalOf(src store.Source, in api.Rollback) planner.Goal {
+	goal := planner.Goal{Rollout: in.Rollout, Time: in.Time}
+	if in.Commit != "" {
+		goal.IsCommit = func(commit string) bool {
+			return names(src, in.Commit, commit) && (len(in.Commit) >= shortestCommit || len(src.Spec.Chart) > 0)
+		}
+	}
+	return goal
 }
 
 func (a *API) pin(ctx context.Context, r request, in api.NewPin) (api.Rollout, error) {

@@ -126,6 +126,39 @@ func TestARollbackGoesRoundNoGate(t *testing.T) {
 	})
 }
 
+func TestARollbackOfAMistypedBundleAbortsNothing(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.Start(bundles{"web": "v1", "db": "v1", "cache": "v1"})
+		r.Release(bundles{"cache": absent})
+		waiting := r.Ship(bundles{"web": "v2"}, checkIn)
+		_, err := r.RollBack(api.Rollback{Rollout: 1, Releases: api.Releases{Bundles: []string{"wep"}}})
+		require.ErrorContains(r.t, err, `a bundle named "wep"`)
+		r.Finish()
+		r.Expect(waiting, api.RolloutSucceeded, "")
+
+		r.must(r.RollBack(api.Rollback{Rollout: 1, Releases: api.Releases{Bundles: []string{"cache"}}}))
+		r.Settle()
+		require.Equal(r.t, both("v1"), r.Fleet("cache"), "a bundle that only the old version has is known")
+	})
+}
+
+func TestARollbackHidesNoOlderPin(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Join("store", "")
+		r.Start(bundles{"web": "v1"})
+		r.Release(bundles{"web": "v2"})
+		pin := r.must(r.Pin(api.Releases{Clusters: []string{"store"}}, time.Hour))
+		r.Settle()
+		back := r.must(r.RollBack(api.Rollback{Rollout: 1}))
+		r.Settle()
+		require.Len(r.t, r.Status().Sources[0].Pins, 2)
+		require.Contains(r.t, fmt.Sprint(r.Rollout(back).Problems), fmt.Sprintf("the pin of %s/%d", sourceName, pin))
+
+		r.Advance(2 * time.Hour)
+		require.Equal(r.t, map[string]string{"prod": "v1", "store": "v1"}, r.Fleet("web"), "the rollback outlasts the pin")
+	})
+}
+
 func TestARollbackKeepsToTheLimitsOfRemovalsAndSparesExemptBundles(t *testing.T) {
 	scenario(t, policy{Exempt: []string{"db"}, MaxPercent: 20}, func(r *rig) {
 		r.Join("adopted", "", "cache")
@@ -336,12 +369,20 @@ func TestRandomSequencesMoveNothingThatIsPinned(t *testing.T) {
 		from, count = *replay, 1
 	}
 	for seed := from; seed < from+count; seed++ {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			t.Parallel()
-			random := rand.New(rand.NewPCG(seed, 1))
-			seeded(t, seed, drawPolicy(random), func(r *rig) { (&sequence{rig: r, random: random}).runPinned() })
-		})
+		runPinnedSequence(t, seed)
 	}
+}
+
+// In this sequence an undo that is refused stops a rollout, and a later undo leaves what that one brought.
+func TestASequenceWithARefusedUndo(t *testing.T) { runPinnedSequence(t, 100296) }
+
+func runPinnedSequence(t *testing.T, seed uint64) {
+	t.Helper()
+	t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+		t.Parallel()
+		random := rand.New(rand.NewPCG(seed, 1))
+		seeded(t, seed, drawPolicy(random), func(r *rig) { (&sequence{rig: r, random: random}).runPinned() })
+	})
 }
 
 func (s *sequence) runPinned() {

@@ -36,6 +36,19 @@ func TestARestoredHubAdoptsAClusterThatRunsWhatItFetches(t *testing.T) {
 	})
 }
 
+func TestARemovedSourceLetsGoOfAClusterThatTheHubHasNoRecordOf(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary"}, {Name: "prod", Approval: true}}}, func(r *rig) {
+		r.Join("canary", "canary")
+		r.Join("prod", "prod")
+		r.Ship(bundles{"web": "v1"}, checkIn)
+		generation := r.RunAhead("prod", "")
+		removal := r.must(r.RemoveSource(false))
+		r.Settle()
+		r.Expect(removal, api.RolloutSucceeded, "2 of 2")
+		require.Greater(r.t, r.agents["prod"].generation, generation)
+	})
+}
+
 // The set that the hub has lost may be a rollback of the very commit that it fetches.
 func TestOnlyAPersonReplacesASetThatARestoredHubHasLost(t *testing.T) {
 	for name, tc := range map[string]struct{ pushed, away bool }{

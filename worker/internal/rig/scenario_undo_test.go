@@ -214,3 +214,23 @@ func TestGoingBackFailsIfItReachesNoCluster(t *testing.T) {
 		})
 	}
 }
+
+func TestAnUndoOfARepeatedRolloutNamesTheFirst(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		first := r.Release(bundles{"web": "v2!"})
+		r.must(r.Deploy())
+		r.Settle()
+		last := r.must(r.Retry(r.Newest(), api.Scope{}))
+		r.Settle()
+
+		idle := r.must(r.Undo(last, api.Scope{}))
+		r.Settle()
+		r.Expect(idle, api.RolloutFailed, "")
+		require.Contains(r.t, fmt.Sprint(r.Rollout(idle).Problems), fmt.Sprintf("undo %s/%d", sourceName, first))
+
+		r.must(r.Undo(first, api.Scope{}))
+		r.Settle()
+		require.Equal(r.t, "v1", r.Runs("prod", "web"))
+	})
+}
