@@ -191,7 +191,7 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 }
 
 func (w *waiter) suggestUndo(r api.Rollout) {
-	if c := r.Changes; c.Install+c.Upgrade+c.Remove == 0 {
+	if c := r.Changes; c.Install+c.Upgrade+c.Remove+c.Broken == 0 {
 		w.suggest("It changed nothing. Find the rollout to undo with", "rollout", "list", r.Source)
 		return
 	}

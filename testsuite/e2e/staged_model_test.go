@@ -290,11 +290,12 @@ func TestDeletionWaitsForTheSourceThatABundleMovesTo(t *testing.T) {
 	assert.Equal(t, "b-b-moves", moved.Annotations["meta.helm.sh/release-name"])
 }
 
-func TestDeletionWaitsWhileTheNewSourceCannotBeRead(t *testing.T) {
+func TestDeletionWaitsWhileTheNewSourceHasATypo(t *testing.T) {
 	t.Parallel()
-	for typo, args := range map[string]func(url string) []string{
-		"path":       func(url string) []string { return []string{url, "--path", "mvoes"} },
-		"repository": func(url string) []string { return []string{url + "x", "--path", "moves"} },
+	for typo, tc := range map[string]struct{ suffix, path, cluster, fault string }{
+		"path":       {"", "mvoes", "edge", "cannot be read"},
+		"repository": {"x", "moves", "edge", "cannot be read"},
+		"target":     {"", "moves", "egde", "reaches no cluster"},
 	} {
 		t.Run(typo, func(t *testing.T) {
 			t.Parallel()
@@ -306,26 +307,30 @@ func TestDeletionWaitsWhileTheNewSourceCannotBeRead(t *testing.T) {
 				files[name+"/map.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}"
 			}
 			repo := fleet.Repo("shop", files)
-			deploy := func(source string, args ...string) harness.Result {
-				return fleet.Run(append([]string{"deploy", "--name", source, "--all", "--yes"}, args...)...)
+			applyNew := func(url, path, cluster string) {
+				fleet.Must("apply", "--yes", "-f", fleet.Documents(fmt.Sprintf(`{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: new},
+  spec: {repo: %q, paths: [%s], targets: [{clusterName: %s}], rollout: {waves: [{name: edge, clusterName: edge, approval: true}]}}}`, url, path, cluster)))
 			}
-			require.Zero(t, deploy("old", repo.URL).Code)
+			fleet.Must("deploy", repo.URL, "--name", "old", "--all")
 			uid := uidOf(t, edge, "moves")
 
-			require.NotZero(t, deploy("new", args(repo.URL)...).Code)
-			narrowed := deploy("old", repo.URL, "--path", "stays")
-			require.Equal(t, 3, narrowed.Code, narrowed.Stderr)
-			assert.Contains(t, narrowed.Output(), "the source new, which cannot be read")
+			applyNew(repo.URL+tc.suffix, tc.path, tc.cluster)
+			narrowed := fleet.Run("deploy", repo.URL, "--name", "old", "--all", "--yes", "--path", "stays")
+			require.Equal(t, 3, narrowed.Code, narrowed.Output())
+			assert.Contains(t, fleet.Rollout("old/2").Step, "the source new, which "+tc.fault)
 			assert.Equal(t, uid, uidOf(t, edge, "moves"))
 
-			// The mended source has yet to reach the cluster when the removal is approved.
-			fleet.Must("apply", "--yes", "-f", fleet.Documents(fmt.Sprintf(`{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: new},
-  spec: {repo: %q, paths: [moves], targets: [{clusterSelector: {}}], rollout: {waves: [{name: edge, clusterName: edge, approval: true}]}}}`, repo.URL)))
-			require.Equal(t, 3, fleet.Run("rollout", "watch", "new").Code)
+			// The mended source is still being fetched when the removal is approved.
+			resume := fleet.Git.Stall()
+			defer resume()
+			applyNew(repo.URL, "moves", "edge")
 			fleet.Must("rollout", "approve", "old/2")
 			fleet.Must("rollout", "watch", "old")
 			assert.Equal(t, uid, uidOf(t, edge, "moves"))
 
+			resume()
+			require.Equal(t, 3, fleet.Run("rollout", "watch", "new").Code)
+			assert.Equal(t, uid, uidOf(t, edge, "moves"))
 			fleet.Must("rollout", "approve", "new/2")
 			fleet.Await("the old release is gone", func() bool { return edge.Deployed(harness.Namespace)["old-moves"] == 0 })
 			assert.Equal(t, 1, edge.Deployed(harness.Namespace)["new-moves"])

@@ -6,6 +6,7 @@
 package revision
 
 import (
+	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -126,6 +127,11 @@ func (r *Revision) Targets(c target.Cluster) bool {
 		_, ok := b.Match(c, bySource, nil)
 		return ok
 	})
+}
+
+// HasFolder reports whether a bundle's folder has this name, wherever it lies.
+func (r *Revision) HasFolder(name string) bool {
+	return slices.ContainsFunc(r.bundles, func(b *resolved) bool { return path.Base(b.Dir) == name })
 }
 
 // Content returns the encoded assignment.Content behind an outcome that this

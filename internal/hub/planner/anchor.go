@@ -30,11 +30,13 @@ func (j *Job) planAnchor(ctx context.Context, f *Fleet) (*Draft, error) {
 		moves = nil
 	}
 	if j.Rollout.Kind == rollout.KindRollback {
-		d.warn(j.outranked(anchor)...)
 		j.history().RollBackTo(anchor.Version)
 	}
 	for _, a := range append([]rollout.Anchor{anchor}, renewals.Anchors()...) {
 		j.history().AddAnchor(a)
+	}
+	if j.Rollout.Kind == rollout.KindRollback {
+		d.warn(j.outranked(anchor)...)
 	}
 	return d, j.deliverMoves(ctx, d, moves, anchor.Area)
 }
@@ -63,7 +65,7 @@ func (j *Job) tryAnchor(ctx context.Context, f *Fleet) (rollout.Anchor, []move, 
 // outranked warns of the older anchors that a rollback overrides. They may be someone else's.
 func (j *Job) outranked(rollback rollout.Anchor) (warnings []problem.Problem) {
 	for _, older := range j.history().Anchors {
-		if older.HoldsIn(rollback.Area) {
+		if older.Rollout != rollback.Rollout && older.HoldsIn(rollback.Area) {
 			warnings = append(warnings, problem.Problem{
 				Severity: problem.Warning,
 				Message:  fmt.Sprintf("it outranks the pin of %s, and an `unpin` of the same releases ends both", j.Source.ID.Rollout(older.Rollout)),

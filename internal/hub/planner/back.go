@@ -92,14 +92,32 @@ func (j *Job) planBack(ctx context.Context, f *Fleet) (*Draft, error) {
 			Message:  fmt.Sprintf("no release in scope runs what %s brought", of.rollout.ID),
 			Fix:      "see `slipway status` for what runs, and `slipway rollout list` for a later rollout that changed it",
 		})
-	} else if first, idle := j.history().IdleUndo(j.Rollout.ID.Number); idle {
-		d.Problems = append(d.Problems, problem.Problem{
-			Severity: problem.Error,
-			Message:  fmt.Sprintf("%s only repeated %s, so it has nothing to take back", of.rollout.ID, j.Source.ID.Rollout(first)),
-			Fix:      fmt.Sprintf("run `slipway rollout undo %s`", j.Source.ID.Rollout(first)),
-		})
+	} else if undoing {
+		d.Problems = append(d.Problems, j.leftStanding(of)...)
 	}
 	return d, nil
+}
+
+// leftStanding says what an undo leaves running that a person may expect to go: what an earlier rollout had brought already.
+func (j *Job) leftStanding(of past) []problem.Problem {
+	idle := slices.ContainsFunc(j.history().Pins, func(p rollout.Pin) bool { return p.Undo == j.Rollout.ID.Number && len(p.Changed) == 0 })
+	first, repeats := j.history().Repeated(of.version)
+	earlier := j.Source.ID.Rollout(first)
+	undoEarlier := fmt.Sprintf("run `slipway rollout undo %s`", earlier)
+	switch {
+	case idle && repeats:
+		message := fmt.Sprintf("%s only repeated %s, so it has nothing to take back", of.rollout.ID, earlier)
+		return []problem.Problem{{Severity: problem.Error, Message: message, Fix: undoEarlier}}
+	case idle:
+		// It is not refused, since the rollouts before it cannot be undone until it is.
+		message := fmt.Sprintf("%s changed no release that can go back, so all stays as it is", of.rollout.ID)
+		return []problem.Problem{{Severity: problem.Warning, Message: message, Fix: "see `slipway rollout list` for the rollout that made the change"}}
+	case repeats:
+		message := fmt.Sprintf("%s repeated %s, and a cluster that this earlier one reached may keep it", of.rollout.ID, earlier)
+		return []problem.Problem{{Severity: problem.Warning, Message: message, Fix: undoEarlier + " too"}}
+	default:
+		return nil
+	}
 }
 
 func (j *Job) changeInPlace(ctx context.Context, c store.Cluster, areas []rollout.Area) (*Change, error) {

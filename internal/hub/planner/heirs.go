@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -48,11 +49,18 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 		if err != nil {
 			return err
 		}
-		if unread && j.version().HasRevision() {
-			d.doubtHeirs(other)
+		if unread {
+			d.doubtHeirs(other, "cannot be read")
 		}
 		if coming.Digest == "" {
 			continue
+		}
+		stranded, err := d.strandedIn(ctx, f, other, coming)
+		if err != nil {
+			return fmt.Errorf("read the targets of the source %s: %w", other.Name, err)
+		}
+		if stranded && !unread {
+			d.doubtHeirs(other, "reaches no cluster")
 		}
 		heirs, err := d.heirsIn(ctx, f, other, coming)
 		if err != nil {
@@ -71,14 +79,34 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 	return nil
 }
 
-// doubtHeirs has a person approve the removals, since any of them may be a move to a source that cannot be read.
+// doubtHeirs has a person approve a commit's removals, since any of them may be a move to a source that is at fault.
 // They are approved and not held, so that one team's broken source cannot keep another's releases running.
-func (d *Draft) doubtHeirs(unread store.Source) {
-	for release := range d.dropped {
-		d.job.Source.Heirs = append(d.job.Source.Heirs, rollout.Heir{Of: release, Source: unread.Name})
+func (d *Draft) doubtHeirs(other store.Source, fault string) {
+	if !d.job.version().HasRevision() {
+		return
 	}
-	d.guard.Unread = unread.Name
+	for release := range d.dropped {
+		d.job.Source.Heirs = append(d.job.Source.Heirs, rollout.Heir{Of: release, Source: other.Name})
+	}
+	d.guard.Doubt(other.Name, fault)
 	d.placeGates()
+}
+
+// strandedIn reports whether another source of the repository has a dropped bundle's folder, but targets no cluster.
+func (d *Draft) strandedIn(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision) (bool, error) {
+	if !d.job.sharesRepo(other) {
+		return false, nil
+	}
+	rev, err := d.job.library.revision(ctx, coming.Digest)
+	if err != nil {
+		return false, err
+	}
+	for _, moved := range d.dropped {
+		if rev.HasFolder(path.Base(moved.entry.Dir)) {
+			return !slices.ContainsFunc(f.staying(), func(c store.Cluster) bool { return rev.Targets(f.Target(c)) }), nil
+		}
+	}
+	return false, nil
 }
 
 // coming returns the newest revision of another source, or zero if it has none. Unread
@@ -176,7 +204,15 @@ func (j *Job) awaitedHeir(ctx context.Context, c store.Cluster, release assignme
 }
 
 func (j *Job) awaits(ctx context.Context, c store.Cluster, heir rollout.Heir) (bool, error) {
-	other, err := j.planner.Store.Source(ctx, rollout.SourceID{Workspace: j.Workspace.Name, Name: heir.Source})
+	id := rollout.SourceID{Workspace: j.Workspace.Name, Name: heir.Source}
+	if heir.Bundle == "" {
+		// The source may have been mended. This is read first, so that a fetch which ends meanwhile is not missed.
+		underWay, err := j.planner.Store.RolloutsUnderWay(ctx, id)
+		if err != nil || slices.ContainsFunc(underWay, unfetched) {
+			return err == nil, err
+		}
+	}
+	other, err := j.planner.Store.Source(ctx, id)
 	if err != nil || other.Removed {
 		return false, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -117,6 +118,11 @@ func RefusePaused(id rollout.SourceID) error {
 
 // RemoveSource ends a source's rollouts, forgets its versions, and adds the rollout that tells its clusters.
 func RemoveSource(ctx context.Context, tx *store.Tx, src store.Source, by string, uninstall bool) (rollout.Rollout, error) {
+	if uninstall {
+		if err := checkRecorded(ctx, tx, src); err != nil {
+			return rollout.Rollout{}, err
+		}
+	}
 	underWay, err := tx.RolloutsUnderWay(ctx, src.ID)
 	if err != nil {
 		return rollout.Rollout{}, err
@@ -128,6 +134,31 @@ func RemoveSource(ctx context.Context, tx *store.Tx, src store.Source, by string
 	}
 	src.Removed, src.Spec.Paused, src.History, src.PollAt, src.ChangedBy = true, false, rollout.History{}, time.Time{}, by
 	return tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindRemove, By: by, Forget: !uninstall})
+}
+
+// checkRecorded refuses to uninstall a source of which a cluster runs a set that the hub has lost. The
+// removal would fail there, when it is too late to deploy the source again.
+func checkRecorded(ctx context.Context, tx *store.Tx, src store.Source) error {
+	standings, err := tx.Standings(ctx, src.ID)
+	if err != nil {
+		return err
+	}
+	reported, err := tx.Reported(ctx, src.ID)
+	if err != nil {
+		return err
+	}
+	for _, id := range slices.Sorted(maps.Keys(reported)) {
+		if reported[id].Generation <= standings[id].Generation {
+			continue
+		}
+		c, err := tx.ClusterByID(ctx, id)
+		if err != nil {
+			return err
+		}
+		return rollout.Refuse("the hub does not know what the cluster %s runs of %s, as after a restore: "+
+			"deploy the source to that cluster first, or leave --uninstall out", c.Name, src.Name)
+	}
+	return nil
 }
 
 // Retry adds a retry of a rollout, under the source's present policy.

@@ -112,12 +112,12 @@ func (t Terms) outlasts(other Terms) bool {
 	return t.Until.IsZero() || (!other.Until.IsZero() && !t.Until.Before(other.Until))
 }
 
-// replaces reports whether the anchor leaves another nothing to say. One for only some of its releases stays while it is
-// in force, so that whoever lifts the wider one can see what else that would end.
+// replaces reports whether the anchor leaves another nothing to say. One that was made for other releases or another
+// reason stays while it is in force, so that whoever unpins can see all that this would end.
 func (a Anchor) replaces(other Anchor) bool {
-	sameArea := a.Area.includes(other.Area) && other.Area.includes(a.Area)
+	repeats := a.Reason == other.Reason && a.Area.includes(other.Area) && other.Area.includes(a.Area)
 	spent := a.Area.includes(other.Area) && !other.InForce()
-	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) && (spent || (sameArea && a.outlasts(other.Terms)))
+	return len(a.Lifts) == 0 && slices.Equal(a.Exempt, other.Exempt) && (spent || (repeats && a.outlasts(other.Terms)))
 }
 
 // includes reports whether an anchor's area has all of another's releases.

@@ -220,3 +220,17 @@ func (h History) Replacement(of Version, planned bool) (Version, bool) {
 	}
 	return Version{}, false
 }
+
+// Repeated returns the first of the versions just before this one that have its revision, and can still be undone.
+func (h History) Repeated(of Version) (first int, repeats bool) {
+	for _, v := range slices.Backward(h.Versions) {
+		if v.Number >= of.Number || !v.HasRevision() || len(v.Waves) == 0 {
+			continue
+		}
+		if v.Revision.Content != of.Revision.Content || v.UndoneBy != 0 || v.Number < h.Floor {
+			break
+		}
+		first = v.Number
+	}
+	return first, first != 0
+}

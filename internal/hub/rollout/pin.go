@@ -217,25 +217,6 @@ func (h History) UndoOf(number int) (Pin, bool) {
 	return Pin{}, false
 }
 
-// IdleUndo reports whether an undo holds nothing because its version only repeated an earlier one that stands, and returns the first such.
-func (h History) IdleUndo(undo int) (first int, idle bool) {
-	i := slices.IndexFunc(h.Pins, func(p Pin) bool { return p.Undo == undo })
-	if i < 0 || len(h.Pins[i].Changed) > 0 {
-		return 0, false
-	}
-	of := h.Version(h.Pins[i].Of)
-	for _, v := range slices.Backward(h.Versions) {
-		if v.Number >= of.Number || !v.HasRevision() || len(v.Waves) == 0 {
-			continue
-		}
-		if v.Revision.Content != of.Revision.Content || v.UndoneBy != 0 || v.Number < h.Floor {
-			break
-		}
-		first = v.Number
-	}
-	return first, first != 0
-}
-
 // AddPin makes a pin hold at once.
 func (h *History) AddPin(p Pin) {
 	h.Pins = append(h.Pins, p)

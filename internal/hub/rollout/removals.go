@@ -1,7 +1,9 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/source"
@@ -29,8 +31,6 @@ func DeletionLimits(set source.RemovalLimits) *wire.DeletionLimits {
 // RemovalGuard adds up a plan's removals, and says whether a person must see them first.
 type RemovalGuard struct {
 	Limits source.RemovalLimits
-	// Unread names a source that cannot be read, and that the releases may be moving to.
-	Unread string
 
 	total int
 	// worst is the cluster that loses the largest share of its releases.
@@ -38,6 +38,8 @@ type RemovalGuard struct {
 	removed, held int
 	// stateful is the first removal that is beyond MaxStateful.
 	stateful Removal
+	// doubts name the sources that the releases may be moving to, each with its fault.
+	doubts []string
 }
 
 // Add counts removals from a cluster that holds so many releases.
@@ -55,8 +57,23 @@ func (g *RemovalGuard) AddStateful(removal Removal, objects int) {
 	}
 }
 
+// Doubt takes note of a source that could not take over a release that moves to it.
+func (g *RemovalGuard) Doubt(source, fault string) {
+	g.doubts = append(g.doubts, "the source "+source+", which "+fault)
+}
+
 // Objection says why the plan needs approval, or nothing if it does not.
 func (g *RemovalGuard) Objection() string {
+	excess := g.excess()
+	if len(g.doubts) == 0 || g.total == 0 {
+		return excess
+	}
+	removing := cmp.Or(excess, "removing "+Count(g.total, "release"))
+	return removing + ", which may be a move to " + strings.Join(g.doubts, ", or to ")
+}
+
+// excess says which limit the removals are beyond, if any.
+func (g *RemovalGuard) excess() string {
 	maxTotal, maxPercent := defaultMaxRemovals, defaultMaxRemovalPercent
 	if g.Limits.MaxReleases != nil {
 		maxTotal = *g.Limits.MaxReleases
@@ -71,8 +88,6 @@ func (g *RemovalGuard) Objection() string {
 		return fmt.Sprintf("removing %d of the source's %d releases on %s (the limit is %d%%)", g.removed, g.held, g.worst, maxPercent)
 	case g.stateful.Cluster != "":
 		return fmt.Sprintf("removing %s from %s, where it may hold data", g.stateful.Bundle, g.stateful.Cluster)
-	case g.Unread != "" && g.total > 0:
-		return fmt.Sprintf("removing %s that may be moving to the source %s, which cannot be read", Count(g.total, "release"), g.Unread)
 	default:
 		return ""
 	}

@@ -60,6 +60,8 @@ type Server struct {
 	options  Options
 	down     bool
 	requests []Request
+	// stalled is locked while requests must wait.
+	stalled sync.RWMutex
 }
 
 // Serve runs any handler behind the options.
@@ -79,6 +81,8 @@ func (s *Server) start(handler http.Handler) {
 			http.Error(w, "the server is down", http.StatusServiceUnavailable)
 			return
 		}
+		s.stalled.RLock()
+		s.stalled.RUnlock() //nolint:staticcheck // Only the wait matters.
 		handler.ServeHTTP(w, r)
 	}))
 	s.http.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -133,6 +137,12 @@ func (s *Server) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.down = down
+}
+
+// Stall keeps HTTP requests waiting until resume is first called.
+func (s *Server) Stall() (resume func()) {
+	s.stalled.Lock()
+	return sync.OnceFunc(s.stalled.Unlock)
 }
 
 // Requests returns the latest requests, refused ones included, oldest first.

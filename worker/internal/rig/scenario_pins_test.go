@@ -149,9 +149,11 @@ func TestARollbackHidesNoOlderPin(t *testing.T) {
 		r.Release(bundles{"web": "v2"})
 		pin := r.must(r.Pin(api.Releases{Clusters: []string{"store"}}, time.Hour))
 		r.Settle()
+		r.must(r.Pin(api.Releases{}, time.Hour))
+		r.Settle()
 		back := r.must(r.RollBack(api.Rollback{Rollout: 1}))
 		r.Settle()
-		require.Len(r.t, r.Status().Sources[0].Pins, 2)
+		require.Len(r.t, r.Status().Sources[0].Pins, 3)
 		require.Contains(r.t, fmt.Sprint(r.Rollout(back).Problems), fmt.Sprintf("the pin of %s/%d", sourceName, pin))
 
 		r.Advance(2 * time.Hour)

@@ -42,6 +42,10 @@ func TestARemovedSourceLetsGoOfAClusterThatTheHubHasNoRecordOf(t *testing.T) {
 		r.Join("prod", "prod")
 		r.Ship(bundles{"web": "v1"}, checkIn)
 		generation := r.RunAhead("prod", "")
+		_, err := r.RemoveSource(true)
+		require.ErrorContains(r.t, err, "does not know what the cluster prod runs")
+		require.Equal(r.t, "v1", r.Runs("canary", "web"))
+
 		removal := r.must(r.RemoveSource(false))
 		r.Settle()
 		r.Expect(removal, api.RolloutSucceeded, "2 of 2")

@@ -234,3 +234,21 @@ func TestAnUndoOfARepeatedRolloutNamesTheFirst(t *testing.T) {
 		require.Equal(r.t, "v1", r.Runs("prod", "web"))
 	})
 }
+
+func TestAnUndoSaysWhatTheRolloutThatItRepeatedKeeps(t *testing.T) {
+	scenario(t, canaryThenProd, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		first := r.Ship(bundles{"web": "v2"}, checkIn)
+		require.NoError(r.t, r.Abort(first))
+		again := r.must(r.Deploy())
+		r.Finish()
+
+		undo := r.must(r.Undo(again, api.Scope{}))
+		r.Settle()
+		require.Equal(r.t, map[string]string{"canary": "v2", "prod": "v1"}, r.Fleet("web"))
+		require.Contains(r.t, fmt.Sprint(r.Rollout(undo).Problems), fmt.Sprintf("undo %s/%d` too", sourceName, first))
+		r.must(r.Undo(first, api.Scope{}))
+		r.Settle()
+		require.Equal(r.t, both("v1"), r.Fleet("web"))
+	})
+}
