@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -93,16 +94,35 @@ func (j *Job) planBack(ctx context.Context, f *Fleet) (*Draft, error) {
 			Fix:      "see `slipway status` for what runs, and `slipway rollout list` for a later rollout that changed it",
 		})
 	} else if undoing {
-		d.Problems = append(d.Problems, j.leftStanding(of)...)
+		first, err := j.firstAttempt(ctx, of)
+		if err != nil {
+			return nil, err
+		}
+		d.Problems = append(d.Problems, j.leftStanding(of, first)...)
 	}
 	return d, nil
 }
 
+// firstAttempt returns the first of the unsuccessful rollouts that one has repeated, or zero.
+// It stops at a success: nobody should be told to undo what has proved itself.
+func (j *Job) firstAttempt(ctx context.Context, of past) (first int, err error) {
+	for _, number := range j.history().Repeated(of.version) {
+		earlier, err := j.planner.Store.Rollout(ctx, j.Source.ID.Rollout(number))
+		if errors.Is(err, store.ErrNotFound) || earlier.State == rollout.Succeeded {
+			break
+		}
+		if err != nil {
+			return 0, fmt.Errorf("read the rollout that %s repeated: %w", of.rollout.ID, err)
+		}
+		first = number
+	}
+	return first, nil
+}
+
 // leftStanding says what an undo leaves running that a person may expect to go: what an earlier rollout had brought already.
-func (j *Job) leftStanding(of past) []problem.Problem {
+func (j *Job) leftStanding(of past, first int) []problem.Problem {
 	idle := slices.ContainsFunc(j.history().Pins, func(p rollout.Pin) bool { return p.Undo == j.Rollout.ID.Number && len(p.Changed) == 0 })
-	first, repeats := j.history().Repeated(of.version)
-	earlier := j.Source.ID.Rollout(first)
+	earlier, repeats := j.Source.ID.Rollout(first), first != 0
 	undoEarlier := fmt.Sprintf("run `slipway rollout undo %s`", earlier)
 	switch {
 	case idle && repeats:

@@ -221,8 +221,8 @@ func (h History) Replacement(of Version, planned bool) (Version, bool) {
 	return Version{}, false
 }
 
-// Repeated returns the first of the versions just before this one that have its revision, and can still be undone.
-func (h History) Repeated(of Version) (first int, repeats bool) {
+// Repeated returns the versions just before this one that have its revision and can still be undone, newest first.
+func (h History) Repeated(of Version) (numbers []int) {
 	for _, v := range slices.Backward(h.Versions) {
 		if v.Number >= of.Number || !v.HasRevision() || len(v.Waves) == 0 {
 			continue
@@ -230,7 +230,7 @@ func (h History) Repeated(of Version) (first int, repeats bool) {
 		if v.Revision.Content != of.Revision.Content || v.UndoneBy != 0 || v.Number < h.Floor {
 			break
 		}
-		first = v.Number
+		numbers = append(numbers, v.Number)
 	}
-	return first, first != 0
+	return numbers
 }
