@@ -51,6 +51,8 @@ func TestNothingHangsAfterANetworkFault(t *testing.T) {
 		release := edge.Hold(harness.Namespace, "web")
 		s.commit(harness.App("web", "helm: {values: {image: 'web:"+fault.name+"', message: before}}"))
 		s.begin()
+		// The hold makes the last round's release unhealthy too, so that state alone does not show that this rollout has come.
+		s.Await("the rollout has reached the cluster", func() bool { return edge.Message("web") == "before" })
 		s.awaitStatus(edge, "web", wire.StateNotReady, wire.ReasonUnhealthy)
 		fault.begin()
 		release()
