@@ -118,7 +118,7 @@ func (c *Change) Next(ctx context.Context) (Next, error) {
 // standing says where the new record comes from.
 func (c *Change) standing() rollout.Standing {
 	s, traits, history := c.From.Standing, c.job.Rollout.Traits(), c.job.history()
-	if c.job.Rollout.Kind == rollout.KindRemove {
+	if c.job.Rollout.Kind == rollout.KindRemove || (c.to.Revision == 0 && c.overlooked()) {
 		s.At, s.Given, s.Urgent, s.Declined = rollout.Position{}, 0, true, false
 		return s
 	}
@@ -137,6 +137,8 @@ func (c *Change) standing() rollout.Standing {
 	s.At, s.PinChanges = c.to, history.PinChanges
 	return s
 }
+
+func (c *Change) overlooked() bool { return c.job.history().Overlooked(c.From.Standing, c.Reported) }
 
 // idle reports whether the change leaves the cluster's set as it is, and removes nothing.
 func (c *Change) idle(next Next) bool {

@@ -113,11 +113,10 @@ func (d *Draft) warn(warnings ...problem.Problem) {
 	}
 }
 
-// arrange gives the draft its waves and gates, and numbers the members in their order.
+// arrange gives the draft its waves, and numbers the members in their order.
 func (d *Draft) arrange(waves rollout.Plan) {
 	waves.Changes, waves.Removals, waves.Dropped = d.Plan.Changes, d.Plan.Removals, d.Plan.Dropped
 	d.Plan = waves
-	d.placeGates()
 	for i, wave := range d.Plan.Waves {
 		for _, name := range wave.Clusters {
 			m := d.byName[name]
@@ -127,6 +126,7 @@ func (d *Draft) arrange(waves rollout.Plan) {
 	}
 }
 
+// placeGates comes last, once every doubt about the plan is known.
 func (d *Draft) placeGates() {
 	d.Plan.Objection = d.guard.Objection()
 	d.Plan.PlaceGates(d.job.Rollout.Traits())

@@ -55,12 +55,10 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 		if coming.Digest == "" {
 			continue
 		}
-		stranded, err := d.strandedIn(ctx, f, other, coming)
-		if err != nil {
-			return fmt.Errorf("read the targets of the source %s: %w", other.Name, err)
-		}
-		if stranded && !unread {
-			d.doubtHeirs(other, "reaches no cluster")
+		if !unread {
+			if err := d.doubtIfStranded(ctx, f, other, coming); err != nil {
+				return fmt.Errorf("read the targets of the source %s: %w", other.Name, err)
+			}
 		}
 		heirs, err := d.heirsIn(ctx, f, other, coming)
 		if err != nil {
@@ -89,24 +87,27 @@ func (d *Draft) doubtHeirs(other store.Source, fault string) {
 		d.job.Source.Heirs = append(d.job.Source.Heirs, rollout.Heir{Of: release, Source: other.Name})
 	}
 	d.guard.Doubt(other.Name, fault)
-	d.placeGates()
 }
 
-// strandedIn reports whether another source of the repository has a dropped bundle's folder, but targets no cluster.
-func (d *Draft) strandedIn(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision) (bool, error) {
+// doubtIfStranded doubts another source of the repository that has a dropped bundle's folder, but targets no cluster.
+func (d *Draft) doubtIfStranded(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision) error {
 	if !d.job.sharesRepo(other) {
-		return false, nil
+		return nil
 	}
 	rev, err := d.job.library.revision(ctx, coming.Digest)
 	if err != nil {
-		return false, err
+		return err
+	}
+	if slices.ContainsFunc(f.staying(), func(c store.Cluster) bool { return rev.Targets(f.Target(c)) }) {
+		return nil
 	}
 	for _, moved := range d.dropped {
 		if rev.HasFolder(path.Base(moved.entry.Dir)) {
-			return !slices.ContainsFunc(f.staying(), func(c store.Cluster) bool { return rev.Targets(f.Target(c)) }), nil
+			d.doubtHeirs(other, "reaches no cluster")
+			break
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // coming returns the newest revision of another source, or zero if it has none. Unread
@@ -211,6 +212,8 @@ func (j *Job) awaits(ctx context.Context, c store.Cluster, heir rollout.Heir) (b
 		if err != nil || slices.ContainsFunc(underWay, unfetched) {
 			return err == nil, err
 		}
+	} else if there, err := j.arrived(ctx, c, heir.Source, heir.Bundle); err != nil || there {
+		return false, err
 	}
 	other, err := j.planner.Store.Source(ctx, id)
 	if err != nil || other.Removed {
@@ -227,12 +230,15 @@ func (j *Job) awaits(ctx context.Context, c store.Cluster, heir rollout.Heir) (b
 	if err != nil {
 		return false, err
 	}
+	if heir.Bundle != "" {
+		return slices.ContainsFunc(bundles, func(w rollout.Wanted) bool { return w.Bundle == heir.Bundle }), nil
+	}
 	own, err := j.planner.Store.Assigned(ctx, c.ID, j.Source.ID)
 	if err != nil {
 		return false, err
 	}
 	for _, wanted := range bundles {
-		if !heir.Is(wanted, own.Record.Entry(heir.Of), j.sharesRepo(other)) {
+		if !wanted.Succeeds(own.Record.Entry(heir.Of), j.sharesRepo(other)) {
 			continue
 		}
 		if there, err := j.arrived(ctx, c, heir.Source, wanted.Bundle); err != nil || !there {

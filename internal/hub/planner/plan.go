@@ -44,6 +44,7 @@ func (p *Planner) Plan(ctx context.Context, id rollout.ID) (rollout.Rollout, err
 		err = d.findHeirs(ctx, f)
 	}
 	if err == nil {
+		d.placeGates()
 		err = p.Store.UpdateSource(ctx, id.SourceID, func(tx *store.Tx) error {
 			return tx.ChangeRollout(ctx, id, func(stored *rollout.Rollout) error {
 				defer func() { r = *stored }()
@@ -115,8 +116,7 @@ func (j *Job) planRemoval(ctx context.Context, f *Fleet) (*Draft, error) {
 		if err != nil {
 			return nil, err
 		}
-		// A cluster may run a set of which the hub has no record, as after a restore.
-		if !change.Concerns() && change.Reported.Generation <= change.From.Record.Generation {
+		if !change.Concerns() && !change.Reported.Unrecorded(change.From.Standing) {
 			continue
 		}
 		if err := d.add(ctx, change, allFree); err != nil {

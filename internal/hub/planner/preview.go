@@ -37,7 +37,12 @@ func (p *Planner) Preview(ctx context.Context, workspace string, rev *revision.R
 		return nil, err
 	}
 	v.Source.History, _ = withNext(v.Source.History, fetched.Revision)
-	return v.planVersion(ctx, f, visit)
+	d, err := v.planVersion(ctx, f, visit)
+	if err != nil {
+		return nil, err
+	}
+	d.placeGates()
+	return d, nil
 }
 
 // Steps are what one source's releases on one cluster would go through.

@@ -132,7 +132,8 @@ func RemoveSource(ctx context.Context, tx *store.Tx, src store.Source, by string
 			return rollout.Rollout{}, err
 		}
 	}
-	src.Removed, src.Spec.Paused, src.History, src.PollAt, src.ChangedBy = true, false, rollout.History{}, time.Time{}, by
+	src.Removed, src.Spec.Paused, src.PollAt, src.ChangedBy = true, false, time.Time{}, by
+	src.History = rollout.History{Removed: time.Now().UnixMilli()}
 	return tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindRemove, By: by, Forget: !uninstall})
 }
 
@@ -148,7 +149,7 @@ func checkRecorded(ctx context.Context, tx *store.Tx, src store.Source) error {
 		return err
 	}
 	for _, id := range slices.Sorted(maps.Keys(reported)) {
-		if reported[id].Generation <= standings[id].Generation {
+		if !reported[id].Unrecorded(standings[id]) {
 			continue
 		}
 		c, err := tx.ClusterByID(ctx, id)

@@ -55,6 +55,7 @@ func (p *Planner) Sweep(ctx context.Context, f *Fleet, src store.Source, underWa
 			all[i] = f.Target(c)
 		}
 		s.catchUp.arrange(rollout.CatchUp(src.Spec.Rollout, s.behind, all))
+		s.catchUp.placeGates()
 	}
 	return s.commit(ctx)
 }
@@ -107,7 +108,7 @@ func (s *sweep) visit(ctx context.Context, c store.Cluster) error {
 		return nil // The next sweep starts from what a rollout has just done.
 	}
 	change, err := s.change(ctx, h, to)
-	if err != nil || (!recorded && !change.Concerns()) {
+	if err != nil || (!recorded && !change.Concerns() && !change.overlooked()) {
 		return err
 	}
 	return s.mend(ctx, change)
@@ -170,7 +171,8 @@ func (s *sweep) mend(ctx context.Context, change *Change) error {
 		return err
 	}
 	from := change.From.Standing
-	if !change.idle(next) || from.Undelivered(change.Reported) || s.history().Asks(change.seen.Cluster, next.Standing, change.Reported) {
+	untold := from.Undelivered(change.Reported) || change.overlooked()
+	if !change.idle(next) || untold || s.history().Asks(change.seen.Cluster, next.Standing, change.Reported) {
 		s.behind = append(s.behind, change.seen.Cluster)
 		if change.Cluster.Leaving || from.At.Revision == 0 {
 			// A person has asked for the cluster's or the source's releases to go.

@@ -17,14 +17,6 @@ type Heir struct {
 	Revision Revision `json:"revision"`
 }
 
-// Is reports whether a bundle of the heir's source is the heir.
-func (h Heir) Is(w Wanted, dropped Entry, sameRepo bool) bool {
-	if h.Bundle == "" {
-		return w.Succeeds(dropped, sameRepo)
-	}
-	return w.Bundle == h.Bundle
-}
-
 // Succeeds reports whether a bundle that is new to its source looks like a dropped one that has moved. It does if it has
 // the same release. Within one repository, so does one with the same content or folder name. Elsewhere it needs both,
 // since unrelated bundles share charts and names.

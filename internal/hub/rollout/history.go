@@ -25,6 +25,8 @@ type History struct {
 	Latest Revision `json:"latest,omitzero"`
 	// Asked is the Fetched of the last rollout that was Asked.
 	Asked int64 `json:"asked,omitempty"`
+	// Removed is when the source was last removed, in the milliseconds that generations count.
+	Removed int64 `json:"removed,omitempty"`
 }
 
 // Clone returns a copy that can be changed, to work out what would be.

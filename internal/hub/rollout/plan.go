@@ -122,10 +122,6 @@ func (p Plan) Doubts() string {
 // its removals and warnings before it changes anything. Any other asks last, so that the question holds
 // up nothing else. Questions with no work between them are asked together.
 func (p *Plan) PlaceGates(traits Traits) {
-	// More doubts may have come up since the gates were last placed.
-	for i := range p.Waves {
-		p.Waves[i].Gate = Gate{}
-	}
 	doubts := Gate{ID: "removals", What: p.Doubts()}
 	if p.Objection == "" {
 		doubts.ID = "warnings"

@@ -74,6 +74,9 @@ func Summarize(report wire.SourceReport) (Reported, []wire.ReleaseStatus) {
 // Holds reports whether the cluster has the set that is recorded.
 func (r Reported) Holds(s Standing) bool { return r.Set == s.Set && r.Generation == s.Generation }
 
+// Unrecorded reports whether the cluster runs a later set than the one that is recorded, as after a restore.
+func (r Reported) Unrecorded(s Standing) bool { return r.Generation > s.Generation }
+
 // Missed reports whether what a gated rollout gave the cluster has not arrived.
 func (r Reported) Missed(s Standing) bool { return r.Generation < s.Given }
 
@@ -95,15 +98,23 @@ const AheadMessage = "the cluster runs a generation that this hub never issued, 
 // Ahead reports whether the cluster runs a generation that this hub never issued, from after
 // a position's revision was fetched. The hub was then restored or wiped, and what it would plan may be old.
 func (h History) Ahead(s Standing, r Reported, at Position) bool {
-	return r.Generation > s.Generation && r.Generation > h.Version(at.Revision).Revision.Fetched
+	return r.Unrecorded(s) && r.Generation > h.Version(at.Revision).Revision.Fetched && !h.Overlooked(s, r)
 }
 
 // Lost reports whether the hub has lost a set that it gave the cluster, and no person has had the source fetched since.
 // That set may have been a rollback's, whose pin is lost with it. So the hub may adopt the set, but not replace it.
 func (h History) Lost(record Record, r Reported) bool {
+	if record.Empty() && r.Generation <= h.Removed {
+		return false // A person has let go of that set, and an empty one uninstalls nothing.
+	}
 	// An undo writes the record of a cluster that is away, so the lost set may be the older of the two.
 	known := cmp.Or(record.Follows, record.Generation)
 	return known != 0 && r.Generation != record.Generation && r.Generation > max(known, h.Asked)
+}
+
+// Overlooked reports whether the source's removal passed the cluster by, since a restored hub did not know that it ran the source.
+func (h History) Overlooked(s Standing, r Reported) bool {
+	return s.Empty && r.Unrecorded(s) && r.Generation <= h.Removed
 }
 
 // Current reports whether a record was planned from where its cluster belongs, under the present pins.
@@ -117,7 +128,7 @@ type Need int
 const (
 	// NeedNothing means that the cluster is as it should be, or that nothing may be done yet.
 	NeedNothing Need = iota
-	// NeedPlan means that the record is not Current.
+	// NeedPlan means that the record is not Current, or that the cluster was Overlooked.
 	NeedPlan
 	// NeedDelivery means that the cluster lacks its set, has removals due, or holds an upgrade.
 	NeedDelivery
@@ -130,7 +141,7 @@ func (h History) Behind(c target.Cluster, s Standing, r Reported, should Positio
 	switch {
 	case h.Ahead(s, r, should):
 		return NeedFetch
-	case should.Revision != 0 && !h.Current(s, should):
+	case should.Revision != 0 && !h.Current(s, should), h.Overlooked(s, r):
 		return NeedPlan
 	case should.Revision == 0 && !s.Urgent, now.Before(s.RetryAt):
 		return NeedNothing

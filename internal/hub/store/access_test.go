@@ -9,17 +9,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
 func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 	s, ctx := open(t), t.Context()
 	now := time.Now().UTC().Truncate(time.Millisecond)
-	token := Token{Name: "ci", Role: access.Viewer, Hash: Hash("first")}
+	token := Token{Name: "ci", Role: access.Viewer, Hash: wire.Hash("first")}
 	require.NoError(t, s.Update(ctx, func(tx *Tx) error { return tx.PutToken(ctx, token) }))
 	rotate := func(secret string, overlap time.Duration) {
 		before := token
-		token.Hash = Hash(secret)
+		token.Hash = wire.Hash(secret)
 		require.NoError(t, s.Update(ctx, func(tx *Tx) error {
 			if err := tx.RetireSecret(ctx, &before, now.Add(overlap)); err != nil {
 				return err
@@ -42,7 +43,7 @@ func TestOldSecretsEndWithTheirOverlapOrTheirToken(t *testing.T) {
 	assert.Equal(t, map[string]time.Time{"ci": now.Add(2 * time.Hour)}, overlaps)
 
 	require.NoError(t, s.Update(ctx, func(tx *Tx) error { return tx.DeleteToken(ctx, "ci") }))
-	require.NoError(t, s.Update(ctx, func(tx *Tx) error { return tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("namesake")}) }))
+	require.NoError(t, s.Update(ctx, func(tx *Tx) error { return tx.PutToken(ctx, Token{Name: "ci", Hash: wire.Hash("namesake")}) }))
 	for secret := range ends {
 		_, err := s.TokenBySecret(ctx, secret)
 		assert.ErrorIs(t, err, ErrNotFound, secret)

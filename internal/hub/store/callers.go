@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // callerSpacing is how long a check-in may wait to share its read of PostgreSQL. At rest, a round trip
@@ -20,7 +21,7 @@ type Caller struct {
 
 // Caller returns the cluster whose agent holds this credential.
 func (s *Store) Caller(ctx context.Context, secret string) (Caller, error) {
-	caller, found, err := s.callers.Get(ctx, Hash(secret))
+	caller, found, err := s.callers.Get(ctx, wire.Hash(secret))
 	if err == nil && !found {
 		err = ErrNotFound
 	}

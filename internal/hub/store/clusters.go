@@ -7,6 +7,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/target"
 )
 
@@ -111,7 +112,7 @@ func (q *Queries) ClusterByID(ctx context.Context, id string) (Cluster, error) {
 
 // ClusterByCredential returns the cluster whose agent holds this credential.
 func (q *Queries) ClusterByCredential(ctx context.Context, secret string) (Cluster, error) {
-	return q.ClusterByCredentialHash(ctx, Hash(secret))
+	return q.ClusterByCredentialHash(ctx, wire.Hash(secret))
 }
 
 // ClusterByCredentialHash is ClusterByCredential, given the credential's hash.
@@ -121,7 +122,7 @@ func (q *Queries) ClusterByCredentialHash(ctx context.Context, hash digest.Diges
 
 // ClusterByJoinSecret returns the cluster that an unspent join token is for.
 func (q *Queries) ClusterByJoinSecret(ctx context.Context, secret string) (Cluster, error) {
-	return clusters.get(ctx, q, `WHERE join_hash = $1`, Hash(secret))
+	return clusters.get(ctx, q, `WHERE join_hash = $1`, wire.Hash(secret))
 }
 
 // CountClusters returns how many clusters a workspace has.

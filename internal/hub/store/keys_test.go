@@ -165,9 +165,9 @@ func TestResealingOpensEverySealedColumn(t *testing.T) {
 		return errors.Join(
 			tx.PutMembers(ctx, r.ID, []rollout.Member{{ID: rollout.MemberID{Index: 7}}}), tx.PutAssigned(ctx, rollout.Unassigned(c.ID, shop)),
 			tx.PutReport(ctx, c, wire.Report{Sources: []wire.SourceReport{{Source: "shop"}}}), tx.AskDiff(ctx, c.ID, "1", nil, moment),
-			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
+			tx.PutBlob(ctx, "default", "d", nil), tx.PutToken(ctx, Token{Name: "ci", Hash: wire.Hash("ci")}), tx.PutPruning(ctx, Pruning{}),
 			tx.Audit(ctx, &AuditEntry{}), tx.PutJournal(ctx, Journal{Workspace: "default", Receiver: "r"}, []Message{{}}),
-			tx.PutProvider(ctx, access.Provider{Name: "corp"}), tx.AddSession(ctx, Session{Hash: Hash("s"), Provider: "corp"}), tx.PutLogin(ctx, Login{Hash: Hash("l")}),
+			tx.PutProvider(ctx, access.Provider{Name: "corp"}), tx.AddSession(ctx, Session{Hash: wire.Hash("s"), Provider: "corp"}), tx.PutLogin(ctx, Login{Hash: wire.Hash("l")}),
 		)
 	})
 	r.switchKeys(t)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/digest"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // Login is a sign-in of the CLI that waits for a person to confirm its code in a browser.
@@ -29,12 +30,12 @@ var logins = table[Login]{
 
 // LoginBySecret returns the login that the CLI asks about, unless it has ended.
 func (q *Queries) LoginBySecret(ctx context.Context, secret string, now time.Time) (Login, error) {
-	return logins.get(ctx, q, `WHERE hash = $1 AND expires_at > $2`, Hash(secret), now.UnixMilli())
+	return logins.get(ctx, q, `WHERE hash = $1 AND expires_at > $2`, wire.Hash(secret), now.UnixMilli())
 }
 
 // LoginByCode returns the login whose code a person has typed, unless it has ended.
 func (q *Queries) LoginByCode(ctx context.Context, code string, now time.Time) (Login, error) {
-	return logins.get(ctx, q, `WHERE code_hash = $1 AND expires_at > $2`, Hash(code), now.UnixMilli())
+	return logins.get(ctx, q, `WHERE code_hash = $1 AND expires_at > $2`, wire.Hash(code), now.UnixMilli())
 }
 
 // PutLogin creates or replaces a login, and takes the expired ones away. It fails if another has the same code.

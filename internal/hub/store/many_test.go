@@ -33,7 +33,7 @@ func TestManyClustersAreReadInFewQueries(t *testing.T) {
 		err := tx.PutSource(ctx, source)
 		for i := range 50 {
 			name, generation := fmt.Sprint("c", i), int64(i+1)
-			c := Cluster{ID: name, Workspace: src.Workspace, Name: name, CredentialHash: Hash(name)}
+			c := Cluster{ID: name, Workspace: src.Workspace, Name: name, CredentialHash: wire.Hash(name)}
 			ids = append(ids, name)
 			err = errors.Join(err, tx.PutCluster(ctx, c),
 				tx.PutAssigned(ctx, rollout.Assigned{ClusterID: name, Source: src, Record: rollout.Record{Generation: generation}}),

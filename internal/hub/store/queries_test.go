@@ -39,7 +39,7 @@ func pluck[T, V any](rows []T, field func(T) V) (all []V) {
 func TestQueriesOfClusters(t *testing.T) {
 	f, ctx := open(t), t.Context()
 	b, a := f.cluster("b"), f.cluster("a")
-	a.JoinHash = Hash("join")
+	a.JoinHash = wire.Hash("join")
 	f.update(func(tx *Tx) error {
 		return errors.Join(
 			tx.PutCluster(ctx, a),
@@ -64,7 +64,7 @@ func TestQueriesOfObjectsAndTokens(t *testing.T) {
 		return errors.Join(
 			Credentials.Put(ctx, tx, "default", "b", b), Credentials.Put(ctx, tx, "default", "a", b), Credentials.Put(ctx, tx, "default", "a", a),
 			Credentials.Put(ctx, tx, "default", "c", b), Credentials.Delete(ctx, tx, "default", "c"),
-			tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("old")}), tx.PutToken(ctx, Token{Name: "ci", Hash: Hash("new")}),
+			tx.PutToken(ctx, Token{Name: "ci", Hash: wire.Hash("old")}), tx.PutToken(ctx, Token{Name: "ci", Hash: wire.Hash("new")}),
 		)
 	})
 	assert.Equal(t, []credential.Credential{a, b}, got(Credentials.List(ctx, &f.Queries, "default")))
@@ -94,7 +94,7 @@ func TestNamesAreInTheSameOrderUnderAnyCollation(t *testing.T) {
 		ref := rollout.SourceID{Workspace: "default", Name: name}
 		f.update(func(tx *Tx) error {
 			return errors.Join(
-				tx.PutSource(ctx, Source{ID: ref}), tx.PutAssigned(ctx, rollout.Unassigned("id-ab", ref)), tx.PutToken(ctx, Token{Name: name, Hash: Hash(name)}),
+				tx.PutSource(ctx, Source{ID: ref}), tx.PutAssigned(ctx, rollout.Unassigned("id-ab", ref)), tx.PutToken(ctx, Token{Name: name, Hash: wire.Hash(name)}),
 				Credentials.Put(ctx, tx, "default", name, credential.Credential{Name: name}),
 			)
 		})
@@ -125,7 +125,7 @@ func TestQueriesOfSources(t *testing.T) {
 	assert.Equal(t, []string{"overdue", "due"}, pluck(got(f.SourcesDue(ctx, moment, 5)), name))
 
 	other := f.cluster("b")
-	together := got(f.readCallers(ctx, []digest.Digest{other.CredentialHash, Hash("nobody's"), c.CredentialHash}))
+	together := got(f.readCallers(ctx, []digest.Digest{other.CredentialHash, wire.Hash("nobody's"), c.CredentialHash}))
 	assert.Len(t, together, 2)
 	assert.Equal(t, []string{"shop"}, together[c.CredentialHash].PausedSources)
 	assert.Empty(t, together[other.CredentialHash].PausedSources)

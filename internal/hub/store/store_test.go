@@ -25,7 +25,7 @@ func (f fixture) update(change func(*Tx) error) {
 
 func (f fixture) cluster(name string) Cluster {
 	f.t.Helper()
-	c := Cluster{ID: "id-" + name, Workspace: "default", Name: name, CredentialHash: Hash("secret-" + name)}
+	c := Cluster{ID: "id-" + name, Workspace: "default", Name: name, CredentialHash: wire.Hash("secret-" + name)}
 	f.update(func(tx *Tx) error { return tx.PutCluster(f.t.Context(), c) })
 	return c
 }
@@ -57,8 +57,8 @@ func TestASealedValueOpensOnlyInItsOwnRow(t *testing.T) {
 	f.update(func(tx *Tx) error {
 		return errors.Join(
 			Credentials.Put(ctx, tx, "default", "git", credential.Credential{Password: "p"}),
-			tx.PutToken(ctx, Token{Name: "admin", Role: access.Admin, Hash: Hash("old")}),
-			tx.exec(ctx, `UPDATE objects SET workspace = 'other'`), tx.exec(ctx, `UPDATE tokens SET hash = $1`, Hash("new")),
+			tx.PutToken(ctx, Token{Name: "admin", Role: access.Admin, Hash: wire.Hash("old")}),
+			tx.exec(ctx, `UPDATE objects SET workspace = 'other'`), tx.exec(ctx, `UPDATE tokens SET hash = $1`, wire.Hash("new")),
 		)
 	})
 	_, err := Credentials.Get(ctx, &f.Queries, "other", "git")

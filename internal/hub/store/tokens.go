@@ -48,10 +48,6 @@ func (t Token) Person() string { return cmp.Or(t.Holder, "token "+t.Name) }
 // Expired reports whether it has stopped working.
 func (t Token) Expired(now time.Time) bool { return !t.Expires.IsZero() && !now.Before(t.Expires) }
 
-// Hash is all that is stored of a token or an agent's credential. They are
-// random and long, so no slower hash is needed.
-func Hash(secret string) digest.Digest { return wire.Hash(secret) }
-
 var tokens = table[Token]{
 	name: "tokens", key: "name", rest: "hash, body",
 	fields: func(q *Queries, t *Token) []any {
@@ -62,14 +58,14 @@ var tokens = table[Token]{
 // TokenBySecret returns the token that a caller presents, even an expired one.
 // For a secret that was rotated out, Expires is the end of its overlap, and Holder whoever had that secret.
 func (q *Queries) TokenBySecret(ctx context.Context, secret string) (Token, error) {
-	t, err := tokens.get(ctx, q, `WHERE hash = $1`, Hash(secret))
+	t, err := tokens.get(ctx, q, `WHERE hash = $1`, wire.Hash(secret))
 	if !errors.Is(err, ErrNotFound) {
 		return t, err
 	}
 	// Columns are scanned in order, so the last replaces what the body says.
 	t, err = first(collect(ctx, q, func(t *Token) []any { return append(tokens.fields(q, t), millis{&t.Expires}) },
-		`SELECT t.name, t.hash, t.body, o.expires_at FROM old_secrets o JOIN tokens t ON t.name = o.token WHERE o.hash = $1`, Hash(secret)))
-	t.Holder = t.FormerHolders[Hash(secret)]
+		`SELECT t.name, t.hash, t.body, o.expires_at FROM old_secrets o JOIN tokens t ON t.name = o.token WHERE o.hash = $1`, wire.Hash(secret)))
+	t.Holder = t.FormerHolders[wire.Hash(secret)]
 	return t, err
 }
 

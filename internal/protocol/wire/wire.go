@@ -61,7 +61,7 @@ type Join struct {
 	Holds digest.Digest `json:"holds,omitempty"`
 }
 
-// Hash is all that a hub keeps of a secret.
+// Hash is all that a hub keeps of a secret. Secrets are random and long, so no slower hash is needed.
 func Hash(secret string) digest.Digest { return digest.Of([]byte("slipway/secret/1\n" + secret)) }
 
 // MaxFormer is how many of its former credentials an agent keeps.

@@ -128,7 +128,7 @@ func (p *planning) grow(ctx context.Context, from, to int) error {
 			positions = append(positions, i)
 			err := tx.PutCluster(ctx, store.Cluster{
 				ID: string(digest.Of([]byte(c.Name))[:26]), Workspace: workspace, Name: c.Name, Labels: c.Labels,
-				LabelsStamp: 1, ValuesStamp: 1, CredentialHash: store.Hash(c.Name), LastSeen: time.Now(),
+				LabelsStamp: 1, ValuesStamp: 1, CredentialHash: wire.Hash(c.Name), LastSeen: time.Now(),
 			})
 			if err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
@@ -70,14 +71,14 @@ func newcomer(token store.Token, in applicant, present int) (verdict, error) {
 		ID: transport.NewSecret(), Workspace: token.Workspaces[0], Name: in.Name,
 		Labels: token.Labels, ChangedBy: token.Name, EnrolledWith: token.Name, JoinIssued: in.now,
 	}
-	c.Admit(in.ClusterUID, store.Hash(in.Credential), in.now)
+	c.Admit(in.ClusterUID, wire.Hash(in.Credential), in.now)
 	return verdict{cluster: c, changed: true, created: true}, nil
 }
 
 // claim has a join wait for a cluster that exists. The UID decides nothing: it is no secret.
 func claim(c store.Cluster, token store.Token, in applicant) (verdict, error) {
 	mine := store.Claim{
-		CredentialHash: store.Hash(in.Credential), TokenHash: store.Hash(in.Secret), TokenName: token.Name,
+		CredentialHash: wire.Hash(in.Credential), TokenHash: wire.Hash(in.Secret), TokenName: token.Name,
 		UID: in.ClusterUID, Address: in.address, Since: in.now,
 	}
 	v := verdict{cluster: c, claim: mine.Code()}

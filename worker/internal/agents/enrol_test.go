@@ -25,7 +25,7 @@ func TestJoinsThatAreRefusedChangeNothing(t *testing.T) {
 	h.token("expired", access.Enrol, time.Now())
 	h.token("admin", access.Admin, time.Time{})
 	added := imported("added")
-	added.JoinHash, added.JoinExpires = store.Hash("own"), time.Now().Add(time.Hour)
+	added.JoinHash, added.JoinExpires = wire.Hash("own"), time.Now().Add(time.Hour)
 	h.put(added)
 	joined := joinAs("joined", "edge")
 	_, err := h.join(joined)
@@ -114,7 +114,7 @@ func TestClaimsOpenNothingAndAreBounded(t *testing.T) {
 
 	rotate := func(overlap time.Duration) {
 		h.update(func(tx *store.Tx) error { return tx.RetireSecret(t.Context(), &token, time.Now().Add(overlap)) })
-		token.Hash = store.Hash(transport.NewSecret())
+		token.Hash = wire.Hash(transport.NewSecret())
 		h.update(func(tx *store.Tx) error { return tx.PutToken(t.Context(), token) })
 	}
 	rotate(time.Hour)

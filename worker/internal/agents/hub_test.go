@@ -100,7 +100,7 @@ func (h *testHub) put(c store.Cluster) {
 // token stores a token whose secret is its name.
 func (h *testHub) token(name string, role access.Role, expires time.Time) store.Token {
 	h.t.Helper()
-	t := store.Token{Name: name, Hash: store.Hash(name), Role: role, Workspaces: []string{"default"}, Labels: map[string]string{"tier": "edge"}, Expires: expires}
+	t := store.Token{Name: name, Hash: wire.Hash(name), Role: role, Workspaces: []string{"default"}, Labels: map[string]string{"tier": "edge"}, Expires: expires}
 	h.update(func(tx *store.Tx) error { return tx.PutToken(h.t.Context(), t) })
 	return t
 }

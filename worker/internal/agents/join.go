@@ -135,7 +135,7 @@ func admitByToken(ctx context.Context, q *store.Queries, in applicant) (verdict,
 	if err != nil {
 		return verdict{cluster: c}, err
 	}
-	c.Admit(in.ClusterUID, store.Hash(in.Credential), in.now)
+	c.Admit(in.ClusterUID, wire.Hash(in.Credential), in.now)
 	c.EnrolledWith = ""
 	return verdict{cluster: c, changed: true}, nil
 }

@@ -29,7 +29,7 @@ func (a *API) renew(_ http.ResponseWriter, r *http.Request) error {
 	if len(in.Credential) < minCredential || len(in.Former) > wire.MaxFormer {
 		return web.Refuse(http.StatusBadRequest, "a renewal needs a random credential, and at most %d former ones", wire.MaxFormer)
 	}
-	renewed := store.Hash(in.Credential)
+	renewed := wire.Hash(in.Credential)
 	// Tried on a reader first, so that a stranger cannot hold the store's writer.
 	c, err := renewing(ctx, &a.store.Queries, in)
 	if err != nil || c.CredentialHash == renewed {
@@ -66,7 +66,7 @@ func renewing(ctx context.Context, q *store.Queries, in wire.Renewal) (store.Clu
 // sessionHash is empty for a session that could be guessed.
 func sessionHash(r *http.Request) digest.Digest {
 	if session := r.Header.Get(transport.SessionHeader); len(session) >= minCredential {
-		return store.Hash(session)
+		return wire.Hash(session)
 	}
 	return ""
 }

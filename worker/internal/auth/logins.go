@@ -12,6 +12,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -34,7 +35,7 @@ func (s *Service) StartLogin(r *http.Request) (api.Login, error) {
 		return api.Login{}, web.Refuse(http.StatusTooManyRequests, "too many sign-ins are being started: try again shortly")
 	}
 	secret, code, now := transport.NewSecret(), rand.Text()[:2*codeHalf], time.Now().UTC()
-	login := store.Login{Hash: store.Hash(secret), CodeHash: store.Hash(code), Started: now, Expires: now.Add(loginLifetime), Address: web.Address(r).String()}
+	login := store.Login{Hash: wire.Hash(secret), CodeHash: wire.Hash(code), Started: now, Expires: now.Add(loginLifetime), Address: web.Address(r).String()}
 	if err := s.store.Update(ctx, func(tx *store.Tx) error { return tx.PutLogin(ctx, login) }); err != nil {
 		return api.Login{}, fmt.Errorf("store a login: %w", err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
@@ -102,7 +103,7 @@ func (s *Service) visitor(r *http.Request) (store.Session, Principal, error) {
 	if err != nil {
 		cookie = &http.Cookie{}
 	}
-	session, p, err := signedIn(r.Context(), &s.store.Queries, store.Hash(cookie.Value))
+	session, p, err := signedIn(r.Context(), &s.store.Queries, wire.Hash(cookie.Value))
 	if transport.StatusOf(err) == http.StatusUnauthorized || (err == nil && p.Kind != access.Person) {
 		return session, Principal{}, unauthorized("this browser is not signed in")
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/digest"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
@@ -45,7 +46,7 @@ func (s *Service) Identify(ctx context.Context, secret string) (Principal, error
 	case secret == "":
 		return Principal{}, unauthorized("the request has no token: sign in with `slipway login`, or have an admin make one with `slipway token create`")
 	case strings.HasPrefix(secret, api.SessionPrefix):
-		_, p, err := signedIn(ctx, &s.store.Queries, store.Hash(secret))
+		_, p, err := signedIn(ctx, &s.store.Queries, wire.Hash(secret))
 		return p, err
 	default:
 		return s.holderOfToken(ctx, secret)
@@ -59,7 +60,7 @@ func (s *Service) holderOfToken(ctx context.Context, secret string) (Principal, 
 		return Principal{}, unauthorized("the token was revoked, or is not this hub's: get one from `slipway token create` or `slipway-worker admin-config`")
 	case err != nil:
 		return Principal{}, fmt.Errorf("read the caller's token: %w", err)
-	case token.Expired(time.Now()) && token.Hash != store.Hash(secret):
+	case token.Expired(time.Now()) && token.Hash != wire.Hash(secret):
 		return Principal{}, unauthorized("the token %s was rotated, and this secret ended at %s: use the new one", token.Name, stamp(token.Expires))
 	case token.Expired(time.Now()):
 		return Principal{}, unauthorized("the token %s expired at %s: an admin renews it with `slipway token rotate %[1]s`", token.Name, stamp(token.Expires))

@@ -11,6 +11,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
@@ -35,7 +36,7 @@ func start(ctx context.Context, tx *store.Tx, verified access.Provider, session 
 		return api.IssuedSession{}, web.Refuse(http.StatusConflict, "the provider %s has just been changed: sign in again", provider.Name)
 	}
 	secret := api.SessionPrefix + transport.NewSecret()
-	session.Hash, session.Address = store.Hash(secret), web.Address(r).String()
+	session.Hash, session.Address = wire.Hash(secret), web.Address(r).String()
 	p := ofSession(provider, session)
 	if len(p.Grants) == 0 {
 		return api.IssuedSession{}, noRole(provider, p, session.Claims)

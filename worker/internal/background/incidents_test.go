@@ -62,7 +62,7 @@ func newWatched(t testing.TB, clusters int) *watched {
 	w.update(func(tx *store.Tx) error {
 		for i := range clusters {
 			name := fmt.Sprintf("edge-%03d", i)
-			c := store.Cluster{ID: name, Workspace: "default", Name: name, CredentialHash: store.Hash(name), LastSeen: time.Now()}
+			c := store.Cluster{ID: name, Workspace: "default", Name: name, CredentialHash: wire.Hash(name), LastSeen: time.Now()}
 			w.clusters = append(w.clusters, c)
 			require.NoError(t, tx.PutCluster(ctx, c))
 			for _, name := range sourceNames {

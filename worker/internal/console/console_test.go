@@ -51,7 +51,7 @@ func newStoredFleet(tb testing.TB, clusters, bundles int) *storedFleet {
 	f := &storedFleet{tb: tb, store: s, bundles: bundles, secret: transport.NewSecret()}
 
 	f.update(func(tx *store.Tx) error {
-		require.NoError(tb, tx.PutToken(tb.Context(), store.Token{Name: "admin", Role: api.RoleAdmin, Hash: store.Hash(f.secret)}))
+		require.NoError(tb, tx.PutToken(tb.Context(), store.Token{Name: "admin", Role: api.RoleAdmin, Hash: wire.Hash(f.secret)}))
 		src := store.Source{ID: shop}
 		src.Name = shop.Name
 		require.NoError(tb, tx.PutSource(tb.Context(), src))
@@ -59,7 +59,7 @@ func newStoredFleet(tb testing.TB, clusters, bundles int) *storedFleet {
 			name := fmt.Sprintf("c%05d", i)
 			c := store.Cluster{
 				ID: name, Workspace: shop.Workspace, Name: name, Labels: map[string]string{"env": "prod", "region": fmt.Sprint("region-", i%7)},
-				CredentialHash: store.Hash(name), LastSeen: time.Now().Add(time.Hour),
+				CredentialHash: wire.Hash(name), LastSeen: time.Now().Add(time.Hour),
 			}
 			f.clusters = append(f.clusters, c)
 			require.NoError(tb, errors.Join(tx.PutCluster(tb.Context(), c), f.assign(tx, c, "one"), f.report(tx, c, wire.StateReady)))

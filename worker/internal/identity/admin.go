@@ -14,6 +14,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
@@ -85,7 +86,7 @@ func NewAdmin(ctx context.Context, s *store.Store) (name, secret string, err err
 }
 
 func addAdmin(ctx context.Context, tx *store.Tx, name, secret string) error {
-	err := tx.PutToken(ctx, store.Token{Name: name, Role: access.Admin, Hash: store.Hash(secret), Issued: time.Now().UTC(), IssuedBy: store.ByWorker})
+	err := tx.PutToken(ctx, store.Token{Name: name, Role: access.Admin, Hash: wire.Hash(secret), Issued: time.Now().UTC(), IssuedBy: store.ByWorker})
 	if err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (f fixture) update(change func(*store.Tx) error) {
 }
 
 func onlineCluster(name string) store.Cluster {
-	return store.Cluster{ID: name, Workspace: shop.Workspace, Name: name, CredentialHash: store.Hash(name), LastSeen: time.Now()}
+	return store.Cluster{ID: name, Workspace: shop.Workspace, Name: name, CredentialHash: wire.Hash(name), LastSeen: time.Now()}
 }
 
 // put gives a cluster a release in each state, since an hour ago.

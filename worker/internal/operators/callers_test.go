@@ -10,6 +10,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 )
 
@@ -114,7 +115,7 @@ func (h *hub) signedIn(kind access.Kind, subject string, groups []string, grants
 		p.Rules = append(p.Rules, access.Rule{Claims: map[string]string{"sub": subject}, Grant: grant})
 	}
 	session := store.Session{
-		Hash: store.Hash(secret), Provider: p.Name, Started: time.Now(), Expires: time.Now().Add(time.Hour), Claims: access.Claims{"sub": {subject}, "groups": groups},
+		Hash: wire.Hash(secret), Provider: p.Name, Started: time.Now(), Expires: time.Now().Add(time.Hour), Claims: access.Claims{"sub": {subject}, "groups": groups},
 	}
 	h.update(func(tx *store.Tx) error {
 		require.NoError(h.t, tx.PutProvider(ctx, p))

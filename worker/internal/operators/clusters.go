@@ -44,7 +44,7 @@ func newCluster(workspace, name string) store.Cluster {
 // issue gives a cluster a new join token, in place of any other.
 func (a *API) issue(c *store.Cluster, ttl duration.Duration) api.JoinToken {
 	secret, now := transport.NewSecret(), time.Now()
-	c.JoinHash, c.JoinIssued, c.JoinExpires = store.Hash(secret), now, now.Add(cmp.Or(ttl.Std(), defaultJoinTTL))
+	c.JoinHash, c.JoinIssued, c.JoinExpires = wire.Hash(secret), now, now.Add(cmp.Or(ttl.Std(), defaultJoinTTL))
 	return api.JoinToken{Token: a.joinToken(secret), Expires: c.JoinExpires}
 }
 

@@ -75,7 +75,7 @@ func newHub(t *testing.T) *hub {
 	require.NoError(t, err)
 	h := hubOn(t, filepath.Join(t.TempDir(), "slipway.db"), keys, transport.NewSecret())
 	h.update(func(tx *store.Tx) error {
-		return tx.PutToken(t.Context(), store.Token{Name: "root", Role: access.Admin, Hash: store.Hash(h.root)})
+		return tx.PutToken(t.Context(), store.Token{Name: "root", Role: access.Admin, Hash: wire.Hash(h.root)})
 	})
 	return h
 }

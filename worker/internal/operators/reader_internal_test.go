@@ -32,7 +32,7 @@ func TestAClusterStandsOnlyForThoseThatAreLikeIt(t *testing.T) {
 	var clusters []store.Cluster
 	// put gives a cluster values of its own, and has it report them ready, but for what differ changes.
 	put := func(name string, differ func(*store.Cluster, *rollout.Entry, *wire.ReleaseStatus)) store.Cluster {
-		c := store.Cluster{ID: name, Workspace: "default", Name: name, CredentialHash: store.Hash(name), LastSeen: time.Now()}
+		c := store.Cluster{ID: name, Workspace: "default", Name: name, CredentialHash: wire.Hash(name), LastSeen: time.Now()}
 		entry := rollout.Entry{Bundle: "web", Release: assignment.Release{Namespace: name, Name: "web"}, Digest: digest.Of([]byte(name)), Commit: "one"}
 		said := wire.ReleaseStatus{Bundle: "web", Release: entry.Release, Digest: entry.Digest, State: wire.StateReady, Revision: len(name), Since: time.Now()}
 		differ(&c, &entry, &said)

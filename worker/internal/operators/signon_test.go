@@ -17,6 +17,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/internal/testkit/issuer"
 )
@@ -326,7 +327,7 @@ func TestWhatEndsASessionHoldsAtOnceOnAnotherWorker(t *testing.T) {
 		"no rule":                changed(func(p *access.Provider) { p.Rules = p.Rules[2:] }),
 		"another client":         changed(func(p *access.Provider) { p.People.ClientID = "another" }),
 		"its time": func(h *hub, _ *issuer.Server, secret string) {
-			session, err := h.store.Session(h.t.Context(), store.Hash(secret), time.Now())
+			session, err := h.store.Session(h.t.Context(), wire.Hash(secret), time.Now())
 			require.NoError(h.t, err)
 			session.Expires = time.Now()
 			h.update(func(tx *store.Tx) error { return tx.AddSession(h.t.Context(), session) })

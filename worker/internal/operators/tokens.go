@@ -13,6 +13,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
 	"github.com/slipway-cd/slipway/internal/protocol/transport"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/spec/access"
 	"github.com/slipway-cd/slipway/worker/internal/auth"
 	"github.com/slipway-cd/slipway/worker/internal/web"
@@ -84,7 +85,7 @@ func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(sl
 // exception is a token like the hub's first, which is how people get theirs where there is no provider.
 func (r request) renew(t *store.Token) (secret string) {
 	secret, now := transport.NewSecret(), time.Now().UTC()
-	t.Hash, t.Issued, t.IssuedBy, t.Expires = store.Hash(secret), now, r.by, r.horizon(now)
+	t.Hash, t.Issued, t.IssuedBy, t.Expires = wire.Hash(secret), now, r.by, r.horizon(now)
 	if t.TTL > 0 {
 		t.Expires = sooner(t.Expires, now.Add(t.TTL.Std()))
 	}

@@ -194,7 +194,7 @@ var emptyStore = sync.OnceValues(func() (empty template, err error) {
 		return empty, err
 	}
 	defer s.Close()
-	token := store.Token{Name: operator, Role: access.Admin, Hash: store.Hash(operator)}
+	token := store.Token{Name: operator, Role: access.Admin, Hash: wire.Hash(operator)}
 	if err := s.Update(ctx, func(tx *store.Tx) error { return tx.PutToken(ctx, token) }); err != nil {
 		return empty, err
 	}

@@ -53,6 +53,49 @@ func TestARemovedSourceLetsGoOfAClusterThatTheHubHasNoRecordOf(t *testing.T) {
 	})
 }
 
+func TestARemovedSourceLetsGoOfAClusterThatWasAwaySinceTheRestore(t *testing.T) {
+	for name, tc := range map[string]struct{ recorded, uninstall, letGo bool }{
+		"no record":                           {letGo: true},
+		"no record, and nothing to uninstall": {uninstall: true, letGo: true},
+		"an old record":                       {recorded: true, letGo: true},
+		"an old record uninstalls nothing":    {recorded: true, uninstall: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, policy{Waves: []wave{{Name: "canary"}, {Name: "prod", Approval: !tc.recorded}}}, func(r *rig) {
+				r.Join("canary", "canary")
+				r.Join("prod", "prod")
+				r.Ship(bundles{"web": "v1"}, 4*checkIn)
+				r.Offline("prod")
+				r.Advance(4 * checkIn)
+				generation, ran := r.RunAhead("prod", ""), r.Runs("prod", "web")
+				r.Advance(checkIn)
+				r.must(r.RemoveSource(tc.uninstall))
+				r.Advance(4 * checkIn)
+				r.Online("prod")
+				r.Advance(4 * checkIn)
+				require.Equal(r.t, tc.letGo, r.agents["prod"].generation > generation)
+				require.Equal(r.t, ran, r.Runs("prod", "web"))
+
+				rollouts := r.Newest()
+				r.Advance(10 * time.Minute)
+				require.Equal(r.t, rollouts, r.Newest(), "the hub keeps trying")
+			})
+		})
+	}
+}
+
+// The source may have been added again since the backup.
+func TestARemovedSourceLeavesALaterSetAlone(t *testing.T) {
+	scenario(t, policy{}, func(r *rig) {
+		r.Start(bundles{"web": "v1"})
+		r.must(r.RemoveSource(false))
+		r.Advance(4 * checkIn)
+		generation := r.RunAhead("prod", "")
+		r.Advance(10 * time.Minute)
+		require.Equal(r.t, generation, r.agents["prod"].generation)
+	})
+}
+
 // The set that the hub has lost may be a rollback of the very commit that it fetches.
 func TestOnlyAPersonReplacesASetThatARestoredHubHasLost(t *testing.T) {
 	for name, tc := range map[string]struct{ pushed, away bool }{
