@@ -159,6 +159,9 @@ func (v *review) decide(ctx context.Context) (finding, error) {
 	if v.insists(busy, inPlace) {
 		return latest, nil
 	}
+	if replaces, err := v.replacesOutrun(ctx); err != nil || replaces {
+		return latest, err
+	}
 	if changes, err := v.inputsChange(ctx, stale, carried); err != nil || changes {
 		return inputs, err
 	}
@@ -330,6 +333,25 @@ func (v *review) inPlace(ctx context.Context) (bool, error) {
 	if v.fetched == nil || v.Rollout.ID.Number == 0 || problem.FirstError(v.fetched.Problems) != nil {
 		return false, nil
 	}
+	astray, err := v.anyOnline(ctx, func(standing rollout.Standing, said rollout.Reported) bool {
+		lacking := standing.Generation != 0 && !standing.Empty && !said.Runs(standing)
+		return lacking || said.Unrecorded(standing)
+	})
+	return !astray, err
+}
+
+// replacesOutrun reports whether a person's rollout must replace the same one under way, which fails on a cluster whose set is Lost.
+func (v *review) replacesOutrun(ctx context.Context) (bool, error) {
+	if !v.Rollout.Asked || !v.isUnderWay(v.history().Head().Revision) {
+		return false, nil
+	}
+	return v.anyOnline(ctx, func(standing rollout.Standing, said rollout.Reported) bool {
+		return standing.Generation != 0 && said.Unrecorded(standing) && said.Generation > v.stored.History.Asked
+	})
+}
+
+// anyOnline reports whether the record and the report of any cluster that is online pass a test.
+func (v *review) anyOnline(ctx context.Context, test func(rollout.Standing, rollout.Reported) bool) (bool, error) {
 	standings, err := v.planner.Store.Standings(ctx, v.Source.ID)
 	if err != nil {
 		return false, err
@@ -338,10 +360,8 @@ func (v *review) inPlace(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return !slices.ContainsFunc(v.fleet.staying(), func(c store.Cluster) bool {
-		standing, said := standings[c.ID], reported[c.ID]
-		lacking := standing.Generation != 0 && !standing.Empty && !said.Runs(standing)
-		return v.planner.Online(c, v.Workspace.Now) && (lacking || said.Generation > standing.Generation)
+	return slices.ContainsFunc(v.fleet.staying(), func(c store.Cluster) bool {
+		return v.planner.Online(c, v.Workspace.Now) && test(standings[c.ID], reported[c.ID])
 	}), nil
 }
 

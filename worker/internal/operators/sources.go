@@ -131,7 +131,7 @@ func (a *API) start(ctx context.Context, r request, add func(*store.Tx) (rollout
 func sourceOrNew(ctx context.Context, tx *store.Tx, ref rollout.SourceID) (store.Source, error) {
 	src, err := tx.Source(ctx, ref)
 	if src.Removed || errors.Is(err, store.ErrNotFound) {
-		return store.Source{ID: ref, LastRollout: src.LastRollout}, nil
+		return store.Source{ID: ref, LastRollout: src.LastRollout, History: rollout.History{Removed: src.History.Removed}}, nil
 	}
 	return src, err
 }

@@ -177,7 +177,7 @@ func (q question) holds(r *rollout) answer {
 			// An undo goes back past a rollout that was superseded before it passed.
 			holds = maybe
 			if q.next(r) == q.rollouts[later.Of] && q.inForce(later) == yes && !later.narrowed() && q.received(q.next(r)) && !q.lifts(later) &&
-				!q.moved(r) && !q.askedToUndo(r) {
+				!q.moved(r) && !q.undoneAgain(r) && !q.stoppedByUndo(r) {
 				return no
 			}
 		}

@@ -131,6 +131,43 @@ func TestOnlyAPersonReplacesASetThatARestoredHubHasLost(t *testing.T) {
 	}
 }
 
+func TestASyncReplacesARolloutThatFailsOnALostSet(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary", Soak: 10 * time.Minute}, {Name: "prod"}}}, func(r *rig) {
+		r.Join("canary", "canary")
+		r.Join("prod", "prod")
+		r.Ship(bundles{"web": "v1"}, 15*time.Minute)
+		r.RunAhead("prod", "")
+		r.Commit(bundles{"web": "v2"})
+		r.Advance(2 * time.Minute)
+		automatic := r.Newest()
+		r.Expect(automatic, api.RolloutRunning, "soaking")
+
+		sync := r.must(r.Sync())
+		r.Advance(15 * time.Minute)
+		r.Expect(sync, api.RolloutSucceeded, "2 of 2")
+		r.Expect(automatic, api.RolloutSuperseded, "superseded by")
+		require.Equal(r.t, "v2", r.Runs("prod", "web"))
+	})
+}
+
+func TestASourceThatIsAddedAgainLetsGoOfAnOverlookedCluster(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary"}, {Name: "prod", Approval: true}}}, func(r *rig) {
+		r.Join("canary", "canary")
+		r.Join("prod", "prod")
+		r.Ship(bundles{"web": "v1"}, 4*checkIn)
+		r.Offline("prod")
+		r.Advance(4 * checkIn)
+		generation := r.RunAhead("prod", "")
+		r.must(r.RemoveSource(false))
+		r.Advance(4 * checkIn)
+		r.Apply(func(*source.Spec) {})
+		r.Advance(4 * checkIn)
+		r.Online("prod")
+		r.Advance(4 * checkIn)
+		require.Greater(r.t, r.agents["prod"].generation, generation)
+	})
+}
+
 func TestAClusterThatIsAheadCanLeave(t *testing.T) {
 	scenario(t, policy{}, func(r *rig) {
 		r.spec.Follow = false

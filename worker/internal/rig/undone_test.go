@@ -202,7 +202,9 @@ func (h *history) undoneAgain(r *rollout) bool {
 	})
 }
 
-// askedToUndo is undoneAgain, with the undos that were refused. Those too stop their rollout, so no newer version takes it over.
-func (h *history) askedToUndo(r *rollout) bool {
-	return slices.ContainsFunc(h.rollouts[r.Number:], func(undo *rollout) bool { return undo.Kind == api.KindUndo && undo.Of == r.Number })
+// stoppedByUndo reports whether an undo ended a rollout, so that no newer version took it over. One that is then refused does too.
+func (h *history) stoppedByUndo(r *rollout) bool {
+	return slices.ContainsFunc(h.rollouts[r.Number:], func(undo *rollout) bool {
+		return undo.Kind == api.KindUndo && undo.Of == r.Number && r.Step == "superseded by "+undo.Name()
+	})
 }
