@@ -4,12 +4,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/retry"
 	"github.com/stretchr/testify/require"
 	commonpb "go.temporal.io/api/common/v1"
 	historypb "go.temporal.io/api/history/v1"
 	workflowpb "go.temporal.io/api/workflow/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 )
 
@@ -17,9 +19,12 @@ import (
 const TemporalNamespace = "slipway"
 
 // Temporal returns a client of the hub's embedded Temporal, with no gateway between.
+// The client asks again when Temporal is busy, as the SDK does: a workflow that is closing refuses signals.
 func (f *Fleet) Temporal() workflowservice.WorkflowServiceClient {
 	f.t.Helper()
-	conn, err := grpc.NewClient(f.Hub.Temporal, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	whileBusy := retry.UnaryClientInterceptor(
+		retry.WithCodes(codes.ResourceExhausted), retry.WithBackoff(retry.BackoffLinear(tick)), retry.WithMax(uint(Patience/tick)))
+	conn, err := grpc.NewClient(f.Hub.Temporal, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUnaryInterceptor(whileBusy))
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { _ = conn.Close() })
 	return workflowservice.NewWorkflowServiceClient(conn)
