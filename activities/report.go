@@ -80,8 +80,18 @@ func (h *hub) conclude(ctx context.Context, tx *store.Tx, r rollout.Rollout, rep
 			c.stopped = append(c.stopped, m.ID.Index)
 			continue
 		}
-		if next, changed := h.settle(assigned, m, in); changed {
+		next, changed := h.settle(assigned, m, in)
+		if changed {
 			c.records = append(c.records, next)
+		}
+		left, err := planner.LeftRunning(ctx, &tx.Queries, next, m)
+		if err != nil {
+			return c, err
+		}
+		if in.Succeeded() && len(left) > 0 {
+			m.Outcome, m.Causes = rollout.OutcomeFailed, left
+			c.explained = append(c.explained, m)
+			continue
 		}
 		if in.Succeeded() && accounted(in, m, assigned) && len(m.Causes) == 0 {
 			c.ready = append(c.ready, m.ID.Index)

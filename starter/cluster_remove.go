@@ -33,12 +33,13 @@ a terminal. Whatever is left running is named.`,
 	timeoutFlag(cmd, &timeout)
 	out := outputFlag(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
+		var online []api.ClusterStatus
 		if *uninstall {
 			before, err := h.Status(ctx, client.Filter{Cluster: args[0]})
 			if err != nil {
 				return err
 			}
-			online := slices.DeleteFunc(before.Clusters, func(c api.ClusterStatus) bool { return c.State != api.ClusterOnline })
+			online = slices.DeleteFunc(before.Clusters, func(c api.ClusterStatus) bool { return c.State != api.ClusterOnline })
 			if err := a.agreeToUninstall(ctx, *yes, online); err != nil {
 				return err
 			}
@@ -47,12 +48,14 @@ a terminal. Whatever is left running is named.`,
 		if err != nil {
 			return err
 		}
+		unrecorded := runningBeside(online, removed.Releases)
 		if removed.Leaving {
 			a.sayf("Uninstalling %s from %s.", view.Count(len(removed.Releases), "release"), args[0])
 			if removed, err = a.awaitDeparture(ctx, h, args[0], timeout); err != nil {
 				return err
 			}
 		}
+		removed.Releases = append(removed.Releases, unrecorded...)
 		text := "Removed cluster " + args[0] + "."
 		if len(removed.Releases) > 0 {
 			text += " Left running:\n" + view.Releases(a.out.Look, removed.Releases)
@@ -60,6 +63,19 @@ a terminal. Whatever is left running is named.`,
 		return a.report(out, removed, text)
 	})
 	return cmd
+}
+
+// runningBeside returns the releases that run beside the recorded ones, as after a restore. Nothing uninstalls those.
+func runningBeside(clusters []api.ClusterStatus, recorded []api.ReleaseRef) []api.ReleaseRef {
+	var others []api.ReleaseRef
+	for _, c := range clusters {
+		for _, r := range c.Releases {
+			if r.Revision > 0 && !slices.ContainsFunc(recorded, func(ref api.ReleaseRef) bool { return ref.Release == r.Release }) {
+				others = append(others, api.ReleaseRef{Source: r.Source, Bundle: r.Bundle, Release: r.Release})
+			}
+		}
+	}
+	return others
 }
 
 // awaitDeparture waits until a leaving cluster is gone. It returns the releases

@@ -95,6 +95,7 @@ func (h *hub) prepareNamespace(ctx context.Context) error {
 // keepWorking runs the workflows and activities until ctx ends. The SDK stops a
 // worker for good after some errors, such as a namespace that was missing for a while.
 func (h *hub) keepWorking(ctx context.Context, routes *operators.API) error {
+	routes.Planner.AwaitReports(ctx)
 	for again := false; ; again = true {
 		err := h.work(ctx, routes, again)
 		if ctx.Err() != nil {

@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -107,19 +105,13 @@ func TestDeletionNeverFollowsARestoredOrWipedHub(t *testing.T) {
 	edge := s.Join("edge")
 	s.commit(s.workload("web", "old"), s.workload("db", "old"))
 	s.deploy(0)
-	backup := filepath.Join(t.TempDir(), "backup")
-	require.NoError(t, s.Hub.Stop())
-	require.NoError(t, os.CopyFS(backup, os.DirFS(s.Hub.Data)))
-	s.StartHub()
+	restore := copyHub(t, s.Fleet)
 	s.commit(s.workload("web", "new"), s.workload("later", "new"))
 	s.deploy(0)
 	unchanged := s.unchangedSince(edge)
 
 	// The copy knows an older web, and nothing of later.
-	s.Hub.Kill()
-	require.NoError(t, os.RemoveAll(s.Hub.Data))
-	require.NoError(t, os.CopyFS(s.Hub.Data, os.DirFS(backup)))
-	s.StartHub()
+	restore()
 	s.awaitStatus(edge, "web", wire.StatePending, wire.ReasonSuperseded)
 	s.awaitStatus(edge, "later", wire.StateUnassigned, "")
 	retried := s.Run("rollout", "retry", "site/1")
@@ -146,37 +138,6 @@ func TestDeletionNeverFollowsARestoredOrWipedHub(t *testing.T) {
 	s.repo.Delete("Retire later", "later")
 	s.deploy(0)
 	assert.Equal(t, []string{"db", "web"}, s.releases(edge))
-}
-
-func TestARestoredHubDoesNotBringBackWhatWasRolledBack(t *testing.T) {
-	t.Parallel()
-	fleet := harness.NewWithOwnHub(t)
-	edge := fleet.Join("edge")
-	s := newStaged(t, fleet, "shop")
-	good := s.say("good")
-	s.follow("pollingInterval: 1s")
-	s.watchCommit(0, good)
-	backup := filepath.Join(t.TempDir(), "backup")
-	require.NoError(t, s.Hub.Stop())
-	require.NoError(t, os.CopyFS(backup, os.DirFS(s.Hub.Data)))
-	backedUp := time.Now()
-	s.StartHub()
-	bad := s.say("bad")
-	s.watchCommit(0, bad)
-	s.exits(0, "rollback", s.name, "--to", good, "--reason", "it is bad")
-
-	s.Await("the backup is older than a cluster may be silent", func() bool { return time.Since(backedUp) > 3*harness.CheckIn })
-	s.Hub.Kill()
-	require.NoError(t, os.RemoveAll(s.Hub.Data))
-	require.NoError(t, os.CopyFS(s.Hub.Data, os.DirFS(backup)))
-	s.StartHub()
-	s.watchCommit(1, bad)
-	assert.Equal(t, "good", edge.Message(s.name))
-
-	// A revert gives the very set that runs, which the hub adopts by itself.
-	s.watchCommit(0, s.say("good"))
-	s.watchCommit(0, s.say("mended"))
-	assert.Equal(t, "mended", edge.Message(s.name))
 }
 
 func TestDeletionIsNotRiskedOnADifferentClusterOfTheSameName(t *testing.T) {

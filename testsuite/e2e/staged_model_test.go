@@ -295,7 +295,7 @@ func TestDeletionWaitsWhileTheNewSourceHasATypo(t *testing.T) {
 	for typo, tc := range map[string]struct{ suffix, path, cluster, fault string }{
 		"path":       {"", "mvoes", "edge", "cannot be read"},
 		"repository": {"x", "moves", "edge", "cannot be read"},
-		"target":     {"", "moves", "egde", "reaches no cluster"},
+		"target":     {"", "moves", "egde", "does not reach the cluster edge"},
 	} {
 		t.Run(typo, func(t *testing.T) {
 			t.Parallel()
@@ -337,4 +337,43 @@ func TestDeletionWaitsWhileTheNewSourceHasATypo(t *testing.T) {
 			assert.Equal(t, uid, uidOf(t, edge, "moves"))
 		})
 	}
+}
+
+func TestDeletionWaitsWhileTheNewSourceMissesACluster(t *testing.T) {
+	t.Parallel()
+	fleet := harness.New(t)
+	eu, us := fleet.Join("eu"), fleet.Join("us")
+	files := remotes.Files{}
+	for _, name := range []string{"stays", "moves", "ends", "keeps"} {
+		files[name+"/fleet.yaml"] = "defaultNamespace: " + harness.Namespace
+		files[name+"/map.yaml"] = "{apiVersion: v1, kind: ConfigMap, metadata: {name: " + name + "}}"
+	}
+	repo := fleet.Repo("shop", files)
+	apply := func(name, paths, targets string) {
+		fleet.Must("apply", "--yes", "-f", fleet.Documents(fmt.Sprintf(
+			`{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: %s}, spec: {repo: %q, paths: [%s], targets: [%s]}}`, name, repo.URL, paths, targets)))
+	}
+	const both = "{clusterName: eu}, {clusterName: us}"
+	apply("old", "stays, moves", both)
+	fleet.Must("rollout", "watch", "old")
+	uids := []string{uidOf(t, eu, "moves"), uidOf(t, us, "moves")}
+
+	apply("new", "moves", "{clusterName: eu}")
+	apply("old", "stays", both)
+	require.Equal(t, 3, fleet.Run("rollout", "watch", "old").Code)
+	assert.Contains(t, fleet.Rollout("old/2").Step, "the source new, which does not reach the cluster us")
+
+	apply("new", "moves", both)
+	fleet.Must("rollout", "approve", "old/2")
+	fleet.Await("the old releases are gone", func() bool {
+		return eu.Deployed(harness.Namespace)["old-moves"]+us.Deployed(harness.Namespace)["old-moves"] == 0
+	})
+	assert.Equal(t, uids, []string{uidOf(t, eu, "moves"), uidOf(t, us, "moves")})
+
+	// Another environment has the same folder, and is no heir.
+	for _, step := range [][3]string{{"staging", "ends", "eu"}, {"prod", "ends, keeps", "us"}, {"prod", "keeps", "us"}} {
+		apply(step[0], step[1], "{clusterName: "+step[2]+"}")
+		fleet.Must("rollout", "watch", step[0])
+	}
+	assert.NotContains(t, us.Deployed(harness.Namespace), "prod-ends")
 }

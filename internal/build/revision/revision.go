@@ -6,7 +6,6 @@
 package revision
 
 import (
-	"path"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -122,16 +121,33 @@ func (r *Revision) Interrupted() bool { return r.interrupted.Load() }
 
 // Targets reports whether any bundle, broken ones included, selects the cluster.
 func (r *Revision) Targets(c target.Cluster) bool {
+	return r.Brings(func(string, string) bool { return true }, c)
+}
+
+// Pick chooses bundles by their names and folders.
+type Pick func(bundle, dir string) bool
+
+// Has reports whether any bundle is picked.
+func (r *Revision) Has(pick Pick) bool {
+	return slices.ContainsFunc(r.bundles, func(b *resolved) bool { return pick(b.Name, b.Dir) })
+}
+
+// Brings is Targets for the picked bundles.
+func (r *Revision) Brings(pick Pick, c target.Cluster) bool {
 	bySource := bundle.SourceSelects(r.Source.Spec.Targets, c)
 	return slices.ContainsFunc(r.bundles, func(b *resolved) bool {
+		if !pick(b.Name, b.Dir) {
+			return false
+		}
 		_, ok := b.Match(c, bySource, nil)
 		return ok
 	})
 }
 
-// HasFolder reports whether a bundle's folder has this name, wherever it lies.
-func (r *Revision) HasFolder(name string) bool {
-	return slices.ContainsFunc(r.bundles, func(b *resolved) bool { return path.Base(b.Dir) == name })
+// Misses reports whether the revision reaches none of a fleet, or one of its source's targets does.
+func (r *Revision) Misses(fleet []target.Cluster) bool {
+	idle := func(t target.Target) bool { return !slices.ContainsFunc(fleet, t.Matches) }
+	return slices.ContainsFunc(r.Source.Spec.Targets, idle) || !slices.ContainsFunc(fleet, r.Targets)
 }
 
 // Content returns the encoded assignment.Content behind an outcome that this

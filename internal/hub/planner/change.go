@@ -30,12 +30,11 @@ type Change struct {
 func (j *Job) change(ctx context.Context, h Holding, to rollout.Position) (*Change, error) {
 	c, spec := &Change{Holding: h, job: j, to: to}, j.Source.Spec
 	intent := rollout.Intent{Keep: spec.Keep(), Reported: h.Reported.Generation, Bounds: j.rules.Bounds()}
+	intent.Forget = j.Rollout.Forget || c.overlooked()
 	switch {
-	case j.Rollout.Kind == rollout.KindRemove:
-		intent.Forget = j.Rollout.Forget
-	case h.Cluster.Leaving:
+	case j.Rollout.Kind == rollout.KindRemove, h.Cluster.Leaving:
 	case to.Revision == 0:
-		intent.Spare = func(string) bool { return true }
+		intent.Spare = func(string) bool { return !c.overlooked() }
 	default:
 		var err error
 		if c.want, err = j.want(ctx, h, to); err != nil {
@@ -138,7 +137,7 @@ func (c *Change) standing() rollout.Standing {
 	return s
 }
 
-func (c *Change) overlooked() bool { return c.job.history().Overlooked(c.From.Standing, c.Reported) }
+func (c *Change) overlooked() bool { return c.job.history().Overlooked(c.From.Record, c.Reported) }
 
 // idle reports whether the change leaves the cluster's set as it is, and removes nothing.
 func (c *Change) idle(next Next) bool {

@@ -55,16 +55,18 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 		if coming.Digest == "" {
 			continue
 		}
-		if !unread {
-			if err := d.doubtIfStranded(ctx, f, other, coming); err != nil {
-				return fmt.Errorf("read the targets of the source %s: %w", other.Name, err)
-			}
-		}
 		heirs, err := d.heirsIn(ctx, f, other, coming)
 		if err != nil {
 			return fmt.Errorf("look for moved bundles in the source %s: %w", other.Name, err)
 		}
 		j.Source.Heirs = append(j.Source.Heirs, heirs...)
+		missed, err := d.missedBy(ctx, f, other, coming, heirs)
+		if err != nil {
+			return fmt.Errorf("read the targets of the source %s: %w", other.Name, err)
+		}
+		if missed != "" && !unread {
+			d.doubtHeirs(other, "does not reach the cluster "+missed)
+		}
 	}
 	for _, h := range j.Source.Heirs {
 		if moved := d.dropped[h.Of]; moved != nil && h.Bundle != "" {
@@ -89,25 +91,32 @@ func (d *Draft) doubtHeirs(other store.Source, fault string) {
 	d.guard.Doubt(other.Name, fault)
 }
 
-// doubtIfStranded doubts another source of the repository that has a dropped bundle's folder, but targets no cluster.
-func (d *Draft) doubtIfStranded(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision) error {
-	if !d.job.sharesRepo(other) {
-		return nil
-	}
+// missedBy returns a cluster that loses a release which seems to be moving to another source, but which that source
+// does not bring there, as after a slip in its targets. Heirs are those that the source has on their way.
+func (d *Draft) missedBy(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision, heirs []rollout.Heir) (string, error) {
 	rev, err := d.job.library.revision(ctx, coming.Digest)
 	if err != nil {
-		return err
+		return "", err
 	}
-	if slices.ContainsFunc(f.staying(), func(c store.Cluster) bool { return rev.Targets(f.Target(c)) }) {
-		return nil
-	}
-	for _, moved := range d.dropped {
-		if rev.HasFolder(path.Base(moved.entry.Dir)) {
-			d.doubtHeirs(other, "reaches no cluster")
-			break
+	var missed []string
+	for release, moved := range d.dropped {
+		like := func(bundle, dir string) bool {
+			heir := slices.ContainsFunc(heirs, func(h rollout.Heir) bool { return h.Of == release && h.Bundle == bundle })
+			return heir || bundle == moved.entry.Bundle || (d.job.sharesRepo(other) && path.Base(dir) == path.Base(moved.entry.Dir))
+		}
+		if !rev.Has(like) {
+			continue
+		}
+		without := slices.DeleteFunc(slices.Clone(moved.clusters), func(c store.Cluster) bool { return rev.Brings(like, f.Target(c)) })
+		// A source that reaches none of them, and has sound targets, is another environment.
+		if len(without) > 0 && (len(without) < len(moved.clusters) || rev.Misses(f.targets())) {
+			missed = append(missed, without[0].Name)
 		}
 	}
-	return nil
+	if len(missed) == 0 {
+		return "", nil
+	}
+	return slices.Min(missed), nil
 }
 
 // coming returns the newest revision of another source, or zero if it has none. Unread

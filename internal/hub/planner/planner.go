@@ -66,6 +66,26 @@ func (p *Planner) Online(c store.Cluster, now time.Time) bool {
 	return p.State(c, now) == api.ClusterOnline
 }
 
+// AwaitReports waits until each cluster has checked in since the worker started, or is offline. The store may have
+// been restored just before, and a rollout that trusted a report from the backup could replace a newer set.
+func (p *Planner) AwaitReports(ctx context.Context) {
+	ticker := time.NewTicker(p.Timing.CheckIn.Std() / 20)
+	defer ticker.Stop()
+	ctx, cancel := context.WithDeadline(ctx, p.Started.Add(p.Timing.Offline()))
+	defer cancel()
+	for ctx.Err() == nil {
+		// A store that fails is asked again. By the deadline, no such cluster is online.
+		unheard, err := p.Store.CountLastSeen(ctx, time.Now().Add(-p.Timing.Offline()), p.Started)
+		if err == nil && unheard == 0 {
+			return
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C:
+		}
+	}
+}
+
 // Expected returns how long a rollout that finds a cluster offline waits for
 // it: a moment, or longer if its agent, the hub or the hub's database is just starting.
 func (p *Planner) Expected(c store.Cluster, found time.Time) time.Time {

@@ -133,7 +133,7 @@ func RemoveSource(ctx context.Context, tx *store.Tx, src store.Source, by string
 		}
 	}
 	src.Removed, src.Spec.Paused, src.PollAt, src.ChangedBy = true, false, time.Time{}, by
-	src.History = rollout.History{Removed: time.Now().UnixMilli()}
+	src.History = rollout.History{Removed: time.Now().UnixMilli(), Uninstalled: uninstall}
 	return tx.AddRollout(ctx, &src, rollout.Rollout{Kind: rollout.KindRemove, By: by, Forget: !uninstall})
 }
 
@@ -156,10 +156,29 @@ func checkRecorded(ctx context.Context, tx *store.Tx, src store.Source) error {
 		if err != nil {
 			return err
 		}
-		return rollout.Refuse("the hub does not know what the cluster %s runs of %s, as after a restore: "+
-			"deploy the source to that cluster first, or leave --uninstall out", c.Name, src.Name)
+		return refuseUnknown(c, src.ID)
 	}
 	return nil
+}
+
+// MayEmpty refuses to uninstall from a cluster that runs a set which the hub has lost.
+// Its agent would leave alone what that set has written.
+func MayEmpty(ctx context.Context, q *store.Queries, c store.Cluster, records []rollout.Assigned) error {
+	for _, a := range records {
+		report, err := q.Report(ctx, c.ID, a.Source.Name)
+		if err != nil {
+			return err
+		}
+		if !a.Record.Empty() && report.Summary.Unknown(a.Record) {
+			return refuseUnknown(c, a.Source)
+		}
+	}
+	return nil
+}
+
+func refuseUnknown(c store.Cluster, src rollout.SourceID) error {
+	return rollout.Refuse("the hub does not know what the cluster %s runs of %s, as after a restore: "+
+		"deploy the source to that cluster first, or leave --uninstall out", c.Name, src.Name)
 }
 
 // Retry adds a retry of a rollout, under the source's present policy.

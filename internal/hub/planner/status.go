@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/status"
@@ -28,7 +29,7 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 		Assigned: assigned, Report: report.Body, Online: j.planner.Online(c, j.Workspace.Now), LastSeen: c.LastSeen,
 		Ahead:  j.history().Ahead(assigned.Standing, report.Summary, assigned.Standing.At) || j.history().Lost(assigned.Record, report.Summary),
 		Paused: c.Paused || j.Source.Spec.Paused,
-		Heirs:  map[assignment.Release]string{},
+		Heirs:  map[assignment.Release]string{}, Uninstalled: j.history().Uninstalled,
 	}
 	if should.Revision != 0 && !c.Leaving && !j.history().Current(assigned.Standing, should) {
 		want, err := j.want(ctx, h, should)
@@ -100,6 +101,31 @@ func (p *Planner) Unready(ctx context.Context, src rollout.SourceID, clusterIDs 
 			if !rollout.Settled(release.ReleaseStatus) {
 				causes[id] = append(causes[id], rollout.CauseOf(release.ReleaseStatus, release.State == wire.StateFailed))
 			}
+		}
+	}
+	return causes, nil
+}
+
+// LeftRunning returns a cause for each release that a source's removal was to uninstall, but had no record of.
+// It returns none until the cluster's recorded removals are done, so that it holds none of them up.
+func LeftRunning(ctx context.Context, q *store.Queries, a rollout.Assigned, m rollout.Member) ([]rollout.Cause, error) {
+	if !a.Standing.Dismissed() || !a.Record.Empty() {
+		return nil, nil
+	}
+	src, err := q.Source(ctx, a.Source)
+	if err != nil {
+		return nil, fmt.Errorf("read the source %s: %w", a.Source.Name, err)
+	}
+	report, err := q.Report(ctx, a.ClusterID, a.Source.Name)
+	if err != nil {
+		return nil, fmt.Errorf("read the report of the cluster %s: %w", m.Cluster, err)
+	}
+	var causes []rollout.Cause
+	for _, release := range status.Releases(status.Facts{Assigned: a, Report: report.Body, Online: true, Uninstalled: src.History.Uninstalled}) {
+		// One that was planned, and still runs, is being handed over to another source.
+		if !slices.Contains(m.Removals, release.Release) {
+			message := "it is left running, because the hub had no record of what the cluster runs, as after a restore: " + release.Next
+			causes = append(causes, rollout.Cause{Failed: true, Bundle: release.Bundle, Reason: wire.ReasonDeleteFailed, Message: message})
 		}
 	}
 	return causes, nil

@@ -50,11 +50,7 @@ func (p *Planner) Sweep(ctx context.Context, f *Fleet, src store.Source, underWa
 		}
 	}
 	if len(s.behind) > 0 {
-		all := make([]target.Cluster, len(f.Clusters))
-		for i, c := range f.Clusters {
-			all[i] = f.Target(c)
-		}
-		s.catchUp.arrange(rollout.CatchUp(src.Spec.Rollout, s.behind, all))
+		s.catchUp.arrange(rollout.CatchUp(src.Spec.Rollout, s.behind, f.targets()))
 		s.catchUp.placeGates()
 	}
 	return s.commit(ctx)

@@ -133,3 +133,12 @@ func (f *Fleet) copies() []assignment.Copy {
 	}
 	return copies
 }
+
+// targets returns all of the fleet's clusters as targeting sees them.
+func (f *Fleet) targets() []target.Cluster {
+	all := make([]target.Cluster, len(f.Clusters))
+	for i, c := range f.Clusters {
+		all[i] = f.Target(c)
+	}
+	return all
+}

@@ -11,7 +11,7 @@ import (
 type Heir struct {
 	Of     assignment.Release `json:"of"`
 	Source string             `json:"source"`
-	// Bundle is empty if the source could not be read, or reached no cluster. Any bundle that it turns out to have may then be the heir.
+	// Bundle is empty if the source could not be read, or missed a cluster. Any bundle that it turns out to have may then be the heir.
 	Bundle string `json:"bundle"`
 	// Revision is the one of that source in which the bundle was found.
 	Revision Revision `json:"revision"`

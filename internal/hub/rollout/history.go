@@ -27,6 +27,8 @@ type History struct {
 	Asked int64 `json:"asked,omitempty"`
 	// Removed is when the source was last removed, in the milliseconds that generations count.
 	Removed int64 `json:"removed,omitempty"`
+	// Uninstalled means that this removal was to uninstall its releases.
+	Uninstalled bool `json:"uninstalled,omitempty"`
 }
 
 // Clone returns a copy that can be changed, to work out what would be.

@@ -77,6 +77,12 @@ func (r Reported) Holds(s Standing) bool { return r.Set == s.Set && r.Generation
 // Unrecorded reports whether the cluster runs a later set than the one that is recorded, as after a restore.
 func (r Reported) Unrecorded(s Standing) bool { return r.Generation > s.Generation }
 
+// Unknown reports whether the cluster runs a set that the hub has no record of issuing. An undo and a
+// source's removal write the record of a cluster that is away, so that set may be the older of the two.
+func (r Reported) Unknown(record Record) bool {
+	return r.Generation != record.Generation && r.Generation > cmp.Or(record.Follows, record.Generation)
+}
+
 // Missed reports whether what a gated rollout gave the cluster has not arrived.
 func (r Reported) Missed(s Standing) bool { return r.Generation < s.Given }
 
@@ -89,6 +95,9 @@ func (s Standing) Arrived(r Reported) Standing {
 	return s
 }
 
+// Dismissed reports whether the source's removal wrote the record.
+func (s Standing) Dismissed() bool { return s.Urgent && s.At.Revision == 0 }
+
 // Runs reports whether the cluster Holds its set, and is ready.
 func (r Reported) Runs(s Standing) bool { return r.Holds(s) && r.Ready }
 
@@ -98,23 +107,19 @@ const AheadMessage = "the cluster runs a generation that this hub never issued, 
 // Ahead reports whether the cluster runs a generation that this hub never issued, from after
 // a position's revision was fetched. The hub was then restored or wiped, and what it would plan may be old.
 func (h History) Ahead(s Standing, r Reported, at Position) bool {
-	return r.Unrecorded(s) && r.Generation > h.Version(at.Revision).Revision.Fetched && !h.Overlooked(s, r)
+	return r.Unrecorded(s) && r.Generation > h.Version(at.Revision).Revision.Fetched && !h.Overlooked(Record{Generation: s.Generation}, r)
 }
 
 // Lost reports whether the hub has lost a set that it gave the cluster, and no person has had the source fetched since.
 // That set may have been a rollback's, whose pin is lost with it. So the hub may adopt the set, but not replace it.
 func (h History) Lost(record Record, r Reported) bool {
-	if record.Empty() && r.Generation <= h.Removed {
-		return false // A person has let go of that set, and an empty one uninstalls nothing.
-	}
-	// An undo writes the record of a cluster that is away, so the lost set may be the older of the two.
-	known := cmp.Or(record.Follows, record.Generation)
-	return known != 0 && r.Generation != record.Generation && r.Generation > max(known, h.Asked)
+	return record.Generation != 0 && r.Unknown(record) && r.Generation > max(h.Asked, h.Removed)
 }
 
-// Overlooked reports whether the source's removal passed the cluster by, since a restored hub did not know that it ran the source.
-func (h History) Overlooked(s Standing, r Reported) bool {
-	return s.Empty && r.Unrecorded(s) && r.Generation <= h.Removed
+// Overlooked reports whether the source was removed while the hub did not know what the cluster ran, as after a restore.
+// The hub then lets go of that set. It uninstalls nothing there, since nobody has seen what would go, or what it keeps.
+func (h History) Overlooked(record Record, r Reported) bool {
+	return r.Unknown(record) && r.Generation <= h.Removed
 }
 
 // Current reports whether a record was planned from where its cluster belongs, under the present pins.
@@ -141,7 +146,7 @@ func (h History) Behind(c target.Cluster, s Standing, r Reported, should Positio
 	switch {
 	case h.Ahead(s, r, should):
 		return NeedFetch
-	case should.Revision != 0 && !h.Current(s, should), h.Overlooked(s, r):
+	case should.Revision != 0 && !h.Current(s, should), h.Overlooked(Record{Generation: s.Generation}, r):
 		return NeedPlan
 	case should.Revision == 0 && !s.Urgent, now.Before(s.RetryAt):
 		return NeedNothing

@@ -26,6 +26,8 @@ type Facts struct {
 	// Ahead means Ahead or Lost, as in rollout.History. Paused means that the cluster or the source
 	// is, and Closed that the cluster is outside its window or its schedule.
 	Ahead, Paused, Closed bool
+	// Uninstalled is as in rollout.History.
+	Uninstalled bool
 }
 
 // Release is the state of one release.
@@ -65,13 +67,11 @@ func Releases(f Facts) []Release {
 			delete(said, due.Assignment.Release)
 		}
 	}
+	// What a removed source was asked to leave running is no longer Slipway's to tell of.
+	forgotten := f.Assigned.Standing.Dismissed() && record.Empty() && !f.Uninstalled
 	for _, status := range f.Report.Releases {
-		// What a removed source left running is no longer Slipway's to tell of.
-		forgotten := f.Assigned.Standing.Urgent && f.Assigned.Standing.At.Revision == 0 && record.Empty()
 		if _, unknown := said[status.Release]; unknown && status.Release.Name != "" && !forgotten {
-			status.State, status.Reason, status.Message = wire.StateUnassigned, "", "it runs, but the hub has no assignment for it"
-			status.Next = "it is left as it is; deploying its bundle adopts it"
-			all = append(all, Release{ReleaseStatus: status})
+			all = append(all, f.unassigned(status))
 		}
 	}
 	slices.SortStableFunc(all, func(x, y Release) int { return cmp.Compare(x.Bundle, y.Bundle) })
@@ -127,6 +127,15 @@ func (f Facts) retiring(removal assignment.Removal, said wire.ReleaseStatus) Rel
 	}
 	release.Bundle, release.Release = removal.Bundle, removal.Release
 	return release
+}
+
+func (f Facts) unassigned(said wire.ReleaseStatus) Release {
+	said.State, said.Reason = wire.StateUnassigned, ""
+	said.Message, said.Next = "it runs, but the hub has no assignment for it", "it is left as it is; deploying its bundle adopts it"
+	if f.Assigned.Standing.Dismissed() && f.Uninstalled {
+		said.Message, said.Next = "it was not uninstalled with its source", "run `helm uninstall`, or deploy the source and remove it again"
+	}
+	return Release{ReleaseStatus: said}
 }
 
 func (f Facts) whenRemoved(removal assignment.Removal) string {

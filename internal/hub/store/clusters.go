@@ -130,6 +130,11 @@ func (q *Queries) CountClusters(ctx context.Context, workspace string) (int, err
 	return first(collect(ctx, q, column[int], `SELECT COUNT(*) FROM clusters WHERE workspace = $1`, workspace))
 }
 
+// CountLastSeen returns how many clusters of all workspaces last checked in between two times.
+func (q *Queries) CountLastSeen(ctx context.Context, from, until time.Time) (int, error) {
+	return first(collect(ctx, q, column[int], `SELECT COUNT(*) FROM clusters WHERE last_seen >= $1 AND last_seen < $2`, from.UnixMilli(), until.UnixMilli()))
+}
+
 // CredentialHashes returns the hash of every agent's credential.
 func (q *Queries) CredentialHashes(ctx context.Context) ([]digest.Digest, error) {
 	return collect(ctx, q, column[digest.Digest], `SELECT credential_hash FROM clusters WHERE credential_hash <> ''`)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/slipway-cd/slipway/internal/base/duration"
+	"github.com/slipway-cd/slipway/internal/hub/planner"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -156,6 +157,9 @@ func (a *API) removeCluster(ctx context.Context, r request, in api.Remove) (out 
 		out = api.ClusterRemoved{Releases: releasesOf(records)}
 		if out.Leaving = in.Uninstall && len(out.Releases) > 0 && a.Planner.Online(c, time.Now()); !out.Leaving {
 			return tx.DeleteCluster(ctx, c.ID)
+		}
+		if err := planner.MayEmpty(ctx, &tx.Queries, c, records); err != nil {
+			return orRefused(err)
 		}
 		c.Leaving, c.Paused, c.ChangedBy = true, false, r.by
 		return errors.Join(tx.ClearBackoff(ctx, c.ID), tx.PutCluster(ctx, c))

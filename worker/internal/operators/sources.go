@@ -131,7 +131,8 @@ func (a *API) start(ctx context.Context, r request, add func(*store.Tx) (rollout
 func sourceOrNew(ctx context.Context, tx *store.Tx, ref rollout.SourceID) (store.Source, error) {
 	src, err := tx.Source(ctx, ref)
 	if src.Removed || errors.Is(err, store.ErrNotFound) {
-		return store.Source{ID: ref, LastRollout: src.LastRollout, History: rollout.History{Removed: src.History.Removed}}, nil
+		history := rollout.History{Removed: src.History.Removed, Uninstalled: src.History.Uninstalled}
+		return store.Source{ID: ref, LastRollout: src.LastRollout, History: history}, nil
 	}
 	return src, err
 }

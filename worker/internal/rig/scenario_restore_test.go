@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 )
 
@@ -54,11 +55,11 @@ func TestARemovedSourceLetsGoOfAClusterThatTheHubHasNoRecordOf(t *testing.T) {
 }
 
 func TestARemovedSourceLetsGoOfAClusterThatWasAwaySinceTheRestore(t *testing.T) {
-	for name, tc := range map[string]struct{ recorded, uninstall, letGo bool }{
-		"no record":                           {letGo: true},
-		"no record, and nothing to uninstall": {uninstall: true, letGo: true},
-		"an old record":                       {recorded: true, letGo: true},
-		"an old record uninstalls nothing":    {recorded: true, uninstall: true},
+	for name, tc := range map[string]struct{ recorded, uninstall bool }{
+		"no record":                       {},
+		"no record, and an uninstall":     {uninstall: true},
+		"an old record":                   {recorded: true},
+		"an old record, and an uninstall": {recorded: true, uninstall: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, policy{Waves: []wave{{Name: "canary"}, {Name: "prod", Approval: !tc.recorded}}}, func(r *rig) {
@@ -67,14 +68,27 @@ func TestARemovedSourceLetsGoOfAClusterThatWasAwaySinceTheRestore(t *testing.T) 
 				r.Ship(bundles{"web": "v1"}, 4*checkIn)
 				r.Offline("prod")
 				r.Advance(4 * checkIn)
-				generation, ran := r.RunAhead("prod", ""), r.Runs("prod", "web")
+				generation := r.RunAhead("prod", "")
+				r.agents["prod"].releases["web"] = &release{
+					name: assignment.Release{Namespace: "default", Name: "web"}, digest: "lost", content: content{inVersion: "v2"},
+					revision: 2, assigned: true, written: generation,
+				}
 				r.Advance(checkIn)
 				r.must(r.RemoveSource(tc.uninstall))
 				r.Advance(4 * checkIn)
 				r.Online("prod")
 				r.Advance(4 * checkIn)
-				require.Equal(r.t, tc.letGo, r.agents["prod"].generation > generation)
-				require.Equal(r.t, ran, r.Runs("prod", "web"))
+				require.False(r.t, r.agents["prod"].releases["web"].assigned, "another source cannot take it over")
+				require.Equal(r.t, "v2", r.Runs("prod", "web"))
+				listed := r.Status().Clusters[1].Releases
+				if tc.uninstall {
+					r.Expect(r.Newest(), api.RolloutFailed, "")
+					require.Len(r.t, listed, 1)
+					require.Contains(r.t, listed[0].Message, "not uninstalled")
+				} else {
+					r.Expect(r.Newest(), api.RolloutSucceeded, "1 of 1")
+					require.Empty(r.t, listed)
+				}
 
 				rollouts := r.Newest()
 				r.Advance(10 * time.Minute)
@@ -168,12 +182,15 @@ func TestASourceThatIsAddedAgainLetsGoOfAnOverlookedCluster(t *testing.T) {
 	})
 }
 
-func TestAClusterThatIsAheadCanLeave(t *testing.T) {
+func TestAClusterThatIsAheadIsEmptiedOnlyAfterADeploy(t *testing.T) {
 	scenario(t, policy{}, func(r *rig) {
 		r.spec.Follow = false
 		r.Start(bundles{"web": "v1"})
 		r.RunAhead("prod", "")
-		require.NoError(r.t, r.call(api.RemoveCluster, "", api.Remove{Uninstall: true}, nil, "prod"))
+		remove := func() error { return r.call(api.RemoveCluster, "", api.Remove{Uninstall: true}, nil, "prod") }
+		require.ErrorContains(r.t, remove(), "does not know what the cluster prod runs")
+		r.Ship(bundles{"web": "v2"}, checkIn)
+		require.NoError(r.t, remove())
 		r.Settle()
 		require.Empty(r.t, r.Fleet("web"))
 		require.Empty(r.t, r.Status().Clusters)
