@@ -102,15 +102,18 @@ func (a *app) unpinCommand() *cobra.Command {
 		Short: "End pins and rollbacks, and roll out what they kept back",
 		Long: `End the pins on some releases, those of rollbacks too. What they kept back goes out
 as a rollout, through the gates of the waves that it changes. The command waits
-for that as deploy does.`,
+for that as deploy does. It asks first if that would deploy again what was rolled back.`,
 		Example: `  slipway unpin shop
   slipway unpin shop --cluster eu-1 --bundle shop-web`,
 		Args:              arguments(1, 1),
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
 	releases, w := a.releasesFlags(cmd), a.startFlags(cmd)
+	yes := yesFlag(cmd, "deploying again what was rolled back")
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
-		unpinned, err := h.Unpin(ctx, args[0], api.Unpin{Releases: *releases})
+		unpinned, err := sendAgreed(ctx, a, *yes, func(agreed bool) (api.Unpinned, error) {
+			return h.Unpin(ctx, args[0], api.Unpin{Releases: *releases, Agreed: agreed})
+		})
 		if err != nil {
 			return err
 		}

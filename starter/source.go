@@ -122,7 +122,7 @@ or paused: those uninstall when they are back. Whatever is left running is named
 		ValidArgsFunction: a.completeArgs(sourceNames),
 	}
 	uninstall := cmd.Flags().Bool("uninstall", false, "uninstall the source's releases first")
-	yes := yesFlag(cmd, "the uninstall")
+	yes := yesFlag(cmd, "the uninstall, or a takeover of what is pinned,")
 	w := a.startFlags(cmd)
 	cmd.RunE = a.withHub(func(ctx context.Context, h *client.Client, args []string) error {
 		// Afterwards the hub no longer knows what the source ran.
@@ -135,7 +135,9 @@ or paused: those uninstall when they are back. Whatever is left running is named
 				return err
 			}
 		}
-		r, err := h.RemoveSource(ctx, args[0], api.Remove{Uninstall: *uninstall})
+		r, err := sendAgreed(ctx, a, *yes, func(agreed bool) (api.Rollout, error) {
+			return h.RemoveSource(ctx, args[0], api.Remove{Uninstall: *uninstall, Agreed: agreed})
+		})
 		if err != nil {
 			return err
 		}

@@ -163,6 +163,9 @@ func (w *waiter) summarize(ctx context.Context, r api.Rollout, watchErr error) {
 	if len(r.Offline) > 0 {
 		w.log.Print(look.Hang(look.Paint(screen.Notice, "Offline, to catch up when back:")+" ", strings.Join(r.Offline, ", ")))
 	}
+	if len(r.Paused) > 0 {
+		w.log.Print(look.Hang(look.Paint(screen.Notice, "Paused or outside their schedules, to catch up later:")+" ", strings.Join(r.Paused, ", ")))
+	}
 	result := w.out
 	if w.output.json() {
 		result = w.log

@@ -130,3 +130,36 @@ func TestDeletionOfAReleaseThatMayHoldDataWaitsForApproval(t *testing.T) {
 	assert.Equal(t, []string{"api", "web"}, s.releases(edge))
 	assert.Equal(t, "kept", s.get(edge, "statefulset/kept", ".metadata.name"))
 }
+
+func TestDeletionOfAReleaseWithAClaimWaitsForApproval(t *testing.T) {
+	t.Parallel()
+	s := newPromiseSite(t, harness.New(t))
+	edge := s.Join("edge")
+	claim := func(metadata string) string {
+		return "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {" + metadata + "}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}"
+	}
+	s.put(edge, s.crd("Database"))
+	s.commit(s.workload("web", "one"), s.workload("api", "one"), s.chart("direct", "", claim("name: direct")),
+		s.chart("operated", "", s.custom("Database", "operated", "")), s.chart("bare", "", s.custom("Database", "bare", "")))
+	s.deploy(0)
+	owner := "{apiVersion: example.test/v1, kind: Database, name: operated, uid: " + s.get(edge, "database/operated", ".metadata.uid") + "}"
+	s.put(edge, claim("name: made, namespace: "+harness.Namespace+", ownerReferences: ["+owner+"]"))
+	require.NoError(t, edge.Agent.Stop())
+	edge.Start("--resync", "1s")
+	s.Await("the agent has found the operator's claim", func() bool {
+		software := s.status(edge, "operated").Software
+		return software != nil && software.Stateful == 1
+	})
+
+	s.repo.Delete("Retire one that owns no claim", "bare")
+	s.deploy(0)
+	for _, bundle := range []string{"direct", "operated"} {
+		s.repo.Delete("Retire "+bundle, bundle)
+		waiting := s.deploy(3)
+		assert.Contains(t, waiting.Step, "removing "+bundle+" from edge, where it may hold data")
+		assert.Contains(t, s.releases(edge), bundle)
+		s.Must("rollout", "approve", waiting.Name())
+		s.Must("rollout", "watch", waiting.Name())
+	}
+	assert.Equal(t, []string{"api", "web"}, s.releases(edge))
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 	"github.com/slipway-cd/slipway/internal/testkit/remotes"
 	"github.com/slipway-cd/slipway/testsuite/internal/harness"
 )
@@ -100,6 +101,25 @@ func TestPromotion(t *testing.T) {
 		assert.Equal(t, "one", prod.Message(s.name))
 		s.exits(0, "unpin", to)
 		assert.Equal(t, "three", prod.Message(s.name))
+	})
+
+	t.Run("by itself, never what no cluster vouches for any more", func(t *testing.T) {
+		s := newStaged(t, fleet, "vouched")
+		s.push(serving(s.name, "one"))
+		to := pair(s, "", "")
+		mend := stage.Break(harness.Namespace, s.name)
+		stage.AwaitReported(s.name, wire.StateNotReady, wire.ReasonUnhealthy)
+		s.push(harness.App(s.name, "helm: {timeoutSeconds: 1, values: {message: two, image: 'app:two'}}"))
+		s.exits(1, "source", "sync", s.name)
+
+		s.Must("apply", "-f", s.file(fmt.Sprintf(`{apiVersion: slipway.dev/v1, kind: Source, metadata: {name: %s},
+  spec: {from: {source: %s, auto: true}, targets: [{clusterName: prod}]}}`, to, s.name)))
+		mend()
+		s.push(serving(s.name, "three"))
+		s.exits(0, "source", "sync", s.name)
+		prod.AwaitAppMessage(s.name, "three")
+		s.watch(0, to)
+		assert.Equal(t, 1, prod.Deployed(harness.Namespace)[s.name], "the version that crashed came first")
 	})
 
 	t.Run("bundles that are named after their source", func(t *testing.T) {

@@ -254,6 +254,7 @@ func TestStagedStatusCountsWhatAScheduleHolds(t *testing.T) {
 	assert.Equal(t, wire.StatePending, held.State)
 	assert.Empty(t, held.Commit)
 	assert.Contains(t, held.Next, "schedule")
+	assert.Equal(t, []string{"prod"}, s.Rollout(rollout).Paused)
 	assert.Contains(t, s.exits(1, "rollout", "retry", rollout).Step, "within its schedule")
 	assert.Empty(t, prod.Message(s.name))
 }
@@ -356,7 +357,7 @@ func TestDeletionWaitsWhileTheNewSourceMissesACluster(t *testing.T) {
 	const both = "{clusterName: eu}, {clusterName: us}"
 	apply("old", "stays, moves", both)
 	fleet.Must("rollout", "watch", "old")
-	uids := []string{uidOf(t, eu, "moves"), uidOf(t, us, "moves")}
+	inEU, inUS := uidOf(t, eu, "moves"), uidOf(t, us, "moves")
 
 	apply("new", "moves", "{clusterName: eu}")
 	apply("old", "stays", both)
@@ -368,7 +369,8 @@ func TestDeletionWaitsWhileTheNewSourceMissesACluster(t *testing.T) {
 	fleet.Await("the old releases are gone", func() bool {
 		return eu.Deployed(harness.Namespace)["old-moves"]+us.Deployed(harness.Namespace)["old-moves"] == 0
 	})
-	assert.Equal(t, uids, []string{uidOf(t, eu, "moves"), uidOf(t, us, "moves")})
+	assert.Equal(t, inEU, uidOf(t, eu, "moves"))
+	assert.Equal(t, inUS, uidOf(t, us, "moves"))
 
 	// Another environment has the same folder, and is no heir.
 	for _, step := range [][3]string{{"staging", "ends", "eu"}, {"prod", "ends, keeps", "us"}, {"prod", "keeps", "us"}} {

@@ -42,6 +42,7 @@ type Helm interface {
 	Diff(ctx context.Context, in release.Input) (release.Difference, error)
 	Inspect(ctx context.Context, in release.Input, part wire.Part) (wire.Inspection, error)
 	Read(ctx context.Context, name assignment.Release, revision int, hasSecrets bool) (release.Revision, error)
+	ClaimOwners(ctx context.Context, name assignment.Release, objects []kube.Ref) (int, error)
 	Quotable(name assignment.Release) mask.Set
 	Restore(ctx context.Context, in release.Input, object *unstructured.Unstructured) (*unstructured.Unstructured, error)
 	Rehearse(ctx context.Context, desired, live *unstructured.Unstructured) (*unstructured.Unstructured, error)

@@ -222,7 +222,11 @@ func (e *Engine) objectsOf(ctx context.Context, name assignment.Release, stored 
 	for i, object := range revision.Objects {
 		refs[i] = kube.RefOf(object)
 	}
-	return refs, revision.Software, err
+	if err != nil {
+		return refs, revision.Software, err
+	}
+	owners, err := e.Helm.ClaimOwners(ctx, name, refs)
+	return refs, withClaimOwners(revision.Software, owners), err
 }
 
 // takeBack is where a release stands with objects of its deployed revision that another release took.

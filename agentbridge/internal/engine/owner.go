@@ -70,7 +70,8 @@ type memory struct {
 	tracked bool
 	objects *monitor.Findings
 	// declared is what the revision that is loaded runs.
-	declared *wire.Software
+	declared    *wire.Software
+	claimOwners claimOwners
 	// order is the repair that is taken up, if one is.
 	order *repairOrder
 	// unanswered means that a run of Helm failed, and may have written objects that the watches have yet to show.
@@ -194,6 +195,9 @@ func (o *owner) step(ctx context.Context) (wakeAt time.Time, err error) {
 	case actRepair:
 		err = o.repair(ctx, g, f)
 	case actRest:
+		if d.standing.settled {
+			o.countClaimOwners(ctx, g)
+		}
 		o.wasHeld = d.status.Reason == wire.ReasonDependency
 		wakeAt = monitor.Earliest(d.wakeAt, o.resyncAt)
 		wakeAt = monitor.Earliest(wakeAt, o.publish(g, d))

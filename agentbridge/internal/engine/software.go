@@ -1,8 +1,12 @@
 package engine
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/cluster/release"
@@ -15,11 +19,49 @@ func (o *owner) software(known mask.Set) *wire.Software {
 	if o.stored.Source != o.source {
 		return nil
 	}
+	declared := withClaimOwners(o.declared, o.claimOwners.count)
 	live, followed := o.monitor.Images()
 	if !followed {
-		return o.declared
+		return declared
 	}
-	return withLiveImages(o.declared, live, known)
+	return withLiveImages(declared, live, known)
+}
+
+// claimOwners is the count of a revision's custom resources that own a claim. It holds until a resync.
+type claimOwners struct {
+	count, revision int
+	until           time.Time
+}
+
+// countClaimOwners looks once a release has settled, by when its operator has made the claims.
+func (o *owner) countClaimOwners(ctx context.Context, g *goal) {
+	last := o.claimOwners
+	if last.revision == o.loaded && last.until.Equal(o.resyncAt) {
+		return
+	}
+	o.claimOwners = claimOwners{revision: o.loaded, until: o.resyncAt}
+	if g.spec.Keep.Resources {
+		return
+	}
+	o.engine.mu.Lock()
+	objects := slices.Collect(maps.Keys(o.owns))
+	o.engine.mu.Unlock()
+	count, err := o.engine.Helm.ClaimOwners(ctx, o.release, objects)
+	if err != nil {
+		o.log.Warn("cannot tell which objects own a claim: looking again at the next resync", zap.Error(err))
+		count = last.count
+	}
+	o.claimOwners.count = count
+}
+
+// withClaimOwners returns a revision's software, which may be nil, with more objects that may hold data.
+func withClaimOwners(declared *wire.Software, count int) *wire.Software {
+	if declared == nil || count == 0 {
+		return declared
+	}
+	more := *declared
+	more.Stateful += count
+	return &more
 }
 
 // withLiveImages returns a revision's software, which may be nil, with the images that its objects have

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/slipway-cd/slipway/internal/cluster/kube"
 	"github.com/slipway-cd/slipway/internal/cluster/release/internal/manifest"
+	"github.com/slipway-cd/slipway/internal/protocol/assignment"
 	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
@@ -107,6 +109,33 @@ func (g *guard) listClaims(ctx context.Context, namespace string) ([]ownedClaim,
 		found = append(found, claim)
 	}
 	return found, nil
+}
+
+// ClaimOwners counts those of a release's custom resources that own a claim, as a database's does. If it has none, nothing is asked.
+func (m *Manager) ClaimOwners(ctx context.Context, release assignment.Release, objects []kube.Ref) (count int, err error) {
+	custom := filtered(objects, func(ref kube.Ref) bool {
+		return ref.Namespace != "" && strings.Contains(ref.Group, ".") && !strings.HasSuffix(ref.Group, ".k8s.io")
+	})
+	if len(custom) == 0 {
+		return 0, nil
+	}
+	err = m.do(ctx, Input{Release: release}, func(ctx context.Context, c *call) error {
+		g := c.newGuard(uninstalling)
+		for _, ref := range custom {
+			found, err := g.claimsIn(ctx, ref.Namespace)
+			if err != nil {
+				return unlessForbidden(err)
+			}
+			isRef := func(owner metav1.OwnerReference) bool {
+				return kindOf(owner) == ref.GroupKind() && owner.Name == ref.Name
+			}
+			if slices.ContainsFunc(found, func(claim ownedClaim) bool { return len(claim.linesThrough(isRef)) > 0 }) {
+				count++
+			}
+		}
+		return nil
+	})
+	return count, err
 }
 
 func isNoPod(owner metav1.OwnerReference) bool { return kindOf(owner) != manifest.Pod }

@@ -56,7 +56,7 @@ func (c *call) checkDeletions(ctx context.Context, found *stored, d *draft) erro
 	return refusal
 }
 
-// wouldDelete returns those of a draft's dropped objects that the guard would let go, now or once it can tell.
+// wouldDelete returns those of a draft's dropped objects that the guard would let go, now or once it can tell, and the claims that it abandons.
 func (c *call) wouldDelete(ctx context.Context, dropped []kube.Ref, d *draft) ([]deletion.Object, error) {
 	doomed, unreachable := c.doomed(ctx, dropped, d.objects)
 	g := c.newGuard(dropping)
@@ -71,10 +71,10 @@ func (c *call) wouldDelete(ctx context.Context, dropped []kube.Ref, d *draft) ([
 	}
 	err := each(ctx, doomed, func(ctx context.Context, o *object) error {
 		goes, stateful, err := g.foresee(ctx, o)
-		if goes {
+		if abandoned := !goes && g.abandons(ctx, o); goes || abandoned {
 			mu.Lock()
 			defer mu.Unlock()
-			deleted = append(deleted, deletion.Object{Ref: o.ref, Stateful: stateful})
+			deleted = append(deleted, deletion.Object{Ref: o.ref, Stateful: stateful || abandoned, Abandoned: abandoned})
 		}
 		return err
 	})
@@ -99,6 +99,11 @@ func (g *guard) foresee(ctx context.Context, o *object) (goes, stateful bool, er
 	}
 	stateful, err = g.reachesClaim(ctx, o)
 	return true, stateful, unlessForbidden(err)
+}
+
+// abandons reports whether a dropped object that stays is a claim which no release will have. After a rename, pods would start on an empty volume.
+func (g *guard) abandons(ctx context.Context, o *object) bool {
+	return o.ref.GroupKind() == manifest.Claim && o.live != nil && !terminating(o) && g.owns(o) && !g.givesUp(o) && g.claimed(ctx, o) != Yes
 }
 
 func statefulKind(ref kube.Ref) bool {

@@ -93,6 +93,20 @@ func TestWhatHoldsDataIsHeldAlone(t *testing.T) {
 	assert.Nil(t, w.get(setKind, "db"))
 }
 
+func TestARenamedClaimIsHeld(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.apply(w.limited("a b c", claim("data", "fast")))
+	renamed := w.limited("a b c", claim("store", "fast"))
+	list, approved := w.holds(renamed)
+	assert.Equal(t, w.expand("- PersistentVolumeClaim NS/data (stays with its data, but is no longer used)\n"), list)
+
+	renamed.Approved = approved
+	w.settle(renamed)
+	assert.Equal(t, []string{"data", "store"}, w.names("PersistentVolumeClaim"))
+	w.settle(w.limited("a b c d", claim("store", "fast")))
+}
+
 func TestWhatIsNotDeletedDoesNotCount(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

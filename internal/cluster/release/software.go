@@ -57,8 +57,9 @@ func software(r *record.Record, objects []*unstructured.Unstructured, secret fun
 		found.Chart, found.ChartVersion = c.Metadata.Name, c.Metadata.Version
 	}
 	for _, o := range objects {
-		ref, keep := kube.RefOf(o), r.Ledger.Keep
-		if statefulKind(ref) && !keep.Resources && !keptByKind(ref, keep) && !keptByPolicy(o) {
+		// A claim counts even if it stays: the Secret with its data's password would not.
+		ref := kube.RefOf(o)
+		if statefulKind(ref) && !r.Ledger.Keep.Resources && (ref.GroupKind() == manifest.Claim || !keptByPolicy(o)) {
 			found.Stateful++
 		}
 	}

@@ -100,6 +100,12 @@ func (j *Job) planBack(ctx context.Context, f *Fleet) (*Draft, error) {
 		}
 		d.Problems = append(d.Problems, j.leftStanding(of, first)...)
 	}
+	if stopped := of.rollout; d.Refused() && stopped.State == rollout.Superseded && stopped.UndoneBy == j.Rollout.ID.Number {
+		d.Problems = append(d.Problems, problem.Problem{
+			Severity: problem.Warning, Message: fmt.Sprintf("%s is stopped all the same", stopped.ID),
+			Fix: fmt.Sprintf("to go on with it, run `slipway rollout retry %s`", stopped.ID),
+		})
+	}
 	return d, nil
 }
 

@@ -102,7 +102,9 @@ func (d *Draft) drop(c *Change, step rollout.Step) {
 	if d.dropped[step.Release] == nil {
 		d.dropped[step.Release] = &dropped{entry: c.From.Record.Entry(step.Release)}
 	}
-	d.dropped[step.Release].clusters = append(d.dropped[step.Release].clusters, c.Cluster)
+	moved := d.dropped[step.Release]
+	moved.clusters = append(moved.clusters, c.Cluster)
+	moved.entry.HeldBy = max(moved.entry.HeldBy, c.From.Record.Entry(step.Release).HeldBy)
 }
 
 func (d *Draft) warn(warnings ...problem.Problem) {

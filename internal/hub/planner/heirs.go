@@ -60,12 +60,12 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 			return fmt.Errorf("look for moved bundles in the source %s: %w", other.Name, err)
 		}
 		j.Source.Heirs = append(j.Source.Heirs, heirs...)
-		missed, err := d.missedBy(ctx, f, other, coming, heirs)
+		fault, err := d.faultOf(ctx, f, other, coming, heirs)
 		if err != nil {
 			return fmt.Errorf("read the targets of the source %s: %w", other.Name, err)
 		}
-		if missed != "" && !unread {
-			d.doubtHeirs(other, "does not reach the cluster "+missed)
+		if fault != "" && !unread {
+			d.doubtHeirs(other, fault)
 		}
 	}
 	for _, h := range j.Source.Heirs {
@@ -91,14 +91,13 @@ func (d *Draft) doubtHeirs(other store.Source, fault string) {
 	d.guard.Doubt(other.Name, fault)
 }
 
-// missedBy returns a cluster that loses a release which seems to be moving to another source, but which that source
-// does not bring there, as after a slip in its targets. Heirs are those that the source has on their way.
-func (d *Draft) missedBy(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision, heirs []rollout.Heir) (string, error) {
+// faultOf says what is wrong, if anything, with a source that releases seem to be moving to. Heirs are those that it has on their way.
+func (d *Draft) faultOf(ctx context.Context, f *Fleet, other store.Source, coming rollout.Revision, heirs []rollout.Heir) (string, error) {
 	rev, err := d.job.library.revision(ctx, coming.Digest)
 	if err != nil {
 		return "", err
 	}
-	var missed []string
+	var faults []string
 	for release, moved := range d.dropped {
 		like := func(bundle, dir string) bool {
 			heir := slices.ContainsFunc(heirs, func(h rollout.Heir) bool { return h.Of == release && h.Bundle == bundle })
@@ -108,15 +107,19 @@ func (d *Draft) missedBy(ctx context.Context, f *Fleet, other store.Source, comi
 			continue
 		}
 		without := slices.DeleteFunc(slices.Clone(moved.clusters), func(c store.Cluster) bool { return rev.Brings(like, f.Target(c)) })
-		// A source that reaches none of them, and has sound targets, is another environment.
-		if len(without) > 0 && (len(without) < len(moved.clusters) || rev.Misses(f.targets())) {
-			missed = append(missed, without[0].Name)
+		switch {
+		case len(without) == len(moved.clusters) && !rev.Misses(f.targets()):
+			// It is another environment.
+		case len(without) > 0:
+			faults = append(faults, "does not reach the cluster "+without[0].Name)
+		case moved.entry.HeldBy != 0:
+			faults = append(faults, fmt.Sprintf("would bring back what %s has undone", d.job.Source.ID.Rollout(moved.entry.HeldBy)))
 		}
 	}
-	if len(missed) == 0 {
+	if len(faults) == 0 {
 		return "", nil
 	}
-	return slices.Min(missed), nil
+	return slices.Min(faults), nil
 }
 
 // coming returns the newest revision of another source, or zero if it has none. Unread

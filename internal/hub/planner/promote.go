@@ -62,28 +62,29 @@ func unproven(ctx context.Context, q *store.Queries, upstream store.Source, r ro
 	return upstream.History.Unproven(r, rollout.Total(tallies)[rollout.OutcomeReady]), nil
 }
 
-// NewestProven returns a source's newest rollout after a number that may be promoted, and whose version has run for a soak.
-func (p *Planner) NewestProven(ctx context.Context, id rollout.SourceID, after int, soak time.Duration) (found rollout.Rollout, ok bool, err error) {
+// NewestProven returns a source's newest rollout that may be promoted.
+func (p *Planner) NewestProven(ctx context.Context, id rollout.SourceID) (found rollout.Rollout, ok bool, err error) {
 	upstream, err := p.Store.Source(ctx, id)
 	if err != nil {
 		return found, false, err
 	}
-	var replaced time.Time
+	return p.newestProven(ctx, upstream, 0, func(rollout.Rollout) bool { return true })
+}
+
+// newestProven is NewestProven among the rollouts after a number that are due.
+func (p *Planner) newestProven(ctx context.Context, upstream store.Source, after int, due func(rollout.Rollout) bool) (found rollout.Rollout, ok bool, err error) {
 	for _, v := range slices.Backward(upstream.History.Versions) {
 		if v.Number <= after || v.Number < upstream.History.Floor {
 			break
 		}
-		r, err := p.Store.Rollout(ctx, id.Rollout(v.Number))
+		r, err := p.Store.Rollout(ctx, upstream.ID.Rollout(v.Number))
 		if err != nil {
 			return found, false, err
 		}
-		if r.State == rollout.Succeeded && rollout.Soaked(r.Ended, replaced, time.Now(), soak) {
+		if r.State == rollout.Succeeded && due(r) {
 			if why, err := unproven(ctx, &p.Store.Queries, upstream, r); err != nil || why == "" {
 				return r, err == nil, err
 			}
-		}
-		if v.HasRevision() && len(v.Waves) > 0 {
-			replaced = r.Started
 		}
 	}
 	return found, false, nil
@@ -110,7 +111,9 @@ func (p *Planner) followUpstream(ctx context.Context, src store.Source) (*rollou
 	if src.Promoting.Source != from.Source {
 		after = 0
 	}
-	of, due, err := p.NewestProven(ctx, id, after, from.Soak.Std())
+	of, due, err := p.newestProven(ctx, upstream, after, func(r rollout.Rollout) bool {
+		return time.Since(r.Ended) >= from.Soak.Std() && !upstream.History.Replaced(r.Version)
+	})
 	if err != nil || !due {
 		return nil, err
 	}
@@ -133,8 +136,12 @@ func (p *Planner) followUpstream(ctx context.Context, src store.Source) (*rollou
 	return started, nil
 }
 
-// healthyOn reports whether every cluster that still runs a version's revision says that it is ready.
+// healthyOn reports whether a cluster that is online runs a version's revision, and none that runs it is unready.
 func (p *Planner) healthyOn(ctx context.Context, src store.Source, version int) (bool, error) {
+	clusters, err := p.Store.Presences(ctx, src.ID.Workspace)
+	if err != nil {
+		return false, err
+	}
 	standings, err := p.Store.Standings(ctx, src.ID)
 	if err != nil {
 		return false, err
@@ -143,12 +150,18 @@ func (p *Planner) healthyOn(ctx context.Context, src store.Source, version int) 
 	if err != nil {
 		return false, err
 	}
-	for id, s := range standings {
-		if s.At.Revision == src.History.HeadAt(version).Revision && reported[id].Holds(s) && !reported[id].Ready {
+	revision, seen := src.History.HeadAt(version).Revision, false
+	for _, c := range clusters {
+		s, said := standings[c.ID], reported[c.ID]
+		if s.At.Revision != revision || s.Empty || !said.Holds(s) {
+			continue
+		}
+		if !said.Ready {
 			return false, nil
 		}
+		seen = seen || p.Online(c, time.Now())
 	}
-	return true, nil
+	return seen, nil
 }
 
 // stopTakenBack aborts the rollouts that bring a version which its upstream has since undone or rolled back.

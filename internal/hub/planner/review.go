@@ -333,7 +333,7 @@ func (v *review) inPlace(ctx context.Context) (bool, error) {
 	if v.fetched == nil || v.Rollout.ID.Number == 0 || problem.FirstError(v.fetched.Problems) != nil {
 		return false, nil
 	}
-	astray, err := v.anyOnline(ctx, func(standing rollout.Standing, said rollout.Reported) bool {
+	astray, err := v.anyOnline(ctx, func(_ store.Cluster, standing rollout.Standing, said rollout.Reported) bool {
 		lacking := standing.Generation != 0 && !standing.Empty && !said.Runs(standing)
 		return lacking || said.Unrecorded(standing)
 	})
@@ -345,13 +345,13 @@ func (v *review) replacesOutrun(ctx context.Context) (bool, error) {
 	if !v.Rollout.Asked || !v.isUnderWay(v.history().Head().Revision) {
 		return false, nil
 	}
-	return v.anyOnline(ctx, func(standing rollout.Standing, said rollout.Reported) bool {
-		return standing.Generation != 0 && said.Unrecorded(standing) && said.Generation > v.stored.History.Asked
+	return v.anyOnline(ctx, func(c store.Cluster, standing rollout.Standing, said rollout.Reported) bool {
+		return v.stored.History.Lost(rollout.Record{Generation: standing.Generation}, said, c.Bound)
 	})
 }
 
 // anyOnline reports whether the record and the report of any cluster that is online pass a test.
-func (v *review) anyOnline(ctx context.Context, test func(rollout.Standing, rollout.Reported) bool) (bool, error) {
+func (v *review) anyOnline(ctx context.Context, test func(store.Cluster, rollout.Standing, rollout.Reported) bool) (bool, error) {
 	standings, err := v.planner.Store.Standings(ctx, v.Source.ID)
 	if err != nil {
 		return false, err
@@ -361,7 +361,7 @@ func (v *review) anyOnline(ctx context.Context, test func(rollout.Standing, roll
 		return false, err
 	}
 	return slices.ContainsFunc(v.fleet.staying(), func(c store.Cluster) bool {
-		return v.planner.Online(c, v.Workspace.Now) && test(standings[c.ID], reported[c.ID])
+		return v.planner.Online(c, v.Workspace.Now) && test(c, standings[c.ID], reported[c.ID])
 	}), nil
 }
 

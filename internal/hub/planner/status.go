@@ -27,7 +27,7 @@ func (s Statuses) Of(ctx context.Context, c store.Cluster, assigned rollout.Assi
 	should := j.should(h)
 	facts := status.Facts{
 		Assigned: assigned, Report: report.Body, Online: j.planner.Online(c, j.Workspace.Now), LastSeen: c.LastSeen,
-		Ahead:  j.history().Ahead(assigned.Standing, report.Summary, assigned.Standing.At) || j.history().Lost(assigned.Record, report.Summary),
+		Ahead:  j.history().Ahead(assigned.Standing, report.Summary, assigned.Standing.At) || j.history().Lost(assigned.Record, report.Summary, c.Bound),
 		Paused: c.Paused || j.Source.Spec.Paused,
 		Heirs:  map[assignment.Release]string{}, Uninstalled: j.history().Uninstalled,
 	}

@@ -125,7 +125,7 @@ func (s *sweep) need(ctx context.Context, c store.Cluster, standing rollout.Stan
 	}
 	need := history.Behind(w.Target(c), standing, reported, should, w.Now)
 	if need == rollout.NeedFetch || need == rollout.NeedNothing {
-		s.ahead = s.ahead || (need == rollout.NeedFetch && !s.refetchedFor(standing, reported))
+		s.ahead = s.ahead || (need == rollout.NeedFetch && !s.refetchedFor(c, standing, reported))
 		return to, false, nil
 	}
 	closed, err := s.closedTo(ctx, c, should)
@@ -138,9 +138,9 @@ func (s *sweep) need(ctx context.Context, c store.Cluster, standing rollout.Stan
 }
 
 // refetchedFor reports whether a cluster is Lost though the source has been fetched for its sake. Another fetch would end alike.
-func (s *sweep) refetchedFor(standing rollout.Standing, reported rollout.Reported) bool {
+func (s *sweep) refetchedFor(c store.Cluster, standing rollout.Standing, reported rollout.Reported) bool {
 	since := min(s.Source.Refetched.UnixMilli(), s.history().Latest.Fetched)
-	return s.history().Lost(rollout.Record{Generation: standing.Generation}, reported) && since >= reported.Generation
+	return s.history().Lost(rollout.Record{Generation: standing.Generation}, reported, c.Bound) && since >= reported.Generation
 }
 
 func (s *sweep) claimed(c store.Cluster, standing rollout.Standing, should rollout.Position) bool {

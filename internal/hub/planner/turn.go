@@ -137,7 +137,7 @@ func (c *Change) outrun(m rollout.Member, next Next) bool {
 }
 
 func (c *Change) replacesLost(next Next) bool {
-	return next.Record.Set != c.Reported.Set && c.job.history().Lost(c.From.Record, c.Reported)
+	return next.Record.Set != c.Reported.Set && c.job.history().Lost(c.From.Record, c.Reported, c.Cluster.Bound)
 }
 
 // availability is Running if a member's cluster may be worked on now, and otherwise says why not.

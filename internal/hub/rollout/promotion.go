@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 )
 
 // Promotion names a version of another source.
@@ -82,10 +81,17 @@ func (h *History) RollBackTo(number int) {
 	}
 }
 
-// Soaked reports whether a version that succeeded at a time has run for so long: until now, or until the next began.
-func Soaked(succeeded, replaced, now time.Time, soak time.Duration) bool {
-	if !replaced.IsZero() && soak > 0 {
-		now = replaced
+// RolledBackBy returns the newest version that an anchor has gone back from, if it is a rollback's.
+func (h History) RolledBackBy(a Anchor) (Version, bool) {
+	for _, v := range slices.Backward(h.Versions) {
+		if v.RolledBack && v.Number > a.Version && v.Number < a.Rollout {
+			return v, true
+		}
 	}
-	return now.Sub(succeeded) >= soak
+	return Version{}, false
+}
+
+// Replaced reports whether the rollout of a later revision has been planned. From then on, clusters no longer vouch for a version.
+func (h History) Replaced(number int) bool {
+	return slices.ContainsFunc(h.Versions, func(v Version) bool { return v.Number > number && v.HasRevision() && len(v.Waves) > 0 })
 }

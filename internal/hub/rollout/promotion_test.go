@@ -2,7 +2,6 @@ package rollout_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -35,13 +34,14 @@ func TestWhatMayBePromoted(t *testing.T) {
 	assert.Empty(t, why(good))
 }
 
-func TestAVersionThatWasSoonReplacedHasNotSoaked(t *testing.T) {
-	start := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
-	later := start.Add(24 * time.Hour)
-	assert.True(t, rollout.Soaked(start, time.Time{}, later, time.Hour))
-	assert.False(t, rollout.Soaked(start, time.Time{}, start.Add(time.Minute), time.Hour))
-	assert.False(t, rollout.Soaked(start, start.Add(time.Minute), later, time.Hour))
-	assert.True(t, rollout.Soaked(start, start.Add(time.Hour), later, time.Hour))
+func TestOnlyARevisionReplacesAVersion(t *testing.T) {
+	var w world
+	first := w.roll("web=1", 2)
+	w.roll("", 2)
+	assert.False(t, w.Replaced(first))
+	second := w.roll("web=2", 0)
+	assert.True(t, w.Replaced(first))
+	assert.False(t, w.Replaced(second))
 }
 
 func TestAnUnpinThatWasUndoneIsNotPromoted(t *testing.T) {

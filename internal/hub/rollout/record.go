@@ -140,6 +140,17 @@ func (r Record) Held() []string {
 	return bundles
 }
 
+// HeldFrom returns an entry that a pin or an undo holds back, and whose release or folder another source's record assigns too.
+func (r Record) HeldFrom(other Record) (Entry, bool) {
+	for _, held := range r.Entries {
+		same := func(e Entry) bool { return e.Release == held.Release || (e.Dir != "" && e.Dir == held.Dir) }
+		if held.HeldBy != 0 && slices.ContainsFunc(other.Entries, same) {
+			return held, true
+		}
+	}
+	return Entry{}, false
+}
+
 // Stamp gives the record a new generation, from which the releases that it newly assigns date.
 // It is after every one that the hub has issued or the cluster has reported. The clock keeps that true of a store that was restored.
 func (r *Record) Stamp(reported int64, now time.Time) {

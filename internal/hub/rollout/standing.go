@@ -112,8 +112,9 @@ func (h History) Ahead(s Standing, r Reported, at Position) bool {
 
 // Lost reports whether the hub has lost a set that it gave the cluster, and no person has had the source fetched since.
 // That set may have been a rollback's, whose pin is lost with it. So the hub may adopt the set, but not replace it.
-func (h History) Lost(record Record, r Reported) bool {
-	return record.Generation != 0 && r.Unknown(record) && r.Generation > max(h.Asked, h.Removed)
+// A set from before the cluster joined was another hub's, or that of one which was wiped.
+func (h History) Lost(record Record, r Reported, joined time.Time) bool {
+	return r.Unknown(record) && r.Generation > max(h.Asked, h.Removed, joined.UnixMilli())
 }
 
 // Overlooked reports whether the source was removed while the hub did not know what the cluster ran, as after a restore.

@@ -39,8 +39,9 @@ type Cluster struct {
 	// ChangedBy names the token that last changed the fields above.
 	ChangedBy string `json:"changedBy,omitempty"`
 
-	// UID is that of the kube-system namespace, bound at the first join.
+	// UID is that of the kube-system namespace, and Bound the time of the first join, which bound it.
 	UID         string    `json:"uid,omitempty"`
+	Bound       time.Time `json:"bound,omitzero"`
 	JoinIssued  time.Time `json:"joinIssued,omitzero"`
 	JoinExpires time.Time `json:"joinExpires,omitzero"`
 	// EnrolledWith names the enrolment token that it joined with, if any.
@@ -60,6 +61,9 @@ func (c *Cluster) Joined() bool { return c.CredentialHash != "" }
 
 // Admit gives the cluster to one agent, and closes every other way to it.
 func (c *Cluster) Admit(uid string, credentialHash digest.Digest, now time.Time) {
+	if c.UID != uid {
+		c.Bound = now
+	}
 	c.UID, c.CredentialHash, c.CredentialIssued = uid, credentialHash, now
 	c.JoinHash, c.SessionHash, c.Claims, c.Denied = "", "", nil, nil
 }

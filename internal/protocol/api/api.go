@@ -208,6 +208,8 @@ func (p Pause) Resumes() bool { return !p.Paused }
 // Remove removes a cluster or a source. Its workloads keep running unless Uninstall is set.
 type Remove struct {
 	Uninstall bool `json:"uninstall,omitempty"`
+	// Agreed lets another source take over the releases that this one's pins and undos hold back.
+	Agreed bool `json:"agreed,omitempty"`
 }
 
 // Credential is what may be shown of one.

@@ -34,6 +34,8 @@ type NewPin struct {
 // Unpin ends the pins on some releases.
 type Unpin struct {
 	Releases
+	// Agreed allows it to bring back what was rolled back.
+	Agreed bool `json:"agreed,omitempty"`
 }
 
 // Unpinned is the answer to an Unpin.

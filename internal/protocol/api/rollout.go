@@ -105,6 +105,8 @@ type Rollout struct {
 	Settings []SettingChange `json:"settings,omitempty"`
 	// Offline names the clusters that were passed over until they are back.
 	Offline []string `json:"offline,omitempty"`
+	// Paused names those that were passed over because they are paused, or outside their schedules.
+	Paused []string `json:"paused,omitempty"`
 	// Removals lists the first hundred of Changes.Remove.
 	Removals []Removal `json:"removals,omitempty"`
 	// ToChange is what GetChanges returns. Only the CLI fills it in.

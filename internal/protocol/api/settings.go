@@ -5,7 +5,7 @@ import (
 	"net/http"
 )
 
-// StatusNeedsAgreement answers a Deploy or an Apply that would lose something, and is not Agreed. The error lists the losses.
+// StatusNeedsAgreement answers a request that would lose something, and is not Agreed. The error lists the losses.
 const StatusNeedsAgreement = http.StatusPreconditionRequired
 
 // SettingChange is one setting of a source that a request changes, or would. It holds no secret.

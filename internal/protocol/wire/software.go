@@ -8,6 +8,6 @@ type Software struct {
 	// Images are those that its objects name, sorted. Hooks are not among its
 	// objects. One entry "***" stands for all that may be made from a secret.
 	Images []string `json:"images,omitempty"`
-	// Stateful counts the StatefulSets and claims that uninstalling it would delete.
+	// Stateful counts its StatefulSets and claims, and its custom resources that own a claim, unless uninstalling it would leave them running.
 	Stateful int `json:"stateful,omitempty"`
 }

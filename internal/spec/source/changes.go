@@ -101,8 +101,14 @@ func settingsOf(s Spec) settings {
 	for _, workspace := range s.Manages {
 		all.add("manages["+workspace+"]", "managed", keepSet)
 	}
+	for _, rule := range s.HealthCheckExprs {
+		all.add("healthCheckExprs["+rule.GroupKind().String()+"]", encoded(rule), keepSet)
+	}
+	if s.KeepResources {
+		all.add("keepResources", "true", keepSet)
+	}
 
-	s.Images, s.Manages = nil, nil
+	s.Images, s.Manages, s.HealthCheckExprs, s.KeepResources = nil, nil, nil, false
 	s.Repo, s.Upload, s.Folder, s.Chart, s.CABundle, s.ServiceAccount, s.Rollout = "", "", "", nil, nil, "", Rollout{}
 	all.addFields("", s, unguarded)
 	return all

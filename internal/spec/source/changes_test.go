@@ -28,6 +28,8 @@ func TestWhichChangesLoseSomething(t *testing.T) {
 repo: https://user:hunter2@git.invalid/acme/shop.git
 serviceAccount: team
 pollingInterval: 1m
+keepResources: true
+healthCheckExprs: [{apiVersion: example.com/v1, kind: Widget, current: status.ready}]
 rollout:
   onFailure: undo
   undoExempt: [db]
@@ -51,6 +53,9 @@ rollout:
 		{"serviceAccount: team", "", "serviceAccount", true},
 		{"serviceAccount: team", "serviceAccount: admin", "serviceAccount", true},
 		{"pollingInterval: 1m", "", "pollingInterval", false},
+		{"keepResources: true", "", "keepResources", true},
+		{"[{apiVersion: example.com/v1, kind: Widget, current: status.ready}]", "[]", "healthCheckExprs[Widget.example.com]", true},
+		{"status.ready", "status.done", "healthCheckExprs[Widget.example.com]", false},
 		{"onFailure: undo", "", "rollout.onFailure", true},
 		{"[db]", "[]", "rollout.undoExempt[db]", true},
 		{"{maxReleases: 0}", "{}", "rollout.removals.maxReleases", true},

@@ -86,7 +86,7 @@ type RemovalLimits struct {
 	MaxObjects *int `json:"maxObjects,omitempty"`
 	// MaxObjectPercent is the share of a release's objects that one upgrade may delete. The default is 50.
 	MaxObjectPercent *int `json:"maxObjectPercent,omitempty"`
-	// MaxStateful is how many StatefulSets, claims, and objects that own or hold a claim one upgrade may delete, and
-	// how many StatefulSets and claims the removal of one release may. The default is 0.
+	// MaxStateful is how many StatefulSets, claims, and objects that own or hold a claim one upgrade, or
+	// the removal of one release, may drop. The default is 0.
 	MaxStateful int `json:"maxStateful,omitempty"`
 }

@@ -31,6 +31,7 @@ func Rollout(l screen.Look, now time.Time, r api.Rollout) string {
 		{"Hub", r.Applied},
 		{"Releases", words.Planned(r.Changes)},
 		{"Offline", strings.Join(r.Offline, ", ")},
+		{"Passed over", strings.Join(r.Paused, ", ")},
 		{"Undone by", other(r.UndoneBy)},
 	}
 	for _, signature := range r.Signatures {

@@ -65,6 +65,14 @@ func (f form) flags(names ...string) []string {
 	return flags
 }
 
+// tickFlag returns the CLI's flag for a box, if that is ticked.
+func (f form) tickFlag(name string) []string {
+	if f.Get(name) == "" {
+		return nil
+	}
+	return []string{"--" + name}
+}
+
 // listFlags is flags for fields that are lists.
 func (f form) listFlags(names ...string) []string {
 	var flags []string

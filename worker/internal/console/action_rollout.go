@@ -129,11 +129,7 @@ func sequel(verb, label string, route api.Route, danger bool, effects func(api.R
 	return action{
 		label: label, done: "The " + verb + " has started.", route: route, danger: danger, inputs: scopeInputs, back: toRollout,
 		command: func(f form) []string {
-			command := append([]string{"rollout", verb, f.rollout()}, f.listFlags("cluster", "bundle")...)
-			if f.Get("failed") != "" {
-				command = append(command, "--failed")
-			}
-			return command
+			return slices.Concat([]string{"rollout", verb, f.rollout()}, f.listFlags("cluster", "bundle"), f.tickFlag("failed"))
 		},
 		ask: aboutRollout(label, effects),
 		run: func(v *visit, f form) (page, error) {

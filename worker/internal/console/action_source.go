@@ -82,14 +82,14 @@ var sourceActions = map[string]action{
 		},
 	},
 	"unpin": {
-		label: "Unpin", done: "The releases are unpinned.", route: api.UnpinSource, danger: true,
-		inputs: releasesInputs, back: toSource,
+		label: "Unpin", done: "The releases are unpinned.", route: api.UnpinSource, danger: true, back: toSource,
+		inputs: append(slices.Clip(releasesInputs), input{Name: "yes", Label: "Even if that deploys again what was rolled back", Tick: true}),
 		command: func(f form) []string {
-			return slices.Concat([]string{"unpin", f.source()}, f.releasesFlags())
+			return slices.Concat([]string{"unpin", f.source()}, f.releasesFlags(), f.tickFlag("yes"))
 		},
 		ask: askUnpin,
 		run: func(v *visit, f form) (page, error) {
-			out, err := post[api.Unpinned](v, api.UnpinSource, api.Unpin{Releases: f.releases()}, f.source())
+			out, err := post[api.Unpinned](v, api.UnpinSource, api.Unpin{Releases: f.releases(), Agreed: f.Get("yes") != ""}, f.source())
 			if err != nil || len(out.Rollouts) == 0 {
 				return page{}, err
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
 // shortestCommit keeps a slip from naming whichever commit starts like it.
@@ -69,6 +70,9 @@ func (a *API) startOn(ctx context.Context, r request, releases api.Releases, add
 }
 
 func (a *API) unpin(ctx context.Context, r request, in api.Unpin) (out api.Unpinned, err error) {
+	if err := a.refuseComeback(ctx, r, in); err != nil {
+		return out, err
+	}
 	var before int
 	err = a.Store.Update(ctx, func(tx *store.Tx) error {
 		src, scope, err := scopeOf(ctx, &tx.Queries, r, in.Releases)
@@ -88,6 +92,20 @@ func (a *API) unpin(ctx context.Context, r request, in api.Unpin) (out api.Unpin
 		out.Rollouts = []api.StartedRollout{{Workspace: r.workspace, Source: r.source().Name, Number: latest[0].ID.Number}}
 	}
 	return out, nil
+}
+
+// refuseComeback keeps an unpin that came before the fix from deploying the bad version again, unless that is agreed to.
+func (a *API) refuseComeback(ctx context.Context, r request, in api.Unpin) error {
+	src, scope, err := scopeOf(ctx, &a.Store.Queries, r, in.Releases)
+	if err != nil || in.Agreed {
+		return orRefused(err)
+	}
+	rollback, err := a.Planner.Unmended(ctx, src, scope)
+	if err != nil || rollback == 0 {
+		return err
+	}
+	return web.Refuse(api.StatusNeedsAgreement, "this would deploy again what %s rolled back, since the hub has no commit that changes it: "+
+		"push the fix, and sync, deploy or promote it first", src.ID.Rollout(rollback))
 }
 
 // scopeOf returns the source that a request names, and a choice of its releases with the clusters by name.

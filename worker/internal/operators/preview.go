@@ -112,7 +112,7 @@ func planWaves(src source.Source, plan rollout.Plan) []api.PlanWave {
 func (a *API) buildPreview(ctx context.Context, id rollout.SourceID, settings source.Source) (fetch.Fetched, error) {
 	src := store.Source{ID: id}
 	if from := settings.Spec.From; from != nil {
-		newest, found, err := a.Planner.NewestProven(ctx, rollout.SourceID{Workspace: id.Workspace, Name: from.Source}, 0, 0)
+		newest, found, err := a.Planner.NewestProven(ctx, rollout.SourceID{Workspace: id.Workspace, Name: from.Source})
 		if err != nil || !found {
 			return fetch.Fetched{}, cmp.Or(err, fmt.Errorf("no version of the source %s can be promoted", from.Source))
 		}

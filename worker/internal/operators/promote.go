@@ -25,7 +25,7 @@ func (a *API) promote(ctx context.Context, r request, in api.Promote) (api.Rollo
 		return api.Rollout{}, err
 	}
 	if in.Rollout == 0 {
-		newest, found, err := a.Planner.NewestProven(ctx, upstream, 0, 0)
+		newest, found, err := a.Planner.NewestProven(ctx, upstream)
 		if err != nil {
 			return api.Rollout{}, err
 		}

@@ -135,6 +135,9 @@ func (a *API) detail(ctx context.Context, r rollout.Rollout, everyCluster bool) 
 		if m.Outcome == rollout.OutcomeOffline {
 			view.Offline = append(view.Offline, m.Cluster)
 		}
+		if m.Outcome == rollout.OutcomePaused {
+			view.Paused = append(view.Paused, m.Cluster)
+		}
 	}
 	view.Causes, err = a.causes(ctx, r, members)
 	return view, err
@@ -148,7 +151,7 @@ func (a *API) members(ctx context.Context, r rollout.Rollout, view api.Rollout, 
 	live := clustersToAsk(view.State, time.Since(r.Started), a.Planner.Timing.CheckIn.Std())
 	var members []rollout.Member
 	for i, wave := range view.Waves {
-		for _, outcome := range []api.Outcome{api.OutcomeFailed, api.OutcomeOffline, api.OutcomeRunning} {
+		for _, outcome := range []api.Outcome{api.OutcomeFailed, api.OutcomeOffline, api.OutcomePaused, api.OutcomeRunning} {
 			n := wave.Clusters[outcome]
 			if outcome == api.OutcomeRunning && !r.WaitsAt.ForDeletions() {
 				n = min(n, live)

@@ -22,6 +22,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/spec/credential"
 	"github.com/slipway-cd/slipway/internal/spec/source"
 	"github.com/slipway-cd/slipway/internal/spec/target"
+	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
 func (a *API) upload(ctx context.Context, r request, archive []byte) (api.Upload, error) {
@@ -204,6 +205,13 @@ func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.R
 			if err := r.mayUninstall(ctx, &tx.Queries, src.ID); err != nil {
 				return rollout.Rollout{}, err
 			}
+		}
+		coveted, err := planner.Coveted(ctx, &tx.Queries, src)
+		if err != nil {
+			return rollout.Rollout{}, err
+		}
+		if coveted != "" && !in.Agreed {
+			return rollout.Rollout{}, web.Refuse(api.StatusNeedsAgreement, "%s", coveted)
 		}
 		return planner.RemoveSource(ctx, tx, src, r.by, in.Uninstall)
 	})

@@ -29,7 +29,7 @@ func (r *rig) Pin(releases api.Releases, ttl time.Duration) (int, error) {
 
 func (r *rig) Unpin(releases api.Releases) error {
 	r.step("unpin %+v", releases)
-	return r.refused(r.call(api.UnpinSource, "", api.Unpin{Releases: releases}, nil, sourceName))
+	return r.refused(r.call(api.UnpinSource, "", api.Unpin{Releases: releases, Agreed: true}, nil, sourceName))
 }
 
 // Release ships a commit through every gate.

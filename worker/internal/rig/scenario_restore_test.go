@@ -145,6 +145,26 @@ func TestOnlyAPersonReplacesASetThatARestoredHubHasLost(t *testing.T) {
 	}
 }
 
+func TestOnlyAPersonReplacesALostSetOnAClusterWithNoRecord(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary"}, {Name: "prod", Approval: true}}}, func(r *rig) {
+		r.Join("canary", "canary")
+		r.Join("prod", "prod")
+		r.Ship(bundles{"web": "v1"}, 4*checkIn)
+		generation := r.RunAhead("prod", "")
+		r.Commit(bundles{"web": "v2"})
+		r.Advance(4 * checkIn)
+		require.NoError(r.t, r.Approve(r.Newest()))
+		r.Advance(5 * time.Minute)
+		require.Equal(r.t, generation, r.agents["prod"].generation)
+
+		sync := r.must(r.Sync())
+		r.Advance(4 * checkIn)
+		require.NoError(r.t, r.Approve(sync))
+		r.Settle()
+		require.Equal(r.t, "v2", r.Runs("prod", "web"))
+	})
+}
+
 func TestASyncReplacesARolloutThatFailsOnALostSet(t *testing.T) {
 	scenario(t, policy{Waves: []wave{{Name: "canary", Soak: 10 * time.Minute}, {Name: "prod"}}}, func(r *rig) {
 		r.Join("canary", "canary")

@@ -252,3 +252,22 @@ func TestAnUndoSaysWhatTheRolloutThatItRepeatedKeeps(t *testing.T) {
 		require.Equal(r.t, both("v1"), r.Fleet("web"))
 	})
 }
+
+func TestARefusedUndoSaysThatItStoppedItsRollout(t *testing.T) {
+	scenario(t, policy{Waves: []wave{{Name: "canary"}, {Name: "prod", Approval: true}}}, func(r *rig) {
+		r.Join("canary", "canary")
+		r.Join("prod", "prod")
+		require.NoError(r.t, r.Approve(r.Ship(bundles{"web": "v1", "db": "v1"}, 4*checkIn)))
+		r.Settle()
+		waiting := r.Ship(bundles{"web": "v2", "db": "v1"}, 4*checkIn)
+		undo := r.must(r.Undo(waiting, api.Scope{Bundles: []string{"db"}}))
+		r.Advance(4 * checkIn)
+		require.Contains(r.t, fmt.Sprint(r.Rollout(undo).Problems), "shop/2 is stopped all the same")
+
+		retry := r.must(r.Retry(waiting, api.Scope{}))
+		r.Advance(4 * checkIn)
+		require.NoError(r.t, r.Approve(retry))
+		r.Settle()
+		require.Equal(r.t, "v2", r.Runs("prod", "web"))
+	})
+}

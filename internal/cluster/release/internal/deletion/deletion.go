@@ -18,6 +18,8 @@ type Object struct {
 
 	// Stateful means that it is a StatefulSet or a claim, or that it owns or holds a claim.
 	Stateful bool
+	// Abandoned means that it is a claim which stays, but is no longer used.
+	Abandoned bool
 }
 
 // Upgrade is what an upgrade does to a release's objects.
@@ -32,11 +34,15 @@ type Upgrade struct {
 func (u Upgrade) Objection(limits wire.DeletionLimits) string {
 	counted := u.counted()
 	stateful := slices.DeleteFunc(slices.Clone(counted), func(o Object) bool { return !o.Stateful })
+	verb := "delete"
+	if slices.ContainsFunc(stateful, func(o Object) bool { return o.Abandoned }) {
+		verb = "drop"
+	}
 	switch {
 	case len(stateful) == 1 && limits.MaxStateful == 0:
-		return fmt.Sprintf("it would delete %s, which may hold data", stateful[0])
+		return fmt.Sprintf("it would %s %s, which may hold data", verb, stateful[0])
 	case len(stateful) > limits.MaxStateful:
-		return fmt.Sprintf("it would delete %d objects that may hold data (the limit is %d)", len(stateful), limits.MaxStateful)
+		return fmt.Sprintf("it would %s %d objects that may hold data (the limit is %d)", verb, len(stateful), limits.MaxStateful)
 	case len(counted) > limits.MaxObjects && 100*len(counted) > limits.MaxPercent*u.Size:
 		return fmt.Sprintf("it would delete %d of the release's %d objects (the limit is %d%%)", len(counted), u.Size, limits.MaxPercent)
 	default:
@@ -48,9 +54,12 @@ func (u Upgrade) Objection(limits wire.DeletionLimits) string {
 func (u Upgrade) List() string {
 	var stateful, others []string
 	for _, o := range u.counted() {
-		if o.Stateful {
+		switch {
+		case o.Abandoned:
+			stateful = append(stateful, fmt.Sprintf("- %s (stays with its data, but is no longer used)\n", o))
+		case o.Stateful:
 			stateful = append(stateful, fmt.Sprintf("- %s (may hold data)\n", o))
-		} else {
+		default:
 			others = append(others, fmt.Sprintf("- %s\n", o))
 		}
 	}
