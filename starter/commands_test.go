@@ -119,8 +119,8 @@ func TestRemovingASourceNamesWhatIsLeft(t *testing.T) {
 func TestRemovingAClusterWaitsUntilItIsGone(t *testing.T) {
 	for state, left := range map[api.ClusterState]bool{api.ClusterOnline: false, api.ClusterOffline: true} {
 		h := newFakeHub(t)
-		h.on(api.RemoveCluster, api.ClusterRemoved{Leaving: true})
 		listed := statusOf(clusterWith("eu", state, wire.StatePending))
+		h.on(api.RemoveCluster, api.ClusterRemoved{Leaving: true, Releases: []api.ReleaseRef{{Release: listed.Clusters[0].Releases[0].Release}}})
 		h.on(api.GetStatus, listed, listed, refusal(http.StatusNotFound, "gone"))
 		got := runLine(t, "cluster remove eu --uninstall")
 		assert.Equal(t, 0, got.code, got.stderr)

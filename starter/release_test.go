@@ -46,10 +46,13 @@ func TestASearchForAnImageNamesWhatItCannotRuleOut(t *testing.T) {
 		c.Releases[0].Software = &wire.Software{Images: images}
 		return c
 	}
-	status := statusOf(running("has", "db:1", "web:1"), running("lacks", "web:2"), running("masked", "***"), clusterWith("old", api.ClusterOnline, wire.StateReady))
+	failed := running("failed", "web:0")
+	failed.Releases[0].State = wire.StateFailed
+	status := statusOf(failed, running("has", "db:1", "web:1"), running("lacks", "web:2"), running("masked", "***"), clusterWith("old", api.ClusterOnline, wire.StateReady))
 	newFakeHub(t).on(api.GetStatus, status)
 	assert.Equal(t, "CLUSTER  BUNDLE  IMAGES\nhas      web     web:1\n"+
-		"? Not all images are known on masked, old: some are masked, or the agent is too old to report them.\n", runLine(t, "status --image web:1").stdout)
+		"? Not all images are known on failed, masked, old: some are masked, a release has failed or is being applied, or the agent is too old to report them.\n",
+		runLine(t, "status --image web:1").stdout)
 	assert.Contains(t, runLine(t, "status --versions").stdout, "(not reported)  1 cluster: old")
 	assert.Equal(t, 2, runLine(t, "status --image web:").code)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/base/imageref"
 	"github.com/slipway-cd/slipway/internal/base/mask"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/wire"
 )
 
 // runsImage reports whether a release is known to run an image.
@@ -19,10 +20,16 @@ func mayRunImage(clusters []api.ClusterStatus, image imageref.Ref) []string {
 	var names []string
 	for _, c := range clusters {
 		unsure := func(r api.ReleaseStatus) bool {
-			if r.Software == nil {
+			switch {
+			case runsImage(r, image):
+				return false
+			case r.State == wire.StateFailed, r.State == wire.StateApplying:
+				return true // Helm may have written objects that the deployed revision does not have.
+			case r.Software == nil:
 				return r.Revision > 0 || r.Commit != "" || c.State == api.ClusterOffline
+			default:
+				return slices.Contains(r.Software.Images, mask.Hidden)
 			}
-			return slices.Contains(r.Software.Images, mask.Hidden) && !runsImage(r, image)
 		}
 		if slices.ContainsFunc(c.Releases, unsure) {
 			names = append(names, c.Name)

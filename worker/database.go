@@ -47,13 +47,29 @@ func (o *options) openStore(ctx context.Context) (*store.Store, *seal.Keys, erro
 
 // awaitStore is openStore for a worker, which may have started before PostgreSQL.
 func (h *hub) awaitStore(ctx context.Context) error {
-	unused := filepath.Join(h.options.data, storeFile)
-	if _, err := os.Stat(unused); err == nil && h.options.database != "" && !h.options.copied() {
-		h.log.Warn("The data folder holds a store, which is neither used nor copied: --database names another", zap.String("file", unused))
-	}
 	down := func(err error) bool { return errors.Is(err, store.ErrUnreachable) }
 	return h.await(ctx, "PostgreSQL", down, func() (err error) {
+		if err := h.checkUnusedStore(ctx); err != nil {
+			return err
+		}
 		h.store, h.keys, err = h.options.openStore(ctx)
 		return err
 	})
+}
+
+// checkUnusedStore refuses to make a new hub in PostgreSQL beside a built-in store that has yet to be copied there.
+func (h *hub) checkUnusedStore(ctx context.Context) error {
+	unused := filepath.Join(h.options.data, storeFile)
+	if _, err := os.Stat(unused); err != nil || h.options.database == "" || h.options.copied() {
+		return nil
+	}
+	vacant, err := store.Vacant(ctx, h.options.database)
+	if err != nil {
+		return err
+	}
+	if vacant {
+		return fmt.Errorf("the database is empty, and %s holds a hub: run `slipway-worker copy --to URL` first, or give a new hub another --data", h.options.data)
+	}
+	h.log.Warn("The data folder holds a store, which is neither used nor copied: --database names another", zap.String("file", unused))
+	return nil
 }

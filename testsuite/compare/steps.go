@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -79,8 +80,24 @@ func (t *trial) take(ctx context.Context, l *lane, step verdict.Step) (outcome, 
 				return outcome{}, fmt.Errorf("write fleet.yaml: %w", err)
 			}
 		}
-		return execute(t.lab.cli(ctx, slipwayArguments(step, t.in, b)...))
+		return t.runSlipway(ctx, slipwayArguments(step, t.in, b))
 	}
+}
+
+// droppedClaim finds the rollout that waits because an upgrade drops a claim.
+var droppedClaim = regexp.MustCompile(`(?s)it would drop PersistentVolumeClaim.*slipway rollout approve (\S+)`)
+
+// runSlipway runs the CLI. It approves a dropped claim, so that what becomes of the claim is compared.
+func (t *trial) runSlipway(ctx context.Context, args []string) (outcome, error) {
+	result, err := execute(t.lab.cli(ctx, args...))
+	waiting := droppedClaim.FindStringSubmatch(result.output)
+	if waiting == nil {
+		return result, err
+	}
+	if _, err := stdout(t.lab.cli(ctx, "rollout", "approve", waiting[1])); err != nil {
+		return outcome{}, err
+	}
+	return execute(t.lab.cli(ctx, "rollout", "watch", waiting[1]))
 }
 
 // unattended returns the kinds written so far that nothing here gives a status.

@@ -72,6 +72,8 @@ func TestAHubIsCopiedToPostgreSQLAndCarriesOn(t *testing.T) {
 	require.Error(t, cut.Wait())
 	exec("ROLLBACK")
 	assert.Zero(t, count("clusters"))
+	early := fleet.Maintain("--listen", fleet.Hub.Address, "--database", database, "--temporal", stack.Temporal.Address)
+	assert.Contains(t, early.Stderr, "the database is empty, and")
 	fleet.StartHub()
 	assert.Equal(t, api.RolloutSucceeded, fleet.Rollout(first).State, "the old hub is whole")
 	fleet.Hub.Kill()

@@ -80,7 +80,7 @@ func TestDeletionSparesWhatHoldsDataUnlessAsked(t *testing.T) {
 	t.Parallel()
 	s := newPromiseSite(t, harness.New(t))
 	edge := s.Join("edge")
-	noLimit := "--rollout=" + s.file("removals: {maxPercent: 100}")
+	noLimit := "--rollout=" + s.file("removals: {maxPercent: 100, maxStateful: 1}")
 	storage := func(name, kind, config string) remotes.Files {
 		return s.raw(name, config, s.namespace(name), s.crd(kind, "a"), s.configMap(name, ""),
 			"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: "+name+"}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")

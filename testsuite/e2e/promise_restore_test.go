@@ -3,6 +3,7 @@ package e2e
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -99,16 +100,20 @@ func TestAnUninstallAfterARestoreNamesWhatItLeaves(t *testing.T) {
 
 func TestAClusterRemovalAfterARestoreNamesWhatItLeaves(t *testing.T) {
 	t.Parallel()
-	s := newPromiseSite(t, harness.NewWithOwnHub(t))
+	// With long intervals, the removal meets the backup's report of a cluster that counts as online.
+	s := newPromiseSite(t, harness.NewWithOwnHub(t, "--check-in-interval", "15s"))
 	edge := s.Join("edge")
 	s.commit(s.workload("web", "old"))
 	s.deploy(0)
 	restore := copyHub(t, s.Fleet)
 	s.commit(s.workload("web", "new"), s.workload("later", "new"))
 	s.deploy(0)
+	require.NoError(t, edge.Agent.Stop())
 	restore()
-	s.awaitStatus(edge, "later", wire.StateUnassigned, "")
-	assert.Contains(t, s.Run("cluster", "remove", "edge", "--uninstall", "--yes").Stderr, "does not know what the cluster edge runs")
+	early := s.Begin("cluster", "remove", "edge", "--uninstall", "--yes")
+	s.Await("the hub has the request", func() bool { return strings.Contains(s.Must("audit").Stdout, "cluster remove") })
+	edge.Start()
+	assert.Contains(t, early().Stderr, "does not know what the cluster edge runs")
 
 	s.deploy(0, "--path", "web")
 	removed := s.Must("cluster", "remove", "edge", "--uninstall", "--yes")

@@ -18,11 +18,11 @@ import (
 )
 
 // requireSignatures applies a policy, named after the first of its sources.
-func requireSignatures(t *testing.T, fleet *harness.Fleet, signatures policy.Signatures, sources ...string) {
+func requireSignatures(t *testing.T, fleet *harness.Fleet, signatures policy.Signatures, sources ...string) harness.Result {
 	t.Helper()
 	spec, err := json.Marshal(policy.Spec{Sources: sources, Signatures: &signatures})
 	require.NoError(t, err)
-	fleet.Must("apply", "-f", fleet.Documents(fmt.Sprintf("{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: %s}, spec: %s}", sources[0], spec)))
+	return fleet.Must("apply", "-f", fleet.Documents(fmt.Sprintf("{apiVersion: slipway.dev/v1, kind: Policy, metadata: {name: %s}, spec: %s}", sources[0], spec)))
 }
 
 func gitSigners(keys ...*signing.GitKey) policy.Signatures {
@@ -54,7 +54,7 @@ func TestSignatures(t *testing.T) {
 		repo.Commit(nil, "Before the policy", saying(s.name, "unsigned"))
 		unsigned := s.exits(0, deploy()...)
 
-		requireSignatures(t, s.Fleet, gitSigners(author, releaser), s.name)
+		assert.Contains(t, requireSignatures(t, s.Fleet, gitSigners(author, releaser), s.name).Stderr, "no undo or rollback can return to that")
 		writes := len(prod.Writes())
 		repo.Commit(nil, "Unsigned", saying(s.name, "smuggled"))
 		refused(s, "is not signed as the policy shop requires: no signature was found", deploy()...)

@@ -378,4 +378,15 @@ func TestDeletionWaitsWhileTheNewSourceMissesACluster(t *testing.T) {
 		fleet.Must("rollout", "watch", step[0])
 	}
 	assert.NotContains(t, us.Deployed(harness.Namespace), "prod-ends")
+
+	// Nor is a folder that only has the same name.
+	repo.Commit("Add two teams", remotes.Files{
+		"a/cart/k8s/map.yaml":   "{apiVersion: v1, kind: ConfigMap, metadata: {name: cart}}",
+		"a/till/k8s/map.yaml":   "{apiVersion: v1, kind: ConfigMap, metadata: {name: till}}",
+		"b/search/k8s/map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: search}}",
+	})
+	for _, step := range [][3]string{{"b", "b/search/k8s", "{clusterName: eu}"}, {"a", "a/cart/k8s, a/till/k8s", both}, {"a", "a/till/k8s", both}} {
+		apply(step[0], step[1], step[2])
+		fleet.Must("rollout", "watch", step[0])
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
@@ -82,7 +83,7 @@ func (d *Draft) findHeirs(ctx context.Context, f *Fleet) error {
 // doubtHeirs has a person approve a commit's removals, since any of them may be a move to a source that is at fault.
 // They are approved and not held, so that one team's broken source cannot keep another's releases running.
 func (d *Draft) doubtHeirs(other store.Source, fault string) {
-	if !d.job.version().HasRevision() {
+	if !d.job.history().BringsRevision(d.job.Rollout.Version) {
 		return
 	}
 	for release := range d.dropped {
@@ -97,23 +98,26 @@ func (d *Draft) faultOf(ctx context.Context, f *Fleet, other store.Source, comin
 	if err != nil {
 		return "", err
 	}
+	slipped := sync.OnceValue(func() bool { return rev.Misses(f.targets()) })
 	var faults []string
 	for release, moved := range d.dropped {
 		like := func(bundle, dir string) bool {
 			heir := slices.ContainsFunc(heirs, func(h rollout.Heir) bool { return h.Of == release && h.Bundle == bundle })
-			return heir || bundle == moved.entry.Bundle || (d.job.sharesRepo(other) && path.Base(dir) == path.Base(moved.entry.Dir))
+			// Many folders of one repository may be named alike, so a name alone counts only beside a sign of a slip.
+			sameFolder := dir == moved.entry.Dir || (path.Base(dir) == path.Base(moved.entry.Dir) && slipped())
+			return heir || bundle == moved.entry.Bundle || (d.job.sharesRepo(other) && sameFolder)
 		}
 		if !rev.Has(like) {
 			continue
 		}
 		without := slices.DeleteFunc(slices.Clone(moved.clusters), func(c store.Cluster) bool { return rev.Brings(like, f.Target(c)) })
 		switch {
-		case len(without) == len(moved.clusters) && !rev.Misses(f.targets()):
+		case len(without) == len(moved.clusters) && !slipped():
 			// It is another environment.
 		case len(without) > 0:
 			faults = append(faults, "does not reach the cluster "+without[0].Name)
 		case moved.entry.HeldBy != 0:
-			faults = append(faults, fmt.Sprintf("would bring back what %s has undone", d.job.Source.ID.Rollout(moved.entry.HeldBy)))
+			faults = append(faults, fmt.Sprintf("would deploy what %s holds back", d.job.Source.ID.Rollout(moved.entry.HeldBy)))
 		}
 	}
 	if len(faults) == 0 {

@@ -81,16 +81,6 @@ func (h *History) RollBackTo(number int) {
 	}
 }
 
-// RolledBackBy returns the newest version that an anchor has gone back from, if it is a rollback's.
-func (h History) RolledBackBy(a Anchor) (Version, bool) {
-	for _, v := range slices.Backward(h.Versions) {
-		if v.RolledBack && v.Number > a.Version && v.Number < a.Rollout {
-			return v, true
-		}
-	}
-	return Version{}, false
-}
-
 // Replaced reports whether the rollout of a later revision has been planned. From then on, clusters no longer vouch for a version.
 func (h History) Replaced(number int) bool {
 	return slices.ContainsFunc(h.Versions, func(v Version) bool { return v.Number > number && v.HasRevision() && len(v.Waves) > 0 })

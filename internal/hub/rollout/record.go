@@ -140,11 +140,12 @@ func (r Record) Held() []string {
 	return bundles
 }
 
-// HeldFrom returns an entry that a pin or an undo holds back, and whose release or folder another source's record assigns too.
-func (r Record) HeldFrom(other Record) (Entry, bool) {
+// HeldFrom returns an entry that a pin or an undo holds back, and that another source's record assigns too.
+// One of the same repository may have it under another name, or may have yet to get any record.
+func (r Record) HeldFrom(other Record, sameRepo bool) (Entry, bool) {
 	for _, held := range r.Entries {
-		same := func(e Entry) bool { return e.Release == held.Release || (e.Dir != "" && e.Dir == held.Dir) }
-		if held.HeldBy != 0 && slices.ContainsFunc(other.Entries, same) {
+		same := func(e Entry) bool { return e.Release == held.Release || (sameRepo && e.Dir == held.Dir) }
+		if held.HeldBy != 0 && (slices.ContainsFunc(other.Entries, same) || (sameRepo && other.Generation == 0)) {
 			return held, true
 		}
 	}

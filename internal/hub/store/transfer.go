@@ -50,6 +50,20 @@ func (s *Store) Transfer(ctx context.Context, url string) (rows int64, err error
 	return rows, err
 }
 
+// Vacant reports whether a PostgreSQL database holds nothing yet, so that a copy could go there.
+func Vacant(ctx context.Context, url string) (bool, error) {
+	config, err := postgresConfig(url)
+	if err != nil {
+		return false, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return false, fmt.Errorf("open %s: %w", Describe(url), unreachable(err))
+	}
+	defer conn.Close(context.WithoutCancel(ctx))
+	return checkVacant(ctx, conn) == nil, nil
+}
+
 // checkVacant accepts the empty tables that a copy leaves if it is cut short. It
 // knows a hub by a key in use, which the first write to a store chooses.
 func checkVacant(ctx context.Context, conn *pgx.Conn) error {

@@ -59,7 +59,7 @@ func VersionOfEach(l screen.Look, clusters []api.ClusterStatus, keep func(image 
 
 // ImagesUnknown names the clusters that a search for an image cannot rule out.
 func ImagesUnknown(l screen.Look, clusters []string) string {
-	text := "Not all images are known on " + Names(clusters) + ": some are masked, or the agent is too old to report them."
+	text := "Not all images are known on " + Names(clusters) + ": some are masked, a release has failed or is being applied, or the agent is too old to report them."
 	return when(len(clusters) > 0, l.Hang(stateMark(l, wire.StatePending)+" ", text))
 }
 

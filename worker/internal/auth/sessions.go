@@ -143,15 +143,15 @@ func (s *Service) Revoke(ctx context.Context, name string) (out api.RevokedSessi
 			}
 			out.Sessions++
 		}
-		if out.Sessions == 0 {
-			// The name is not repeated: it may be a secret, pasted by mistake.
-			return web.Refuse(http.StatusNotFound, "nobody of that name is signed in: see `slipway session list`")
-		}
 		tokens, err := tx.Tokens(ctx)
 		for _, t := range tokens {
 			if t.IssuedBy == name || people[t.Person()] {
 				out.Tokens = append(out.Tokens, t.Name)
 			}
+		}
+		if err == nil && out.Sessions+len(out.Tokens) == 0 {
+			// The name is not repeated: it may be a secret, pasted by mistake.
+			return web.Refuse(http.StatusNotFound, "nobody of that name is signed in, or has issued a token: see `slipway session list`")
 		}
 		return err
 	})

@@ -42,7 +42,7 @@ var (
 	pollFailedDesc = prometheus.NewDesc("slipway_source_last_poll_failed",
 		"Whether the source's last poll failed.", []string{"workspace", "source"}, nil)
 	rolloutFailedDesc = prometheus.NewDesc("slipway_source_last_rollout_failed",
-		"Whether the source's last rollout to end failed, catch-ups and automatic undos aside.", []string{"workspace", "source"}, nil)
+		"Whether the source's last rollout to end failed, catch-ups, pins and automatic undos aside.", []string{"workspace", "source"}, nil)
 	prunedDesc = prometheus.NewDesc("slipway_prune_last_success_timestamp_seconds",
 		"When a worker last finished pruning the store, or 0 if none has. It is left out if pruning is off.", nil, nil)
 

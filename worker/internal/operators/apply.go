@@ -92,7 +92,7 @@ func (a *API) applyWith(ctx context.Context, r request, in api.Apply, by applier
 				}
 			}
 		}
-		refused, err := checkPolicies(ctx, &tx.Queries, in.Objects)
+		refused, err := a.checkPolicies(ctx, &tx.Queries, in.Objects)
 		if err != nil {
 			return err
 		}

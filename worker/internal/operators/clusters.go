@@ -144,6 +144,9 @@ func (a *API) pauseClusters(ctx context.Context, r request, in api.PauseSome) (o
 
 func (a *API) removeCluster(ctx context.Context, r request, in api.Remove) (out api.ClusterRemoved, err error) {
 	name := r.PathValue("cluster")
+	if in.Uninstall {
+		a.Planner.AwaitReports(ctx)
+	}
 	defer a.Loops.Sweep(r.workspace)
 	err = a.Store.Update(ctx, func(tx *store.Tx) error {
 		c, err := tx.Cluster(ctx, r.workspace, name)

@@ -9,6 +9,7 @@ import (
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
+	"github.com/slipway-cd/slipway/internal/protocol/words"
 	"github.com/slipway-cd/slipway/worker/internal/web"
 )
 
@@ -100,12 +101,12 @@ func (a *API) refuseComeback(ctx context.Context, r request, in api.Unpin) error
 	if err != nil || in.Agreed {
 		return orRefused(err)
 	}
-	rollback, err := a.Planner.Unmended(ctx, src, scope)
-	if err != nil || rollback == 0 {
+	bundles, err := a.Planner.Comebacks(ctx, src, scope)
+	if err != nil || len(bundles) == 0 {
 		return err
 	}
-	return web.Refuse(api.StatusNeedsAgreement, "this would deploy again what %s rolled back, since the hub has no commit that changes it: "+
-		"push the fix, and sync, deploy or promote it first", src.ID.Rollout(rollback))
+	return web.Refuse(api.StatusNeedsAgreement, "this would deploy again what was rolled back of %s: if that needs a fix, deploy, sync or promote the fix first",
+		words.Names(bundles))
 }
 
 // scopeOf returns the source that a request names, and a choice of its releases with the clusters by name.

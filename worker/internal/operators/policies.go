@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/slipway-cd/slipway/internal/base/problem"
+	"github.com/slipway-cd/slipway/internal/hub/fetch"
 	"github.com/slipway-cd/slipway/internal/hub/rollout"
 	"github.com/slipway-cd/slipway/internal/hub/store"
 	"github.com/slipway-cd/slipway/internal/protocol/api"
@@ -45,8 +47,8 @@ func (p *applying) policy(ctx context.Context, workspace string, to policy.Polic
 }
 
 // checkPolicies runs once all objects are stored. It refuses a policy that names a group which the
-// workspace lacks, as its gate would stand before no cluster. It warns of each source that is now refused.
-func checkPolicies(ctx context.Context, q *store.Queries, objects []api.Object) (warnings []string, err error) {
+// workspace lacks, as its gate would stand before no cluster. It warns of each source that is now refused, or whose revision is.
+func (a *API) checkPolicies(ctx context.Context, q *store.Queries, objects []api.Object) (warnings []string, err error) {
 	workspaces := map[string]bool{}
 	for _, o := range objects {
 		if o.Policy == nil {
@@ -68,13 +70,37 @@ func checkPolicies(ctx context.Context, q *store.Queries, objects []api.Object) 
 			return nil, err
 		}
 		for _, src := range sources {
-			if _, err := policy.Set(policies).For(src.Name).Settle(src.Spec); err != nil && !src.Removed {
-				warnings = append(warnings, fmt.Sprintf("the source %s in the workspace %s keeps what it runs, but can fetch nothing new: %s",
-					src.Name, workspace, problem.All(err)[0].Message))
+			limit, err := a.newLimit(ctx, policy.Set(policies).For(src.Name), src)
+			if err != nil {
+				return nil, err
+			}
+			if limit != "" {
+				warnings = append(warnings, fmt.Sprintf("the source %s in the workspace %s keeps what it runs, but %s", src.Name, workspace, limit))
 			}
 		}
 	}
 	return warnings, nil
+}
+
+// newLimit says what rules keep a source from doing, if anything.
+func (a *API) newLimit(ctx context.Context, rules policy.Rules, src store.Source) (string, error) {
+	if src.Removed || rules.None() {
+		return "", nil
+	}
+	if _, err := rules.Settle(src.Spec); err != nil {
+		return "can fetch nothing new: " + problem.All(err)[0].Message, nil
+	}
+	if src.History.Latest.Digest == "" {
+		return "", nil
+	}
+	rev, err := a.Planner.Fetcher.Load(ctx, src.ID.Workspace, src.History.Latest.Digest)
+	if err != nil {
+		return "", fmt.Errorf("read the revision of the source %s: %w", src.Name, err)
+	}
+	if refusal := fetch.Judge(rules, rev, time.Now()); refusal != nil {
+		return fmt.Sprintf("no undo or rollback can return to that until a sync has passed the policy: %v", refusal), nil
+	}
+	return "", nil
 }
 
 // settled returns a source's settings with its policies' defaults, and refuses those that the policies do not allow.

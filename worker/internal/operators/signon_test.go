@@ -433,6 +433,10 @@ func TestASignedInAdminIssuesTokensForNinetyDays(t *testing.T) {
 	h.expect(h.call(admin, api.CreateToken, wanted), http.StatusForbidden, "outlasts")
 	h.expect(h.call(admin, api.RotateToken, nil, "root"), http.StatusForbidden, "outlasts")
 
-	revoked := decoded[api.RevokedSessions](h, h.call(h.root, api.EndSessions, api.RevokeSessions{Name: "corp:admin@example.com"}))
-	assert.Equal(t, []string{"ci"}, revoked.Tokens)
+	// A leaver's tokens are listed after their last session has ended too.
+	for _, sessions := range []int{1, 0} {
+		revoked := decoded[api.RevokedSessions](h, h.call(h.root, api.EndSessions, api.RevokeSessions{Name: "corp:admin@example.com"}))
+		assert.Equal(t, sessions, revoked.Sessions)
+		assert.Equal(t, []string{"ci"}, revoked.Tokens)
+	}
 }

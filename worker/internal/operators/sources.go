@@ -196,6 +196,18 @@ func (a *API) pauseSource(ctx context.Context, r request, in api.Pause) (none, e
 }
 
 func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.Rollout, error) {
+	if in.Uninstall {
+		a.Planner.AwaitReports(ctx)
+	}
+	src, err := existing(ctx, &a.Store.Queries, r.source())
+	if err != nil {
+		return api.Rollout{}, err
+	}
+	// It may read every record, so it does not hold the store's writer.
+	coveted, err := a.Planner.Coveted(ctx, src)
+	if err != nil {
+		return api.Rollout{}, err
+	}
 	return a.start(ctx, r, func(tx *store.Tx) (rollout.Rollout, error) {
 		src, err := existing(ctx, &tx.Queries, r.source())
 		if err := cmp.Or(err, r.mayRemove(src), r.administersManaged("removing the source "+src.Name, src.Spec.Manages)); err != nil {
@@ -205,10 +217,6 @@ func (a *API) removeSource(ctx context.Context, r request, in api.Remove) (api.R
 			if err := r.mayUninstall(ctx, &tx.Queries, src.ID); err != nil {
 				return rollout.Rollout{}, err
 			}
-		}
-		coveted, err := planner.Coveted(ctx, &tx.Queries, src)
-		if err != nil {
-			return rollout.Rollout{}, err
 		}
 		if coveted != "" && !in.Agreed {
 			return rollout.Rollout{}, web.Refuse(api.StatusNeedsAgreement, "%s", coveted)
