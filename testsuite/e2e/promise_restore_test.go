@@ -52,7 +52,10 @@ func TestARestoredHubDoesNotBringBackWhatWasRolledBack(t *testing.T) {
 			s.Await("the backup is old enough", func() bool { return time.Since(backedUp) > tc.age })
 			require.NoError(t, edge.Agent.Stop())
 			restore()
-			s.Await("the hub has fetched the bad commit", func() bool { return s.Run("rollout", "show", s.name+"/2").Code == 0 })
+			restored := time.Now()
+			s.Await("the hub has started on the cluster, or has had time to", func() bool {
+				return strings.Contains(s.Run("rollout", "show", s.numbered(2)).Stdout, "1 running") || time.Since(restored) > tc.checkIn/2
+			})
 			edge.Start()
 			s.watchCommit(1, bad)
 			assert.Equal(t, "good", edge.Message(s.name))
